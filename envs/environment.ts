@@ -1,0 +1,132 @@
+/** What a task or game gives the trainer. An environment knows text, never tokens or tensors. */
+
+/** Seeded random numbers. Drawing from here, not `Math.random`, keeps a run repeatable. */
+export interface Random {
+  /** A number in [0, 1). */
+  float(): number;
+  /** A whole number in [0, bound). */
+  int(bound: number): number;
+  /** One of the items, each as likely. */
+  pick<T>(items: readonly T[]): T;
+}
+
+/** `terse` is a few space-separated words for the built-in model; `full` is prose for people. */
+export type TextStyle = "terse" | "full";
+
+/** Who moves first in a two-player game: the agent is `first` or `second`. */
+export type Seat = "first" | "second";
+
+/** A moment at which a player must act. */
+export interface Turn {
+  /** What is new since the player's last action. It may be empty: earlier text stays in context. */
+  observation: string;
+  /** The legal actions, at least one. */
+  actions: readonly string[];
+  /** The reward for the player's last action. Default 0. */
+  reward?: number;
+  /**
+   * The position as this player knows it, however it was reached. Moves from equal states share a
+   * baseline, and scripted opponents read it. Default: everything seen and done in this attempt.
+   */
+  state?: string;
+  /** What holds for every attempt, such as a goal. Read from a rollout's first turn only. */
+  task?: string;
+}
+
+/** How an attempt ended. */
+export interface Outcome {
+  /** The result and whatever the rules reveal, such as a showdown card. */
+  observation: string;
+  /** The reward for the last action, in the game's own units. */
+  reward: number;
+  /** Whether the attempt counts as a success. */
+  won: boolean;
+  /** Whether it was a draw. An attempt that is neither won nor drawn is lost. */
+  drawn?: boolean;
+}
+
+/** A scripted player: given a turn as seen from its own seat, it returns one of the actions. */
+export type Opponent = (turn: Turn, random: Random) => string | Promise<string>;
+
+/** What one attempt starts from. */
+export interface Setup {
+  /** Names the instance. Training and evaluation draw from ranges that do not overlap. */
+  instance: number;
+  /** Seeded by the instance, so every attempt at it sees the same numbers. */
+  random: Random;
+  /** Which wording to write. An environment with only one may ignore it. */
+  text: TextStyle;
+  /** The agent's seat. Always `first` in an environment without opponents. */
+  seat: Seat;
+  /** Asks the opponent to act on a turn worded as the agent would see it from that seat. */
+  opponent(turn: Turn): Promise<string>;
+}
+
+/** One attempt as a coroutine: it yields each turn, receives the action and returns the outcome. */
+export type Play = Generator<Turn, Outcome, string> | AsyncGenerator<Turn, Outcome, string>;
+
+/** The turns of an attempt so far and the action taken at each. */
+export interface Line {
+  /** In order. */
+  turns: readonly Turn[];
+  /** `actions[i]` answered `turns[i]`. A last turn that awaits its action has none. */
+  actions: readonly string[];
+}
+
+/** The conditions of an evaluation, for computing its ceilings. */
+export interface Contest {
+  /** The opponents by name, such as `mcts:100`, with weights that sum to 1. */
+  population: readonly { name: string; weight: number; opponent: Opponent }[];
+  /** Each is as likely. */
+  seats: readonly Seat[];
+  /** How many attempts a rollout has. */
+  attempts: number;
+  /** Whether a win ends the rollout. */
+  stopOnWin: boolean;
+  /** Whether each attempt draws a new instance against the same opponent. */
+  freshInstances: boolean;
+  /** For sampling opponents. */
+  random: Random;
+}
+
+/** The best any agent can expect. Arrays have one entry per attempt; each is its own maximum. */
+export interface Ceiling {
+  /** The chance of a win within the first 1, 2, … attempts. */
+  success?: number[];
+  /** The mean reward of attempt 1, 2, … */
+  reward?: number[];
+  /** The mean reward of an attempt with no memory of earlier ones. */
+  memorylessReward?: number;
+  /** The share of instances that some line of play wins. */
+  winnable?: number;
+  /** True when it rests on samples of an opponent's moves, not on exact probabilities. */
+  estimated?: boolean;
+}
+
+/** For each line in `terse` text, the chance of each action of its last turn in a first attempt. */
+export type Policy = (lines: readonly Line[]) => Promise<number[][]>;
+
+/** A task or game that an agent plays in text. */
+export interface Environment {
+  /** Names it in results. */
+  name: string;
+  /** The text that opens every transcript. */
+  rules: string | Readonly<Record<TextStyle, string>>;
+  /** Plays one attempt. */
+  play(setup: Setup): Play;
+  /** Makes it a two-player game. The opponent `mcts:100` is `opponents.mcts("100")`. */
+  opponents?: Readonly<Record<string, (argument?: string) => Opponent>>;
+  /** Settings that train well here. The user's own settings override them. */
+  defaults?: Readonly<Record<string, unknown>>;
+  /** Named sets of settings that the `preset` setting lays over the defaults. */
+  presets?: Readonly<Record<string, Readonly<Record<string, unknown>>>>;
+  /**
+   * A plain `terse` recap of a finished attempt, from which the built-in model learns what a
+   * reflection looks like. Default: every observation and action, then the outcome.
+   */
+  recap?(line: Line, outcome: Outcome): string;
+  /** The ceilings of an evaluation, or undefined where they cannot be computed. */
+  ceiling?(contest: Contest): Ceiling | undefined | Promise<Ceiling | undefined>;
+  /** What a best response gains on a policy beyond the game's value, averaged over both seats. */
+  exploitability?(policy: Policy): Promise<number>;
+}

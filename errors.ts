@@ -1,0 +1,12 @@
+/**
+ * A fault in what the caller supplied: a setting, a file, a run folder or an environment. Its
+ * message names the cause and is meant to be shown without a stack trace.
+ */
+export class InputError extends Error {
+  override readonly name: string = "InputError";
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}

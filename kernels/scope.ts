@@ -1,0 +1,35 @@
+import type { Backend, DeviceArray } from "./backend.ts";
+
+/** Arrays that are released together, as in `using scope = new Scope(backend)`. */
+export class Scope implements Disposable {
+  #arrays: DeviceArray[] = [];
+
+  constructor(readonly backend: Backend) {}
+
+  allocate(length: number): DeviceArray {
+    const array = this.backend.allocate(length);
+    this.#arrays.push(array);
+    return array;
+  }
+
+  zeros(length: number): DeviceArray {
+    const array = this.allocate(length);
+    this.backend.clear(array);
+    return array;
+  }
+
+  upload(data: Float32Array | Uint32Array): DeviceArray {
+    const array = this.allocate(data.length);
+    this.backend.write(array, data);
+    return array;
+  }
+
+  /** Uploads whole numbers as u32. */
+  indices(values: ArrayLike<number>): DeviceArray {
+    return this.upload(new Uint32Array(values));
+  }
+
+  [Symbol.dispose](): void {
+    for (const array of this.#arrays.splice(0).reverse()) this.backend.release(array);
+  }
+}
