@@ -1,0 +1,164 @@
+/** The one table of cases behind the kernel tests, the gradient checks, `deno bench` and `doctor`. */
+
+import { attentionBackwardCase, attentionCase } from "./attention.ts";
+import type { Case } from "./case.ts";
+import {
+  gatherBackwardCase,
+  gatherCase,
+  loraBackwardCase,
+  loraCase,
+  matmulCase,
+  rmsNormBackwardCase,
+  rmsNormCase,
+  ropeCase,
+  swigluBackwardCase,
+  swigluCase,
+} from "./layers.ts";
+import { adamWCase, advantagesCase, policyLossCase, sampleCase } from "./learning.ts";
+
+const LAYOUTS = ["nt", "nn", "tn"] as const;
+
+/** Sizes that fit no tile, on each side of every size at which a backend changes strategy. */
+export const AWKWARD_CASES: readonly Case[] = [
+  ...[
+    { rows: 1, width: 4, tableRows: 1 },
+    { rows: 131, width: 68, tableRows: 37 },
+    { rows: 5, width: 576, tableRows: 11 },
+  ].flatMap((shape) => [gatherCase(shape), gatherBackwardCase(shape)]),
+
+  ...LAYOUTS.flatMap((layout) =>
+    [[1, 1, 1], [7, 13, 5], [67, 131, 301], [3, 70, 580], [132, 76, 36], [20, 12, 1031], [
+      65,
+      9,
+      64,
+    ]]
+      .map(([m, n, k], i) => matmulCase({ layout, m, n, k, accumulate: i % 3 === 1 || i === 5 }))
+  ),
+
+  ...[
+    { rows: 1, inputs: 1, outputs: 1, rank: 1 },
+    { rows: 67, inputs: 37, outputs: 29, rank: 3 },
+    { rows: 1031, inputs: 20, outputs: 36, rank: 8 },
+    { rows: 3, inputs: 576, outputs: 196, rank: 40 },
+  ].flatMap((shape) => [loraCase(shape), loraBackwardCase(shape)]),
+
+  ...[[1, 4], [1031, 16], [67, 64], [13, 132], [3, 2560]].flatMap(([rows, width], i) => [
+    rmsNormCase({ rows, width }),
+    rmsNormBackwardCase({ rows, width, accumulate: i % 2 === 0, frozen: i === 2 }),
+  ]),
+
+  ropeCase({ rows: 1, heads: 1, headDim: 8, inverse: false }),
+  ropeCase({ rows: 67, heads: 3, headDim: 24, inverse: true }),
+  ropeCase({ rows: 13, heads: 5, headDim: 128, inverse: false }),
+
+  ...[
+    { rows: 1, heads: 1, kvHeads: 1, headDim: 8, depth: 1, roots: 1 },
+    { rows: 331, heads: 4, kvHeads: 2, headDim: 16, depth: 83, roots: 3 },
+    { rows: 67, heads: 9, kvHeads: 3, headDim: 24, depth: 7, roots: 5 },
+    { rows: 101, heads: 2, kvHeads: 1, headDim: 128, depth: 71, roots: 1 },
+    { rows: 11, heads: 2, kvHeads: 2, headDim: 256, depth: 5, roots: 2 },
+  ].flatMap((shape) => [attentionCase(shape), attentionBackwardCase(shape)]),
+  attentionCase({ rows: 13, slots: 499, heads: 4, kvHeads: 2, headDim: 16, depth: 131, roots: 2 }),
+  attentionCase({ rows: 3, slots: 401, heads: 2, kvHeads: 1, headDim: 128, depth: 307, roots: 1 }),
+
+  ...[{ length: 4 }, { length: 4124 }].flatMap((
+    shape,
+  ) => [swigluCase(shape), swigluBackwardCase(shape)]),
+
+  ...([
+    { rows: 1, columns: 1, temperature: 1, allow: "all" },
+    { rows: 131, columns: 13, temperature: 0.7, allow: "mixed" },
+    { rows: 7, columns: 3001, temperature: 1.3, allow: "mixed" },
+  ] as const).flatMap((shape) => [
+    policyLossCase({ ...shape, objective: "likelihood" }),
+    policyLossCase({ ...shape, objective: "clipped" }),
+    ...[[0, 1], [5, 1], [0, 0.6], [20, 0.8]].map(([topK, topP]) =>
+      sampleCase({ ...shape, topK, topP })
+    ),
+  ]),
+
+  advantagesCase({ groups: 1, groupSize: 1, standardize: true }),
+  advantagesCase({ groups: 67, groupSize: 23, standardize: true }),
+  advantagesCase({ groups: 3, groupSize: 301, standardize: false }),
+
+  adamWCase({ length: 4, step: 1, maxNorm: 100 }),
+  adamWCase({ length: 70_004, step: 7, maxNorm: 50 }),
+];
+
+interface ModelShape {
+  width: number;
+  hidden: number;
+  heads: number;
+  kvHeads: number;
+  headDim: number;
+  vocabulary: number;
+  adapterLength: number;
+  /** Rows in one step of sampling, and in one step of training. */
+  samplingRows: number;
+  trainingRows: number;
+  decisions: number;
+  depth: number;
+}
+
+/** The calls that a model of this shape spends its time in. */
+function modelCases(model: ModelShape): Case[] {
+  const { width, hidden, heads, kvHeads, headDim, depth, samplingRows, trainingRows: rows } = model;
+  const lora = { rows, inputs: width, outputs: hidden, rank: 16 };
+  const tree = { rows, heads, kvHeads, headDim, depth, roots: 1 };
+  const policy = { columns: model.vocabulary, temperature: 0.7, allow: "all" } as const;
+  return [
+    gatherCase({ rows, width, tableRows: 64 }),
+    gatherBackwardCase({ rows, width, tableRows: 64 }),
+    matmulCase({ layout: "nt", m: samplingRows, n: hidden, k: width, accumulate: false }),
+    matmulCase({ layout: "nt", m: rows, n: hidden, k: width, accumulate: false }),
+    matmulCase({ layout: "nn", m: rows, n: width, k: hidden, accumulate: false }),
+    matmulCase({ layout: "tn", m: hidden, n: width, k: rows, accumulate: true }),
+    loraCase({ ...lora, rows: samplingRows }),
+    loraCase(lora),
+    loraBackwardCase(lora),
+    rmsNormCase({ rows, width }),
+    rmsNormCase({ rows: rows * heads, width: headDim }),
+    rmsNormBackwardCase({ rows, width, accumulate: true, frozen: true }),
+    rmsNormBackwardCase({ rows, width, accumulate: true, frozen: false }),
+    ropeCase({ rows, heads, headDim, inverse: false }),
+    attentionCase({ ...tree, rows: samplingRows, slots: rows }),
+    attentionCase(tree),
+    attentionBackwardCase(tree),
+    swigluCase({ length: rows * hidden }),
+    swigluBackwardCase({ length: rows * hidden }),
+    policyLossCase({ ...policy, rows: model.decisions, objective: "clipped" }),
+    sampleCase({ ...policy, rows: samplingRows, topK: 20, topP: 0.8 }),
+    adamWCase({ length: model.adapterLength, step: 10, maxNorm: 1 }),
+  ];
+}
+
+export const BUILT_IN_CASES: readonly Case[] = [
+  ...modelCases({
+    width: 64,
+    hidden: 128,
+    heads: 4,
+    kvHeads: 2,
+    headDim: 16,
+    vocabulary: 32,
+    adapterLength: 49_152,
+    samplingRows: 128,
+    trainingRows: 2048,
+    decisions: 1024,
+    depth: 48,
+  }),
+  advantagesCase({ groups: 16, groupSize: 96, standardize: true }),
+];
+
+export const SMOLLM2_CASES: readonly Case[] = modelCases({
+  width: 576,
+  hidden: 1536,
+  heads: 9,
+  kvHeads: 3,
+  headDim: 64,
+  vocabulary: 49_152,
+  adapterLength: 4_884_480,
+  samplingRows: 4,
+  trainingRows: 256,
+  decisions: 16,
+  depth: 192,
+});

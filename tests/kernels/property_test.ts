@@ -1,0 +1,58 @@
+/** Random shapes against the float64 reference, for the edges that the table does not think of. */
+
+import fc from "npm:fast-check@5.0.1";
+import { attentionBackwardCase } from "../../kernels/cases/attention.ts";
+import type { Case } from "../../kernels/cases/case.ts";
+import { loraBackwardCase, matmulCase } from "../../kernels/cases/layers.ts";
+import { policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
+import { testOnBackends } from "../support/backends.ts";
+import { checkCase } from "./check.ts";
+
+const size = (max: number) => fc.integer({ min: 1, max });
+/** Half of these are multiples of 4, which backends treat differently. */
+const length = (max: number) => fc.oneof(size(max), size(max / 4).map((quads) => 4 * quads));
+const policy = {
+  rows: size(9),
+  columns: size(600),
+  temperature: fc.constantFrom(0.5, 1),
+  allow: fc.constant("mixed"),
+};
+
+const CASES: Record<string, fc.Arbitrary<Case>> = {
+  matmul: fc.record({
+    layout: fc.constantFrom("nt", "nn", "tn"),
+    m: length(80),
+    n: length(80),
+    k: length(80),
+    accumulate: fc.boolean(),
+  }).map(matmulCase),
+  lora: fc.record({
+    rows: length(300),
+    inputs: length(40),
+    outputs: length(40),
+    rank: fc.constantFrom(3, 16),
+  })
+    .map(loraBackwardCase),
+  attention: fc.record({
+    rows: size(90),
+    heads: fc.constant(4),
+    kvHeads: fc.constantFrom(1, 2, 4),
+    headDim: fc.constant(16),
+    depth: size(70),
+    roots: size(5),
+  }).map(attentionBackwardCase),
+  policyLoss: fc.record({ ...policy, objective: fc.constant("clipped") }).map(policyLossCase),
+  sample: fc.record({ ...policy, topK: fc.nat(30), topP: fc.constantFrom(0.3, 0.9, 1) }).map(
+    sampleCase,
+  ),
+};
+
+for (const [name, cases] of Object.entries(CASES)) {
+  testOnBackends(`${name} matches float64 at random shapes`, async (backend) => {
+    const property = fc.asyncProperty(
+      cases,
+      async (testCase) => void await checkCase(backend, testCase),
+    );
+    await fc.assert(property, { seed: 1, numRuns: 20 });
+  });
+}

@@ -1,0 +1,39 @@
+import assert from "node:assert/strict";
+import { OUTPUTS } from "../../kernels/cases/case.ts";
+import { gatherCase, matmulCase, rmsNormBackwardCase } from "../../kernels/cases/layers.ts";
+import { policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
+import { runCase } from "../../kernels/cases/run.ts";
+import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
+import { testOnBackends } from "../support/backends.ts";
+import { checkCase } from "./check.ts";
+
+for (const kernel of Object.keys(OUTPUTS)) {
+  testOnBackends(`${kernel} matches float64, and gives the same bits twice`, async (backend) => {
+    const cases = [...AWKWARD_CASES, ...BUILT_IN_CASES].filter((entry) => entry.kernel === kernel);
+    assert.ok(cases.length >= 3, "the table has too few cases");
+    for (const testCase of cases) {
+      const first = await checkCase(backend, testCase);
+      assert.deepEqual(await runCase(backend, testCase), first, `${testCase.name} changed`);
+    }
+  });
+}
+
+testOnBackends("kernels reach past 65,535 workgroups", async (backend) => {
+  await checkCase(backend, gatherCase({ rows: 65_537, width: 260, tableRows: 3 }));
+});
+
+testOnBackends("sums run past 65,535 terms", async (backend) => {
+  for (const layout of ["nt", "nn", "tn"] as const) {
+    await checkCase(backend, matmulCase({ layout, m: 3, n: 2, k: 151_936, accumulate: false }));
+  }
+  await checkCase(
+    backend,
+    rmsNormBackwardCase({ rows: 70_001, width: 4, accumulate: false, frozen: false }),
+  );
+});
+
+testOnBackends("policies span a vocabulary of 151,936", async (backend) => {
+  const shape = { rows: 3, columns: 151_936, temperature: 0.7, allow: "mixed" } as const;
+  await checkCase(backend, policyLossCase({ ...shape, objective: "clipped" }));
+  await checkCase(backend, sampleCase({ ...shape, topK: 20, topP: 0.8 }));
+});

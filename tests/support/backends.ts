@@ -1,0 +1,34 @@
+/** Registers tests once per backend. A test's name ends in its backend's, so `--filter cpu` works. */
+
+import type { Backend } from "../../kernels/backend.ts";
+import { openBackend } from "../../kernels/open.ts";
+
+const hasAdapter = Boolean(await navigator.gpu?.requestAdapter());
+
+/** A fresh adapter: each can open only one device. */
+export async function requestAdapter(): Promise<GPUAdapter> {
+  const adapter = await navigator.gpu?.requestAdapter();
+  if (!adapter) throw new Error("No WebGPU adapter. On Debian, install mesa-vulkan-drivers.");
+  return adapter;
+}
+
+/** A test that needs an adapter. Without one it is skipped, except in CI, where it fails. */
+export function testOnWebGpu(name: string, test: (adapter: GPUAdapter) => void | Promise<void>) {
+  const ignore = !hasAdapter && Deno.env.get("CI") !== "true";
+  Deno.test({
+    name: `${name} [webgpu${ignore ? ": skipped, no adapter" : ""}]`,
+    ignore,
+    fn: async () => await test(await requestAdapter()),
+  });
+}
+
+export function testOnBackends(name: string, test: (backend: Backend) => void | Promise<void>) {
+  Deno.test(`${name} [cpu]`, async () => {
+    using backend = await openBackend({ backend: "cpu" });
+    await test(backend);
+  });
+  testOnWebGpu(name, async () => {
+    using backend = await openBackend({ backend: "webgpu" });
+    await test(backend);
+  });
+}
