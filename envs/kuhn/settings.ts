@@ -1,0 +1,2 @@
+export const defaults = {};
+export const presets = {};
