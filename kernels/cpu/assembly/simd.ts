@@ -1,0 +1,78 @@
+// What every kernel shares. Pointers and strides count bytes; sizes count elements.
+//
+// An exported kernel takes (task, tasks, scratch, …) and does one of `tasks` disjoint shares of the
+// work. `scratch` is the calling thread's own. No result depends on the thread that computes it.
+
+/** The first of `total` items that belongs to a task. */
+export function shareStart(total: usize, task: usize, tasks: usize): usize {
+  return usize(u64(total) * u64(task) / u64(tasks));
+}
+
+export function word(array: usize, index: usize): usize {
+  return usize(load<u32>(array + index * 4));
+}
+
+/** a · b + c */
+export function madd(a: v128, b: v128, c: v128): v128 {
+  return f32x4.relaxed_madd(a, b, c);
+}
+
+export function sumLanes(x: v128): f32 {
+  const pairs = f32x4.add(x, v128.shuffle<f32>(x, x, 2, 3, 0, 1));
+  return f32x4.extract_lane(pairs, 0) + f32x4.extract_lane(pairs, 1);
+}
+
+export function maxLanes(x: v128): f32 {
+  const pairs = f32x4.pmax(x, v128.shuffle<f32>(x, x, 2, 3, 0, 1));
+  return f32x4.extract_lane(f32x4.pmax(pairs, v128.shuffle<f32>(pairs, pairs, 1, 0, 3, 2)), 0);
+}
+
+/** The sums of four vectors, one in each lane. */
+export function sumEach(a: v128, b: v128, c: v128, d: v128): v128 {
+  const ab = f32x4.add(v128.shuffle<f32>(a, b, 0, 4, 1, 5), v128.shuffle<f32>(a, b, 2, 6, 3, 7));
+  const cd = f32x4.add(v128.shuffle<f32>(c, d, 0, 4, 1, 5), v128.shuffle<f32>(c, d, 2, 6, 3, 7));
+  return f32x4.add(v128.shuffle<f32>(ab, cd, 0, 1, 4, 5), v128.shuffle<f32>(ab, cd, 2, 3, 6, 7));
+}
+
+/** `length` is a multiple of 4. */
+export function dot(a: usize, b: usize, length: usize): f32 {
+  let sum = f32x4.splat(0);
+  for (let at: usize = 0; at < length * 4; at += 16) {
+    sum = madd(v128.load(a + at), v128.load(b + at), sum);
+  }
+  return sumLanes(sum);
+}
+
+/** Loads four values, of which only `valid` count; the other lanes get `fill`. */
+export function loadSome(at: usize, valid: usize, fill: f32): v128 {
+  const keep = i32x4.lt_s(i32x4(0, 1, 2, 3), i32x4.splat(i32(valid)));
+  return v128.bitselect(v128.load(at), f32x4.splat(fill), keep);
+}
+
+/** Stores the first `valid` lanes, at least one, and touches nothing after them. */
+export function storeSome(at: usize, valid: usize, x: v128): void {
+  if (valid >= 4) return v128.store(at, x);
+  store<f32>(at, f32x4.extract_lane(x, 0));
+  if (valid > 1) store<f32>(at, f32x4.extract_lane(x, 1), 4);
+  if (valid > 2) store<f32>(at, f32x4.extract_lane(x, 2), 8);
+}
+
+/** A score whose exponential is 0 but whose product with 0 is not NaN. */
+export const MASKED: f32 = -1e30;
+
+/** eˣ as 2ⁿ · eʳ with |r| ≤ ln 2 / 2. Below −80 it is 0, which keeps slow subnormals away. */
+export function exp(x: v128): v128 {
+  const clamped = f32x4.pmin(f32x4.pmax(x, f32x4.splat(-80)), f32x4.splat(88));
+  const n = f32x4.nearest(f32x4.mul(clamped, f32x4.splat(1.44269504)));
+  // ln 2 in two parts, the first short enough for an exact product.
+  const r = madd(n, f32x4.splat(2.12194440e-4), madd(n, f32x4.splat(-0.693359375), clamped));
+  let series = madd(r, f32x4.splat(1.0 / 720), f32x4.splat(1.0 / 120));
+  series = madd(r, series, f32x4.splat(1.0 / 24));
+  series = madd(r, series, f32x4.splat(1.0 / 6));
+  series = madd(r, series, f32x4.splat(0.5));
+  series = madd(r, series, f32x4.splat(1));
+  series = madd(r, series, f32x4.splat(1));
+  // Adding 2²³ + 127 leaves the biased exponent in the low bits.
+  const power = i32x4.shl(f32x4.add(n, f32x4.splat(8388735)), 23);
+  return v128.andnot(f32x4.mul(series, power), f32x4.lt(x, f32x4.splat(-80)));
+}

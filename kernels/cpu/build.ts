@@ -1,0 +1,16 @@
+/** Compiles `assembly/` to `kernels.wasm`, which is committed so that a URL import finds it. */
+
+import asc from "npm:assemblyscript@0.28.20/asc";
+
+const { error, stderr } = await asc.main([
+  "assembly/mod.ts",
+  ...["--baseDir", import.meta.dirname!, "--outFile", "kernels.wasm"],
+  ...["-O3", "--converge", "--noAssert", "--runtime", "stub", "--use", "abort="],
+  ...["--enable", "simd,relaxed-simd,threads"],
+  ...["--importMemory", "--sharedMemory", "--noExportMemory", "--maximumMemory", "65536"],
+], {
+  // AssemblyScript appends ".ts" to imports, which Deno's linter wants spelled out.
+  readFile: (name: string, folder: string): Promise<string | null> =>
+    Deno.readTextFile(`${folder}/${name.replace(/\.ts\.ts$/, ".ts")}`).catch(() => null),
+});
+if (error) throw new Error(stderr.toString(), { cause: error });

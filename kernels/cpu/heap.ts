@@ -1,0 +1,53 @@
+import { InputError } from "../../errors.ts";
+
+const PAGE_BYTES = 65536;
+const MAX_PAGES = 65536;
+/** Blocks start on a cache line, so that threads writing different arrays never share one. */
+const LINE_BYTES = 64;
+
+/** The shared WebAssembly memory and a first-fit allocator over it. */
+export class Heap {
+  readonly memory = new WebAssembly.Memory({ initial: 2, maximum: MAX_PAGES, shared: true });
+  /** The memory as words. Replaced when it grows. */
+  words = new Uint32Array(this.memory.buffer);
+  /** Ascending and never adjacent. The module's own tables live in the first page. */
+  #gaps = [{ start: PAGE_BYTES, end: (MAX_PAGES - 1) * PAGE_BYTES }];
+  #sizes = new Map<number, number>();
+
+  /** Returns the address of a new block. */
+  allocate(bytes: number): number {
+    const size = Math.max(1, Math.ceil(bytes / LINE_BYTES)) * LINE_BYTES;
+    const index = this.#gaps.findIndex((gap) => gap.end - gap.start >= size);
+    if (index < 0) {
+      throw new InputError(
+        `the cpu backend is out of memory: WebAssembly ends at 4 GiB and ${bytes} more bytes are ` +
+          "needed. Use a smaller batch, or the webgpu backend",
+      );
+    }
+    const gap = this.#gaps[index];
+    const address = gap.start;
+    gap.start += size;
+    if (gap.start === gap.end) this.#gaps.splice(index, 1);
+    this.#sizes.set(address, size);
+
+    // A spare page lets kernels load whole vectors at the end of the last array.
+    const missing = Math.ceil((address + size - this.words.byteLength) / PAGE_BYTES) + 1;
+    if (missing > 0) {
+      this.memory.grow(missing);
+      this.words = new Uint32Array(this.memory.buffer);
+    }
+    return address;
+  }
+
+  release(address: number): void {
+    const size = this.#sizes.get(address);
+    if (size === undefined) throw new Error("released an array that is not allocated");
+    this.#sizes.delete(address);
+    const freed = { start: address, end: address + size };
+    const gaps = this.#gaps;
+    let index = gaps.findLastIndex((gap) => gap.start < address) + 1;
+    if (gaps[index]?.start === freed.end) freed.end = gaps.splice(index, 1)[0].end;
+    if (gaps[index - 1]?.end === freed.start) freed.start = gaps.splice(--index, 1)[0].start;
+    gaps.splice(index, 0, freed);
+  }
+}

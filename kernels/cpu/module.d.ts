@@ -1,0 +1,2 @@
+/** The compiled kernels, not yet bound to a memory. */
+export const module: WebAssembly.Module;

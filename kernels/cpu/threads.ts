@@ -1,0 +1,188 @@
+/**
+ * Runs each kernel call as tasks shared between the calling thread and Workers.
+ *
+ * A call can last microseconds, so Workers spin briefly before they sleep. Tasks are claimed, not
+ * assigned: the caller never waits for a Worker that is asleep or has lost its core.
+ */
+
+import type { Heap } from "./heap.ts";
+import { module } from "./module.js";
+
+/** The exports of `assembly/mod.ts`. */
+export type KernelName =
+  | "adamW"
+  | "advantages"
+  | "attention"
+  | "attentionKeyGradients"
+  | "attentionQueryGradients"
+  | "gather"
+  | "gatherBackward"
+  | "matmul"
+  | "policyLoss"
+  | "rmsNorm"
+  | "rmsNormBackward"
+  | "rope"
+  | "sample"
+  | "sumRows"
+  | "sumSquares"
+  | "swiglu"
+  | "swigluBackward";
+
+export const MAX_TASKS = 256;
+const SCRATCH_BYTES = 160 * 1024;
+
+/** Indices into the control words. Those written by different threads are a cache line apart. */
+const SLOT = {
+  call: 0,
+  kernel: 1,
+  tasks: 2,
+  pages: 3,
+  done: 16,
+  failed: 17,
+  asleep: 32,
+  claims: 48,
+};
+
+/** What a thread needs, all of which can be posted to a Worker. */
+interface Station {
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  control: Int32Array;
+  args: Float64Array;
+  slot: typeof SLOT;
+  scratch: number;
+  /** Where in the tasks it starts, from 0 to 1: the same rows each call, so they stay in its cache. */
+  home: number;
+}
+
+/**
+ * Returns a function that does whatever tasks of a call are still open.
+ * Workers get this and `serve` as source text, so neither may use anything else from this file.
+ */
+function taskRunner(station: Station): (call: number) => void {
+  const { module, memory, control, args: a, slot, scratch, home } = station;
+  const { exports } = new WebAssembly.Instance(module, { env: { memory } });
+  const kernels = Object.values(exports) as ((...args: number[]) => void)[];
+  let pages = 0;
+  return (call: number): void => {
+    const tasks = control[slot.tasks];
+    const first = Math.floor(home * tasks);
+    for (let i = 0; i < tasks; i++) {
+      const task = (first + i) % tasks;
+      // An open task holds its call's number, so a thread that wakes late cannot take a newer one.
+      if (Atomics.compareExchange(control, slot.claims + task, call, 0) !== call) continue;
+      try {
+        // Growing by nothing makes this thread's bounds checks see what another has added.
+        if (pages !== control[slot.pages]) pages = memory.grow(0);
+        // deno-fmt-ignore
+        kernels[control[slot.kernel]](
+          task, tasks, scratch,
+          a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14],
+        );
+      } catch {
+        Atomics.store(control, slot.failed, 1);
+      }
+      Atomics.add(control, slot.done, 1);
+    }
+  };
+}
+
+/** A Worker's whole life. */
+function serve({ control, slot }: Station, runTasks: (call: number) => void): void {
+  for (let seen = 0;;) {
+    for (let spins = 0; spins < 50_000 && Atomics.load(control, slot.call) === seen; spins++);
+    if (Atomics.load(control, slot.call) === seen) {
+      Atomics.add(control, slot.asleep, 1);
+      Atomics.wait(control, slot.call, seen);
+      Atomics.sub(control, slot.asleep, 1);
+    }
+    seen = Atomics.load(control, slot.call);
+    if (seen < 0) return;
+    runTasks(seen);
+  }
+}
+
+export class ThreadPool implements Disposable {
+  readonly #control = new Int32Array(new SharedArrayBuffer((SLOT.claims + MAX_TASKS) * 4));
+  readonly #args = new Float64Array(new SharedArrayBuffer(16 * 8));
+  readonly #names = WebAssembly.Module.exports(module).map((entry) => entry.name);
+  readonly #runTasks: (call: number) => void;
+  readonly #workers: Worker[] = [];
+  #call = 0;
+
+  private constructor(private readonly heap: Heap, readonly threads: number) {
+    this.#runTasks = taskRunner(this.#station(0));
+  }
+
+  static async start(heap: Heap, threads: number): Promise<ThreadPool> {
+    const pool = new ThreadPool(heap, threads);
+    // A Blob URL needs no permission, unlike a Worker from a file or from the network.
+    const script = `onmessage = ({ data }) => {
+      const runTasks = (${taskRunner})(data);
+      postMessage("ready");
+      (${serve})(data, runTasks);
+    };`;
+    const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+    try {
+      await Promise.all(Array.from({ length: threads - 1 }, (_, i) => pool.#spawn(url, i + 1)));
+      return pool;
+    } catch (error) {
+      pool[Symbol.dispose]();
+      throw error;
+    } finally {
+      URL.revokeObjectURL(url);
+    }
+  }
+
+  #station(thread: number): Station {
+    return {
+      module,
+      memory: this.heap.memory,
+      control: this.#control,
+      args: this.#args,
+      slot: SLOT,
+      scratch: this.heap.allocate(SCRATCH_BYTES),
+      home: thread / this.threads,
+    };
+  }
+
+  #spawn(url: string, thread: number): Promise<unknown> {
+    const worker = new Worker(url, { type: "module" });
+    this.#workers.push(worker);
+    worker.postMessage(this.#station(thread));
+    return new Promise((resolve, reject) => {
+      worker.onmessage = resolve;
+      worker.onerror = (event) => {
+        event.preventDefault();
+        reject(new Error(`a cpu thread did not start: ${event.message}`));
+      };
+    });
+  }
+
+  /** Calls a kernel once for each task, and returns when all are done. */
+  run(kernel: KernelName, tasks: number, args: readonly number[]): void {
+    const control = this.#control;
+    const call = this.#call = this.#call % 2 ** 30 + 1;
+    this.#args.set(args);
+    control[SLOT.kernel] = this.#names.indexOf(kernel);
+    control[SLOT.tasks] = tasks;
+    control[SLOT.pages] = this.heap.words.length / 16384;
+    control[SLOT.done] = 0;
+    control.fill(call, SLOT.claims, SLOT.claims + tasks);
+    if (tasks > 1) {
+      Atomics.store(control, SLOT.call, call);
+      if (Atomics.load(control, SLOT.asleep) > 0) Atomics.notify(control, SLOT.call);
+    }
+    this.#runTasks(call);
+    while (Atomics.load(control, SLOT.done) < tasks);
+    if (Atomics.exchange(control, SLOT.failed, 0)) {
+      throw new Error(`the cpu kernel ${kernel} reached outside its memory`);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    Atomics.store(this.#control, SLOT.call, -1);
+    Atomics.notify(this.#control, SLOT.call);
+    for (const worker of this.#workers.splice(0)) worker.terminate();
+  }
+}
