@@ -1,6 +1,6 @@
 /** Random shapes against the float64 reference, for the edges that the table does not think of. */
 
-import fc from "npm:fast-check@5.0.1";
+import * as fc from "npm:fast-check@5.0.1";
 import { attentionBackwardCase } from "../../kernels/cases/attention.ts";
 import type { Case } from "../../kernels/cases/case.ts";
 import { loraBackwardCase, matmulCase } from "../../kernels/cases/layers.ts";
