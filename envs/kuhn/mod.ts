@@ -1,5 +1,7 @@
 import type { Environment } from "../environment.ts";
+import { exploitability } from "../exploitability.ts";
 import { playGame } from "../game.ts";
+import { ceiling } from "./ceiling.ts";
 import { game, rules } from "./game.ts";
 import { opponents } from "./opponents.ts";
 import { defaults, presets } from "./settings.ts";
@@ -15,4 +17,6 @@ export const kuhn: Environment = {
   opponents,
   defaults,
   presets,
+  ceiling,
+  exploitability: (policy) => exploitability(game, policy),
 };

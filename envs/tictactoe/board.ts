@@ -52,3 +52,25 @@ export function parseBoard(text: string): Board {
   }
   return { mine, theirs };
 }
+
+/** Where each of the square's eight rotations and reflections sends each set of cells. */
+const SYMMETRIES = [0, 1, 2, 3, 4, 5, 6, 7].map((symmetry) =>
+  tabulate((cells) =>
+    CELLS_IN[cells].reduce((image, cell) => {
+      const row = symmetry & 1 ? 2 - Math.floor(cell / 3) : Math.floor(cell / 3);
+      const column = symmetry & 2 ? 2 - cell % 3 : cell % 3;
+      return image | 1 << (symmetry & 4 ? 3 * column + row : 3 * row + column);
+    }, 0)
+  )
+);
+
+/** A different 18-bit number for each board. */
+export function boardKey({ mine, theirs }: Board): number {
+  return mine << 9 | theirs;
+}
+
+/** The one board that stands for this one and all its rotations and reflections. */
+export function canonical({ mine, theirs }: Board): Board {
+  return SYMMETRIES.map((image) => ({ mine: image[mine], theirs: image[theirs] }))
+    .reduce((least, board) => boardKey(board) < boardKey(least) ? board : least);
+}

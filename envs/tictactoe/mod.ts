@@ -1,5 +1,7 @@
 import type { Environment } from "../environment.ts";
+import { exploitability } from "../exploitability.ts";
 import { playGame } from "../game.ts";
+import { ceiling } from "./ceiling.ts";
 import { game, recap, rules } from "./game.ts";
 import { opponents } from "./opponents.ts";
 import { defaults, presets } from "./settings.ts";
@@ -13,4 +15,6 @@ export const tictactoe: Environment = {
   defaults,
   presets,
   recap,
+  ceiling,
+  exploitability: (policy) => exploitability(game, policy),
 };
