@@ -1,0 +1,90 @@
+/** Gathers commands into few submissions, while keeping the order in which they were called. */
+
+import type { Device } from "./device.ts";
+
+/** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
+const SLOT_BYTES = 256;
+/** Dispatches per submission: enough to spread its cost, few enough that the device starts early. */
+const SLOTS = 64;
+
+export interface Dispatch {
+  pipeline: GPUComputePipeline;
+  layout: GPUBindGroupLayout;
+  /** The contents of the uniform at binding 0. */
+  params: Uint8Array;
+  arrays: { binding: number; resource: GPUBufferBinding }[];
+  workgroups: number;
+}
+
+export class Batch {
+  #encoder?: GPUCommandEncoder;
+  #pass?: GPUComputePassEncoder;
+  /** The buffers of commands that are recorded but not yet submitted. */
+  readonly #pending = new Set<GPUBuffer>();
+  readonly #ring: GPUBuffer;
+  readonly #ringContents = new Uint8Array(SLOTS * SLOT_BYTES);
+  #ringUsed = 0;
+  readonly #maxGridWidth: number;
+
+  constructor(private readonly device: Device) {
+    const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
+    this.#ring = device.gpu.createBuffer({ size: this.#ringContents.length, usage });
+    this.#maxGridWidth = device.gpu.limits.maxComputeWorkgroupsPerDimension;
+  }
+
+  dispatch({ pipeline, layout, params, arrays, workgroups }: Dispatch): void {
+    const slot = { buffer: this.#ring, offset: this.#ringUsed, size: SLOT_BYTES };
+    this.#ringContents.set(params, this.#ringUsed);
+    this.#ringUsed += SLOT_BYTES;
+    const entries = [{ binding: 0, resource: slot }, ...arrays];
+    const bindGroup = this.device.gpu.createBindGroup({ layout, entries });
+    this.device.check();
+
+    const encoder = this.#encoderFor(arrays.map(({ resource }) => resource.buffer));
+    this.#pass ??= encoder.beginComputePass();
+    this.#pass.setPipeline(pipeline);
+    this.#pass.setBindGroup(0, bindGroup);
+    const gridHeight = Math.ceil(workgroups / this.#maxGridWidth);
+    this.#pass.dispatchWorkgroups(Math.ceil(workgroups / gridHeight), gridHeight);
+    if (this.#ringUsed === this.#ringContents.length) this.submit();
+  }
+
+  clear(buffer: GPUBuffer, offset: number, size: number): void {
+    this.#endPass();
+    this.#encoderFor([buffer]).clearBuffer(buffer, offset, size);
+  }
+
+  copy(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number): void {
+    this.#endPass();
+    this.#encoderFor([from, to]).copyBufferToBuffer(from, fromOffset, to, toOffset, size);
+  }
+
+  /** Call before writing or destroying a buffer: either would overtake commands not yet submitted. */
+  settle(buffer: GPUBuffer): void {
+    if (this.#pending.has(buffer)) this.submit();
+  }
+
+  submit(): void {
+    this.#endPass();
+    const { queue } = this.device.gpu;
+    // The queue orders this write after the last submission, so the ring can start over at once.
+    if (this.#ringUsed > 0) {
+      queue.writeBuffer(this.#ring, 0, this.#ringContents.subarray(0, this.#ringUsed));
+    }
+    if (this.#encoder) queue.submit([this.#encoder.finish()]);
+    this.#encoder = undefined;
+    this.#ringUsed = 0;
+    this.#pending.clear();
+    this.device.check();
+  }
+
+  #encoderFor(buffers: GPUBuffer[]): GPUCommandEncoder {
+    for (const buffer of buffers) this.#pending.add(buffer);
+    return this.#encoder ??= this.device.gpu.createCommandEncoder();
+  }
+
+  #endPass(): void {
+    this.#pass?.end();
+    this.#pass = undefined;
+  }
+}

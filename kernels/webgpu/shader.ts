@@ -1,0 +1,87 @@
+/**
+ * Turns hand-written WGSL into the source of one pipeline, and reads the pipeline's interface back
+ * from it, so that each binding and parameter is declared once, in the kernel's own file.
+ */
+
+import teamSource from "../wgsl/team.wgsl" with { type: "text" };
+
+export interface Shader {
+  readonly name: string;
+  /** The files that the kernel builds on, then its own. */
+  readonly sources: readonly string[];
+}
+
+/** Sizes and switches that are fixed when a pipeline is compiled. `TEAM` is a power of two. */
+export type Constants = Readonly<Record<string, number | boolean> & { TEAM?: number }>;
+
+export interface Program {
+  code: string;
+  jobsPerWorkgroup: number;
+  /** The fields of the uniform `Params` at binding 0, in order. */
+  params: { name: string; isFloat: boolean }[];
+  arrays: { name: string; binding: number; writable: boolean }[];
+}
+
+/** Threads in a workgroup of one-thread teams. */
+const SOLO_WORKGROUP_SIZE = 32;
+const MAX_UNROLLED_STEPS = 16;
+
+/** A loop from 0 to a literal or a constant, up to the closing brace at its own indentation. */
+const COUNTED_LOOP = /^( *)for \(var (\w+) = 0u; \2 < (\d+u|[A-Z_]+); \2\+\+\) \{\n([^]*?)^\1\}$/gm;
+
+/**
+ * Writes out every short counted loop, none of which may `break` or `continue`. Drivers seldom see
+ * through the guard that wgpu adds to a loop, and an array stays in registers only while all of its
+ * indices are constants.
+ */
+function unroll(code: string, constants: Constants): string {
+  return code.replace(
+    COUNTED_LOOP,
+    (loop, indent: string, index: string, bound: string, body: string) => {
+      const steps = Number(constants[bound] ?? parseInt(bound));
+      const inner = unroll(body, constants);
+      if (!(steps <= MAX_UNROLLED_STEPS)) return loop.replace(body, () => inner);
+      const copy = (step: number): string =>
+        `${indent}{ const ${index} = ${step}u;\n${inner}${indent}}`;
+      return Array.from({ length: steps }, (_, step) => copy(step)).join("\n");
+    },
+  );
+}
+
+/** A team of one shares nothing and waits for nobody. */
+function withoutSharing(code: string): string {
+  return code.replaceAll("var<workgroup>", "var<private>").replace(
+    /(workgroup|storage)Barrier\(\);/g,
+    "",
+  );
+}
+
+export function assemble(shader: Shader, chosen: Constants): Program {
+  const team = chosen.TEAM ?? 1;
+  const workgroupSize = team > 1 ? team : SOLO_WORKGROUP_SIZE;
+  const constants = {
+    ...chosen,
+    TEAM: team,
+    TEAM_LEVELS: Math.log2(team),
+    WORKGROUP_SIZE: workgroupSize,
+  };
+  const declarations = Object.entries(constants)
+    .map(([name, value]) => `const ${name} = ${value}${typeof value === "number" ? "u" : ""};`);
+  const source = [...declarations, teamSource, ...shader.sources].join("\n").replaceAll("\r", "");
+
+  const fields = source.match(/struct Params \{[^}]*\}/)?.[0] ?? "";
+  const bindings = source.matchAll(/@binding\((\d+)\) var<storage, (\w+)> (\w+)/g);
+  return {
+    code: unroll(team > 1 ? source : withoutSharing(source), constants),
+    jobsPerWorkgroup: workgroupSize / team,
+    params: [...fields.matchAll(/(\w+): ([uf])32/g)].map(([, name, type]) => ({
+      name,
+      isFloat: type === "f",
+    })),
+    arrays: [...bindings].map(([, binding, access, name]) => ({
+      name,
+      binding: Number(binding),
+      writable: access === "read_write",
+    })),
+  };
+}

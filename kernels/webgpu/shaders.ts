@@ -1,0 +1,78 @@
+/** Every shader, with the files that it builds on. */
+
+import adamw from "../wgsl/adamw.wgsl" with { type: "text" };
+import advantages from "../wgsl/advantages.wgsl" with { type: "text" };
+import attention from "../wgsl/attention.wgsl" with { type: "text" };
+import attentionBackwardKeys from "../wgsl/attention_backward_keys.wgsl" with { type: "text" };
+import attentionBackwardQueries from "../wgsl/attention_backward_queries.wgsl" with {
+  type: "text",
+};
+import attentionHeads from "../wgsl/attention_heads.wgsl" with { type: "text" };
+import block from "../wgsl/block.wgsl" with { type: "text" };
+import finite from "../wgsl/finite.wgsl" with { type: "text" };
+import gather from "../wgsl/gather.wgsl" with { type: "text" };
+import gatherBackward from "../wgsl/gather_backward.wgsl" with { type: "text" };
+import lora from "../wgsl/lora.wgsl" with { type: "text" };
+import loraGradient from "../wgsl/lora_gradient.wgsl" with { type: "text" };
+import matmul from "../wgsl/matmul.wgsl" with { type: "text" };
+import matmulDecode from "../wgsl/matmul_decode.wgsl" with { type: "text" };
+import matmulRegister from "../wgsl/matmul_register.wgsl" with { type: "text" };
+import matmulShared from "../wgsl/matmul_shared.wgsl" with { type: "text" };
+import norm from "../wgsl/norm.wgsl" with { type: "text" };
+import padRows from "../wgsl/pad_rows.wgsl" with { type: "text" };
+import policy from "../wgsl/policy.wgsl" with { type: "text" };
+import policyLoss from "../wgsl/policy_loss.wgsl" with { type: "text" };
+import rmsNorm from "../wgsl/rms_norm.wgsl" with { type: "text" };
+import rmsNormBackward from "../wgsl/rms_norm_backward.wgsl" with { type: "text" };
+import rmsNormGain from "../wgsl/rms_norm_gain.wgsl" with { type: "text" };
+import rope from "../wgsl/rope.wgsl" with { type: "text" };
+import sample from "../wgsl/sample.wgsl" with { type: "text" };
+import sigmoid from "../wgsl/sigmoid.wgsl" with { type: "text" };
+import squareSums from "../wgsl/square_sums.wgsl" with { type: "text" };
+import sumParts from "../wgsl/sum_parts.wgsl" with { type: "text" };
+import swiglu from "../wgsl/swiglu.wgsl" with { type: "text" };
+import swigluBackward from "../wgsl/swiglu_backward.wgsl" with { type: "text" };
+import type { Shader } from "./shader.ts";
+
+export const GATHER: Shader = { name: "gather", sources: [gather] };
+export const GATHER_BACKWARD: Shader = { name: "gather_backward", sources: [gatherBackward] };
+export const MATMUL_REGISTER: Shader = {
+  name: "matmul_register",
+  sources: [block, matmul, matmulRegister],
+};
+export const MATMUL_SHARED: Shader = {
+  name: "matmul_shared",
+  sources: [block, matmul, matmulShared],
+};
+export const MATMUL_DECODE: Shader = {
+  name: "matmul_decode",
+  sources: [block, matmul, matmulDecode],
+};
+export const PAD_ROWS: Shader = { name: "pad_rows", sources: [padRows] };
+export const SUM_PARTS: Shader = { name: "sum_parts", sources: [sumParts] };
+export const LORA: Shader = { name: "lora", sources: [block, lora] };
+export const LORA_GRADIENT: Shader = { name: "lora_gradient", sources: [block, loraGradient] };
+export const RMS_NORM: Shader = { name: "rms_norm", sources: [rmsNorm] };
+export const RMS_NORM_BACKWARD: Shader = { name: "rms_norm_backward", sources: [rmsNormBackward] };
+export const RMS_NORM_GAIN: Shader = { name: "rms_norm_gain", sources: [rmsNormGain] };
+export const ROPE: Shader = { name: "rope", sources: [rope] };
+export const ATTENTION: Shader = { name: "attention", sources: [attentionHeads, attention] };
+export const ATTENTION_BACKWARD_QUERIES: Shader = {
+  name: "attention_backward_queries",
+  sources: [attentionHeads, attentionBackwardQueries],
+};
+export const ATTENTION_BACKWARD_KEYS: Shader = {
+  name: "attention_backward_keys",
+  sources: [attentionHeads, attentionBackwardKeys],
+};
+export const SWIGLU: Shader = { name: "swiglu", sources: [sigmoid, swiglu] };
+export const SWIGLU_BACKWARD: Shader = {
+  name: "swiglu_backward",
+  sources: [sigmoid, swigluBackward],
+};
+export const POLICY_LOSS: Shader = { name: "policy_loss", sources: [policy, policyLoss] };
+export const SAMPLE: Shader = { name: "sample", sources: [policy, sample] };
+export const ADVANTAGES: Shader = { name: "advantages", sources: [advantages] };
+export const SQUARE_SUMS: Shader = { name: "square_sums", sources: [finite, squareSums] };
+export const NORM: Shader = { name: "norm", sources: [finite, norm] };
+export const ADAMW: Shader = { name: "adamw", sources: [finite, adamw] };

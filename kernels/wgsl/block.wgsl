@@ -1,0 +1,27 @@
+// Products work on 4 × 4 blocks, held as a mat4x4f whose `block[i]` is row i.
+
+// sum + a · b. Every tiled product adds its terms here, one by one and in order, which is why the
+// choice of tile does not change a bit of the result.
+fn addProduct(sum: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
+  var result = sum;
+  for (var i = 0u; i < 4u; i++) {
+    for (var l = 0u; l < 4u; l++) {
+      result[i] = fma(vec4f(a[i][l]), b[l], result[i]);
+    }
+  }
+  return result;
+}
+
+fn transposeIf(transposed: bool, block: mat4x4f) -> mat4x4f {
+  if transposed { return transpose(block); }
+  return block;
+}
+
+fn quadsIn(length: u32) -> u32 {
+  return (length + 3u) / 4u;
+}
+
+// The quads that hold a block of a matrix with this width, a multiple of 4.
+fn blockRows(row: u32, column: u32, width: u32) -> vec4u {
+  return (4u * row + vec4u(0u, 1u, 2u, 3u)) * (width / 4u) + column;
+}

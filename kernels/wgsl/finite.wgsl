@@ -1,0 +1,8 @@
+// Compilers may assume that no float is NaN or infinite, so only the bits can tell.
+
+const EXPONENT_BITS = 0x7f800000u;
+const NAN_BITS = 0x7fc00000u;
+
+fn allFinite(bits: vec4u) -> bool {
+  return all((bits & vec4u(EXPONENT_BITS)) != vec4u(EXPONENT_BITS));
+}

@@ -1,0 +1,26 @@
+// dTable[targets[t]] += the rows of dOut[rows, width] that target t lists in `sources`.
+// One job per quad of a target, which is that quad's only writer.
+
+struct Params { jobs: u32, width: u32 }
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> dOut: array<vec4f>;
+@group(0) @binding(2) var<storage, read> targets: array<u32>;
+@group(0) @binding(3) var<storage, read> starts: array<u32>;
+@group(0) @binding(4) var<storage, read> sources: array<u32>;
+@group(0) @binding(5) var<storage, read_write> dTable: array<vec4f>;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(id: Invocation) {
+  let job = jobOf(id);
+  if job >= params.jobs { return; }
+  let quads = params.width / 4u;
+  let t = job / quads;
+  let quad = job % quads;
+  let end = starts[t + 1u];
+  var sum = vec4f();
+  for (var i = starts[t]; i < end; i++) {
+    sum += dOut[sources[i] * quads + quad];
+  }
+  dTable[targets[t] * quads + quad] += sum;
+}

@@ -1,0 +1,64 @@
+// What the matmul strategies share: c[part, m, n] = scale · a[m, k] · b[k, n], where each part sums
+// `span` blocks along k. An operand may be stored transposed. Stored rows are padded with zeros to
+// whole quads, so every access is a vec4.
+
+struct Params { jobs: u32, m: u32, n: u32, k: u32, span: u32, scale: f32, accumulate: u32 }
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> a: array<vec4f>;
+@group(0) @binding(2) var<storage, read> b: array<vec4f>;
+@group(0) @binding(3) var<storage, read_write> c: array<vec4f>;
+
+// A job's first block of c, and its blocks `start .. end` along k.
+struct Tile { part: u32, row: u32, column: u32, start: u32, end: u32 }
+
+// Neighbouring jobs lie side by side, so they read the same blocks of a.
+fn tileOf(job: u32, height: u32, width: u32) -> Tile {
+  let across = (quadsIn(params.n) + width - 1u) / width;
+  let down = (quadsIn(params.m) + height - 1u) / height;
+  let part = job / (across * down);
+  let start = part * params.span;
+  let end = min(start + params.span, quadsIn(params.k));
+  return Tile(part, job / across % down * height, job % across * width, start, end);
+}
+
+// Only k needs a guard: what is read past m or n reaches sums that are never used.
+fn withinK(l: u32, quad: vec4f) -> vec4f {
+  return select(vec4f(), quad, l < params.k);
+}
+
+fn blockOfA(row: u32, depth: u32) -> mat4x4f {
+  var block: mat4x4f;
+  for (var i = 0u; i < 4u; i++) {
+    if A_TRANSPOSED {
+      block[i] = withinK(4u * depth + i, a[(4u * depth + i) * quadsIn(params.m) + row]);
+    } else {
+      block[i] = a[(4u * row + i) * quadsIn(params.k) + depth];
+    }
+  }
+  return transposeIf(A_TRANSPOSED, block);
+}
+
+fn blockOfB(depth: u32, column: u32) -> mat4x4f {
+  var block: mat4x4f;
+  for (var i = 0u; i < 4u; i++) {
+    if B_TRANSPOSED {
+      block[i] = b[(4u * column + i) * quadsIn(params.k) + depth];
+    } else {
+      block[i] = withinK(4u * depth + i, b[(4u * depth + i) * quadsIn(params.n) + column]);
+    }
+  }
+  return transposeIf(B_TRANSPOSED, block);
+}
+
+fn storeBlock(part: u32, row: u32, column: u32, block: mat4x4f) {
+  let quads = quadsIn(params.n);
+  for (var i = 0u; i < 4u; i++) {
+    if 4u * row + i < params.m && column < quads {
+      let index = (part * params.m + 4u * row + i) * quads + column;
+      var base = vec4f();
+      if params.accumulate != 0u { base = c[index]; }
+      c[index] = fma(vec4f(params.scale), block[i], base);
+    }
+  }
+}

@@ -1,0 +1,20 @@
+// Copies matrix[rows, width] into rows of whole quads, padded with zeros. One job per quad.
+
+struct Params { jobs: u32, width: u32 }
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> matrix: array<f32>;
+@group(0) @binding(2) var<storage, read_write> padded: array<vec4f>;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(id: Invocation) {
+  let job = jobOf(id);
+  if job >= params.jobs { return; }
+  let quads = (params.width + 3u) / 4u;
+  let column = job % quads * 4u;
+  var quad = vec4f();
+  for (var i = 0u; i < 4u; i++) {
+    if column + i < params.width { quad[i] = matrix[job / quads * params.width + column + i]; }
+  }
+  padded[job] = quad;
+}
