@@ -8,30 +8,46 @@ import { kernelsOn } from "./kernels.ts";
 import { Launcher } from "./launcher.ts";
 import { MATMUL_VARIANTS } from "./matmul.ts";
 import { Memory } from "./memory.ts";
+import { Mirrors } from "./mirrors.ts";
 import { fastestMatmul } from "./tune.ts";
+
+const VARIANTS: Readonly<Record<string, readonly string[]>> = {
+  matmul: Object.keys(MATMUL_VARIANTS),
+  reads: ["buffers", "textures"],
+};
+
+function checkVariants(variants: Readonly<Record<string, string>>): void {
+  for (const [kind, known] of Object.entries(VARIANTS)) {
+    if (kind in variants && !known.includes(variants[kind])) {
+      throw new InputError(
+        `unknown ${kind} variant "${variants[kind]}": choose from ${known.join(", ")}`,
+      );
+    }
+  }
+}
 
 /** Opens the adapter's device. Unless `variants` names the matmul to use, each one is timed. */
 export async function openWebGpu(
   adapter: GPUAdapter,
   variants: Readonly<Record<string, string>> = {},
 ): Promise<Backend> {
-  if (variants.matmul !== undefined && !Object.hasOwn(MATMUL_VARIANTS, variants.matmul)) {
-    const known = Object.keys(MATMUL_VARIANTS).join(", ");
-    throw new InputError(`Unknown matmul variant "${variants.matmul}". The variants are ${known}.`);
-  }
+  checkVariants(variants);
   const { description, vendor, isFallbackAdapter } = adapter.info;
+  const reads = variants.reads ?? (isFallbackAdapter ? "textures" : "buffers");
+
   using untilOpen = new DisposableStack();
   const device = untilOpen.use(await Device.open(adapter));
   const batch = new Batch(device);
   const memory = new Memory(device, batch);
-  const launcher = new Launcher(device, batch, memory);
+  const mirrors = reads === "textures" ? new Mirrors(device, batch) : undefined;
+  const launcher = new Launcher(device, batch, memory, mirrors);
   const matmul = variants.matmul ?? await fastestMatmul(launcher, memory, isFallbackAdapter);
   untilOpen.move();
 
   return {
     name: "webgpu",
     device: description || vendor,
-    variants: { matmul },
+    variants: { matmul, reads },
     tokensPerRead: 16,
     ...kernelsOn(launcher, MATMUL_VARIANTS[matmul]),
     allocate: (length) => memory.allocate(length),

@@ -12,7 +12,7 @@ export interface Dispatch {
   layout: GPUBindGroupLayout;
   /** The contents of the uniform at binding 0. */
   params: Uint8Array;
-  arrays: { binding: number; resource: GPUBufferBinding }[];
+  arrays: { binding: number; resource: GPUBufferBinding | GPUTextureView }[];
   workgroups: number;
 }
 
@@ -40,7 +40,8 @@ export class Batch {
     const bindGroup = this.device.gpu.createBindGroup({ layout, entries });
     this.device.check();
 
-    const encoder = this.#encoderFor(arrays.map(({ resource }) => resource.buffer));
+    const buffers = arrays.flatMap(({ resource }) => "buffer" in resource ? resource.buffer : []);
+    const encoder = this.#encoderFor(buffers);
     this.#pass ??= encoder.beginComputePass();
     this.#pass.setPipeline(pipeline);
     this.#pass.setBindGroup(0, bindGroup);
@@ -57,6 +58,11 @@ export class Batch {
   copy(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number): void {
     this.#endPass();
     this.#encoderFor([from, to]).copyBufferToBuffer(from, fromOffset, to, toOffset, size);
+  }
+
+  copyToTexture(from: GPUTexelCopyBufferInfo, to: GPUTexelCopyTextureInfo, size: number[]): void {
+    this.#endPass();
+    this.#encoderFor([from.buffer]).copyBufferToTexture(from, to, size);
   }
 
   /** Call before writing or destroying a buffer: either would overtake commands not yet submitted. */

@@ -1,5 +1,13 @@
 /** A WebGPU device whose failures are thrown. Left alone, WebGPU only logs them and carries on. */
 
+const RAISED_LIMITS = [
+  "maxBufferSize",
+  "maxStorageBufferBindingSize",
+  "maxStorageBuffersPerShaderStage",
+  "maxStorageTexturesPerShaderStage",
+  "maxTextureDimension2D",
+] as const;
+
 export class Device implements Disposable {
   #failure?: Error;
 
@@ -15,13 +23,9 @@ export class Device implements Disposable {
 
   /** Opens a device with the adapter's own limits: the defaults are too small for a model. */
   static async open(adapter: GPUAdapter): Promise<Device> {
-    const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } =
-      adapter.limits;
-    const requiredLimits = {
-      maxBufferSize,
-      maxStorageBufferBindingSize,
-      maxStorageBuffersPerShaderStage,
-    };
+    const requiredLimits = Object.fromEntries(
+      RAISED_LIMITS.map((name) => [name, adapter.limits[name]]),
+    );
     return new Device(await adapter.requestDevice({ requiredLimits }));
   }
 

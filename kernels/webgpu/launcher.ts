@@ -4,6 +4,7 @@ import type { DeviceArray } from "../backend.ts";
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
 import { bindingOf, type Memory } from "./memory.ts";
+import { MIRROR_LAYOUT, type Mirrors, readingMirrors } from "./mirrors.ts";
 import { assemble, type Constants, type Program, type Shader } from "./shader.ts";
 
 interface Compiled extends Program {
@@ -31,6 +32,7 @@ export class Launcher {
     private readonly device: Device,
     private readonly batch: Batch,
     private readonly memory: Memory,
+    private readonly mirrors?: Mirrors,
   ) {}
 
   /** Runs `args.jobs` jobs. The shader takes its arrays and parameters from `args`, by name. */
@@ -46,14 +48,16 @@ export class Launcher {
       return value;
     };
     if (args.jobs === 0) return;
+    const arrays = compiled.arrays.map((array) => {
+      const { name, binding } = array;
+      const source = bindingOf(valueOf(name) as DeviceArray);
+      return { binding, resource: this.#mirrorsFor(array)?.fill(binding, source) ?? source };
+    });
     this.batch.dispatch({
       pipeline: compiled.pipeline,
       layout: compiled.layout,
       params: packParams(compiled, valueOf),
-      arrays: compiled.arrays.map(({ name, binding }) => ({
-        binding,
-        resource: bindingOf(valueOf(name) as DeviceArray),
-      })),
+      arrays,
       workgroups: Math.ceil(args.jobs / compiled.jobsPerWorkgroup),
     });
   }
@@ -64,6 +68,10 @@ export class Launcher {
     return Object.assign(array, { [Symbol.dispose]: () => this.memory.release(array) });
   }
 
+  #mirrorsFor({ writable, holdsQuads }: Program["arrays"][number]): Mirrors | undefined {
+    return holdsQuads && !writable ? this.mirrors : undefined;
+  }
+
   #compile(shader: Shader, constants: Constants): Compiled {
     const label = `${shader.name} ${JSON.stringify(constants)}`;
     const known = this.#compiled.get(label);
@@ -71,24 +79,22 @@ export class Launcher {
 
     const { gpu } = this.device;
     const program = assemble(shader, constants);
-    const entry = (binding: number, type: GPUBufferBindingType): GPUBindGroupLayoutEntry => ({
-      binding,
-      visibility: GPUShaderStage.COMPUTE,
-      buffer: { type },
+    const mirrored = program.arrays.filter((array) => this.#mirrorsFor(array));
+    const code = readingMirrors(program.code, mirrored.map(({ name }) => name));
+    const visibility = GPUShaderStage.COMPUTE;
+    const entries = program.arrays.map((array): GPUBindGroupLayoutEntry => {
+      const { binding, writable } = array;
+      if (mirrored.includes(array)) return { binding, visibility, storageTexture: MIRROR_LAYOUT };
+      return { binding, visibility, buffer: { type: writable ? "storage" : "read-only-storage" } };
     });
     const layout = gpu.createBindGroupLayout({
-      entries: [
-        entry(0, "uniform"),
-        ...program.arrays.map(({ binding, writable }) =>
-          entry(binding, writable ? "storage" : "read-only-storage")
-        ),
-      ],
+      entries: [{ binding: 0, visibility, buffer: { type: "uniform" } }, ...entries],
     });
     const pipeline = gpu.createComputePipeline({
       label,
       layout: gpu.createPipelineLayout({ bindGroupLayouts: [layout] }),
       compute: {
-        module: gpu.createShaderModule({ label, code: program.code }),
+        module: gpu.createShaderModule({ label, code }),
         entryPoint: "main",
       },
     });

@@ -40,8 +40,6 @@ function sharedTiling(size: number, side: number, depth: number): Tiling {
 export const MATMUL_VARIANTS: Readonly<Record<string, Tiling>> = {
   "register-4x4": registerTiling(4, 4),
   "register-8x8": registerTiling(8, 8),
-  "register-16x8": registerTiling(16, 8),
-  "register-16x16": registerTiling(16, 16),
   "shared-32x32": sharedTiling(32, 8, 32),
   "shared-64x64": sharedTiling(64, 8, 16),
 };

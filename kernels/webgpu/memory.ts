@@ -15,7 +15,7 @@ interface GpuArray extends DeviceArray {
 }
 
 /** Rounded up to whole quads, which a pooled buffer always has room for, and never empty. */
-export function bindingOf(array: DeviceArray): GPUBufferBinding {
+export function bindingOf(array: DeviceArray): Required<GPUBufferBinding> {
   const { buffer, byteOffset, length } = array as GpuArray;
   return { buffer, offset: byteOffset, size: Math.max(1, Math.ceil(length / 4)) * QUAD_BYTES };
 }
@@ -45,8 +45,8 @@ export class Memory {
     const bytes = length * WORD_BYTES;
     if (bytes > this.#maxBytes) {
       throw new InputError(
-        `An array of ${bytes} bytes is past this adapter's limit of ${this.#maxBytes} bytes ` +
-          "(maxStorageBufferBindingSize). Use a smaller batch or model, or another backend.",
+        `an array of ${bytes} bytes is past this adapter's limit of ${this.#maxBytes} bytes ` +
+          "(maxStorageBufferBindingSize): use a smaller batch or model, or another backend",
       );
     }
     const array: GpuArray = { buffer: this.#storage.take(bytes), byteOffset: 0, length };

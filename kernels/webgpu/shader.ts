@@ -19,7 +19,7 @@ export interface Program {
   jobsPerWorkgroup: number;
   /** The fields of the uniform `Params` at binding 0, in order. */
   params: { name: string; isFloat: boolean }[];
-  arrays: { name: string; binding: number; writable: boolean }[];
+  arrays: { name: string; binding: number; writable: boolean; holdsQuads: boolean }[];
 }
 
 /** Threads in a workgroup of one-thread teams. */
@@ -70,7 +70,7 @@ export function assemble(shader: Shader, chosen: Constants): Program {
   const source = [...declarations, teamSource, ...shader.sources].join("\n").replaceAll("\r", "");
 
   const fields = source.match(/struct Params \{[^}]*\}/)?.[0] ?? "";
-  const bindings = source.matchAll(/@binding\((\d+)\) var<storage, (\w+)> (\w+)/g);
+  const bindings = source.matchAll(/@binding\((\d+)\) var<storage, (\w+)> (\w+): array<(\w+)>/g);
   return {
     code: unroll(team > 1 ? source : withoutSharing(source), constants),
     jobsPerWorkgroup: workgroupSize / team,
@@ -78,10 +78,11 @@ export function assemble(shader: Shader, chosen: Constants): Program {
       name,
       isFloat: type === "f",
     })),
-    arrays: [...bindings].map(([, binding, access, name]) => ({
+    arrays: [...bindings].map(([, binding, access, name, element]) => ({
       name,
       binding: Number(binding),
       writable: access === "read_write",
+      holdsQuads: element === "vec4f",
     })),
   };
 }

@@ -1,6 +1,6 @@
 /**
- * Dividing work among threads. Whatever changes the order of a sum is decided here or from the
- * shape, never by timing, so that the same call always gives the same bits.
+ * Dividing work among threads. Whatever changes the order of a sum is decided by the shape, never
+ * by timing, so that the same call always gives the same bits.
  */
 
 import type { DeviceArray } from "../backend.ts";
@@ -15,7 +15,7 @@ export function largestDivisor(value: number, atMost: number): number {
   return value % atMost === 0 ? atMost : largestDivisor(value, atMost - 1);
 }
 
-/** Cuts a sum over rows into parts of `span` rows, so that adding up the parts is no longer a sum. */
+/** Cuts a long sum into parts of `span` rows, with no more parts than a part has rows. */
 export function splitRows(rows: number): { parts: number; span: number } {
   const span = Math.max(64, Math.ceil(Math.sqrt(rows)));
   return { parts: Math.ceil(rows / span), span };

@@ -8,7 +8,7 @@ struct Params { jobs: u32, heads: u32, kvHeads: u32, firstRow: u32, endRow: u32 
 
 @group(0) @binding(4) var<storage, read> ends: array<u32>;
 @group(0) @binding(5) var<storage, read> dOut: array<vec4f>;
-@group(0) @binding(6) var<storage, read> summaries: array<Summary>;
+@group(0) @binding(6) var<storage, read> summaries: array<vec4f>;
 @group(0) @binding(7) var<storage, read_write> dk: array<vec4f>;
 @group(0) @binding(8) var<storage, read_write> dv: array<vec4f>;
 
@@ -52,7 +52,7 @@ fn main(id: Invocation) {
         dWeights[h] += dot(dOut[(query + h) * HEAD_QUADS + quad], value[quad]);
       }
     }
-    let summary = summaries[query / BUNDLE];
+    let summary = Summary(summaries[query / BUNDLE * 2u], summaries[query / BUNDLE * 2u + 1u]);
     let weights = select(vec4f(), weightsOf(summary, products), start + lane < end);
 
     workgroupBarrier();

@@ -13,7 +13,7 @@ var<workgroup> panelB: array<array<array<vec4f, PANEL_WIDTH>, 4>, DEPTH>;
 fn stagePanels(lane: u32, tile: Tile, start: u32) {
   for (var slot = lane; slot < DEPTH * PANEL_HEIGHT; slot += TEAM) {
     let depth = slot / PANEL_HEIGHT;
-    var block: mat4x4f = mat4x4f();
+    var block = mat4x4f();
     if start + depth < tile.end { block = blockOfA(tile.row + slot % PANEL_HEIGHT, start + depth); }
     for (var l = 0u; l < 4u; l++) {
       panelA[depth][l][slot % PANEL_HEIGHT] = block[l];
@@ -21,7 +21,7 @@ fn stagePanels(lane: u32, tile: Tile, start: u32) {
   }
   for (var slot = lane; slot < DEPTH * PANEL_WIDTH; slot += TEAM) {
     let depth = slot / PANEL_WIDTH;
-    var block: mat4x4f = mat4x4f();
+    var block = mat4x4f();
     if start + depth < tile.end { block = blockOfB(start + depth, tile.column + slot % PANEL_WIDTH); }
     for (var l = 0u; l < 4u; l++) {
       panelB[depth][l][slot % PANEL_WIDTH] = block[l];
