@@ -29,7 +29,7 @@ export interface Turn {
    * baseline, and scripted opponents read it. Default: everything seen and done in this attempt.
    */
   state?: string;
-  /** What holds for every attempt, such as a goal. Read from a rollout's first turn only. */
+  /** What holds for the whole instance, such as a goal. Read from an attempt's first turn only. */
   task?: string;
 }
 

@@ -5,7 +5,7 @@
  *     deno task train --env examples/hidden_goal.ts
  */
 
-import type { Environment } from "../envs/environment.ts";
+import type { Environment } from "../mod.ts";
 
 const DOORS = ["1", "2", "3", "4", "5", "6", "7", "8"];
 

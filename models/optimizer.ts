@@ -1,5 +1,5 @@
 import { Scope } from "../kernels/scope.ts";
-import { Parameters } from "./parameters.ts";
+import { Parameters, type Tensors } from "./parameters.ts";
 
 export interface StepOptions {
   learningRate: number;
@@ -7,18 +7,36 @@ export interface StepOptions {
   maxGradNorm: number;
 }
 
+/** What a checkpoint holds of an optimizer. */
+export interface OptimizerState {
+  steps: number;
+  mean: Tensors;
+  variance: Tensors;
+}
+
 /** AdamW with gradient clipping, and the gradient that it steps along. */
 export class Optimizer implements Disposable {
   readonly gradients: Parameters;
-  readonly mean: Parameters;
-  readonly variance: Parameters;
-  /** How many steps have been taken. */
-  steps = 0;
+  readonly #mean: Parameters;
+  readonly #variance: Parameters;
+  #steps = 0;
 
-  constructor(readonly weights: Parameters) {
-    [this.gradients, this.mean, this.variance] = [0, 1, 2].map(() =>
+  constructor(readonly weights: Parameters, saved?: OptimizerState) {
+    [this.gradients, this.#mean, this.#variance] = [0, 1, 2].map(() =>
       new Parameters(weights.backend, weights.shapes)
     );
+    if (!saved) return;
+    this.#steps = saved.steps;
+    this.#mean.write(saved.mean);
+    this.#variance.write(saved.variance);
+  }
+
+  async state(): Promise<OptimizerState> {
+    return {
+      steps: this.#steps,
+      mean: await this.#mean.read(),
+      variance: await this.#variance.read(),
+    };
   }
 
   /** Steps and clears the gradient. Returns its norm; if that is not finite, no step was taken. */
@@ -29,11 +47,11 @@ export class Optimizer implements Disposable {
     backend.adamW({
       weights: flat,
       gradients: this.gradients.flat,
-      mean: this.mean.flat,
-      variance: this.variance.flat,
+      mean: this.#mean.flat,
+      variance: this.#variance.flat,
       norm,
       length: flat.length,
-      step: this.steps + 1,
+      step: this.#steps + 1,
       learningRate,
       beta1: 0.9,
       beta2: 0.999,
@@ -43,17 +61,20 @@ export class Optimizer implements Disposable {
     });
     backend.clear(this.gradients.flat);
     const [value] = new Float32Array((await backend.read([norm]))[0]);
-    if (Number.isFinite(value)) this.steps++;
+    if (Number.isFinite(value)) this.#steps++;
     return value;
   }
 
   [Symbol.dispose](): void {
-    for (const part of [this.gradients, this.mean, this.variance]) part[Symbol.dispose]();
+    for (const part of [this.gradients, this.#mean, this.#variance]) part[Symbol.dispose]();
   }
 }
 
-/** A factor for the learning rate at step `done` of `total`: up over the first 5%, then down to a tenth. */
-export function warmUpAndDecay(done: number, total: number): number {
-  return Math.min(1, (done + 1) / (0.05 * total)) *
-    (0.55 + 0.45 * Math.cos(Math.PI * done / total));
+/**
+ * A factor for the learning rate of a step that takes `done` to `done + stride` of `total`: up over
+ * the first 5%, then down a cosine to a tenth.
+ */
+export function warmUpAndDecay(done: number, total: number, stride = 1): number {
+  const rise = Math.min(1, (done + stride) / (0.05 * total));
+  return rise * (0.55 + 0.45 * Math.cos(Math.PI * done / total));
 }

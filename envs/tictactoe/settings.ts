@@ -1,2 +1,35 @@
-export const defaults = {};
-export const presets = {};
+/** The paper's mix: half MCTS-100, three eighths preference players, one eighth random. */
+const opponents = {
+  "mcts:100": 8,
+  "preferred:0": 1,
+  "preferred:1": 1,
+  "preferred:2": 1,
+  "preferred:3": 1,
+  "preferred:4": 1,
+  "preferred:5": 1,
+  "random": 2,
+};
+
+export const defaults = {
+  opponents,
+  iterations: 400,
+  reflection: { maxTokens: 6 },
+  evaluation: { opponent: "mcts:100", seat: "first" },
+};
+
+export const presets = {
+  paper: {
+    opponents,
+    seats: ["first", "second"],
+    groups: 16,
+    groupSize: 8,
+    attempts: 3,
+    maxTurns: 8,
+    stopOnWin: true,
+    freshInstances: false,
+    memory: "reflection",
+    credit: { rewardScale: 10, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 0.5 },
+    // The default bonus, in the paper's reward units.
+    update: { entropy: 1 },
+  },
+};

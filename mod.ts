@@ -1,0 +1,51 @@
+/**
+ * Rematch trains language agents that get better from one attempt to the next: they play, reflect,
+ * and play again. Importing it does nothing until a function is called.
+ *
+ * @example Train on your own task
+ * ```ts
+ * import { type Environment, train } from "./mod.ts";
+ *
+ * const coin: Environment = {
+ *   name: "coin",
+ *   rules: "call the coin",
+ *   *play({ random }) {
+ *     const side = random.pick(["heads", "tails"]);
+ *     const won = side === (yield { observation: "call", actions: ["heads", "tails"] });
+ *     return { observation: side, reward: Number(won), won };
+ *   },
+ * };
+ *
+ * const out = await Deno.makeTempDir();
+ * const { evaluation } = await train({ env: coin, out, iterations: 20, builtin: { tokens: 20_000 } });
+ * console.log(evaluation.success, evaluation.control.success);
+ * await Deno.remove(out, { recursive: true });
+ * ```
+ *
+ * @module
+ */
+
+export { train } from "./trainers/train.ts";
+export type { Progress, TrainOptions, TrainResult } from "./trainers/train.ts";
+export { evaluate } from "./trainers/evaluate.ts";
+export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
+export { loadAgent } from "./trainers/agent.ts";
+export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";
+export { InputError } from "./errors.ts";
+export type { Config } from "./trainers/config.ts";
+export type { Metrics } from "./trainers/trainer.ts";
+export type { Results } from "./trainers/statistics.ts";
+export type {
+  Ceiling,
+  Contest,
+  Environment,
+  Line,
+  Opponent,
+  Outcome,
+  Play,
+  Policy,
+  Random,
+  Seat,
+  Setup,
+  Turn,
+} from "./envs/environment.ts";

@@ -1,0 +1,117 @@
+/** A trained agent in a user's own program. */
+
+import { z } from "npm:zod@4.6.7";
+import type { Environment, Outcome, Turn } from "../envs/environment.ts";
+import { InputError, messageOf } from "../errors.ts";
+import { validate } from "../files.ts";
+import { openBackend } from "../kernels/open.ts";
+import { placeModel } from "../models/model.ts";
+import { Sampler } from "../models/sampler.ts";
+import { checkOutcome, checkTurn } from "./attempts.ts";
+import { fields } from "./config.ts";
+import { EVALUATION_SAMPLING } from "./evaluate.ts";
+import { keyFor } from "./keys.ts";
+import { environmentOfRun, terseRules } from "./modules.ts";
+import { ModelPlayer } from "./player.ts";
+import { RunFolder } from "./run_folder.ts";
+import { Transcript } from "./transcript.ts";
+
+/** A trained agent that remembers its attempts. Give it `terse` text, and await each call before the next. */
+export interface Agent extends Disposable {
+  /** Chooses one of the turn's actions. */
+  act(turn: Turn): Promise<string>;
+  /** Ends the attempt. Returns the agent's reflection, or null if its memory mode has none. */
+  reflect(outcome: Outcome): Promise<string | null>;
+  /** Wipes the memory, for a new instance or opponent. */
+  forget(): void;
+}
+
+/** How to load an agent. */
+export interface LoadAgentOptions {
+  /** The environment, which is needed if the run was given it as an object. */
+  env?: Environment;
+  /** Keys the agent's draws. Default 0. */
+  seed?: number;
+  /** Default `auto`. */
+  backend?: "auto" | "webgpu" | "cpu";
+}
+
+const optionsSchema = z.strictObject({
+  seed: fields.seed.default(0),
+  backend: fields.backend.default("auto"),
+});
+
+/**
+ * Loads a run's agent. It samples as in an evaluation.
+ *
+ * @example
+ * ```ts
+ * import { loadAgent, train } from "../mod.ts";
+ *
+ * const out = await Deno.makeTempDir();
+ * const { run } = await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * using agent = await loadAgent(run);
+ * const action = await agent.act({ observation: "K bets", actions: ["pass", "bet"] });
+ * const won = action === "bet";
+ * const ending = won ? { observation: "shows-J +2", reward: 2 } : { observation: "-1", reward: -1 };
+ * console.log(action, await agent.reflect({ ...ending, won }));
+ * await Deno.remove(out, { recursive: true });
+ * ```
+ */
+export async function loadAgent(
+  run: string,
+  { env, ...options }: LoadAgentOptions = {},
+): Promise<Agent> {
+  const { seed, backend: choice } = validate(optionsSchema, options, "bad option");
+  const saved = await new RunFolder(run).loadAgent();
+  const rules = terseRules(await environmentOfRun(saved, env));
+  // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
+  const backend = await openBackend({ backend: choice, threads: 1 });
+  const { decoder, tokenizer } = placeModel(backend, saved.base, saved.adapter);
+
+  let rollouts = 0, busy = false;
+  const begin = (): { sampler: Sampler; player: ModelPlayer } => {
+    const sampler = new Sampler(decoder, EVALUATION_SAMPLING);
+    const transcript = new Transcript(sampler.tree, tokenizer, rules, saved.config.memory);
+    const key = keyFor(seed, "agent", rollouts++);
+    const player = new ModelPlayer(
+      transcript,
+      async (request) => (await sampler.sample([request]))[0],
+      key,
+      saved.config.reflection.maxTokens,
+    );
+    return { sampler, player };
+  };
+  let rollout = begin();
+
+  const checkIdle = (check?: () => void): void => {
+    if (busy) throw new InputError("the agent is still answering: await each call before the next");
+    try {
+      check?.();
+    } catch (error) {
+      throw new InputError(messageOf(error));
+    }
+  };
+  const answer = async <T>(reply: Promise<T>): Promise<T> => {
+    busy = true;
+    return await reply.finally(() => busy = false);
+  };
+
+  return {
+    async act(turn: Turn): Promise<string> {
+      checkIdle(() => checkTurn(turn));
+      return (await answer(rollout.player.act(turn))).text;
+    },
+    async reflect(outcome: Outcome): Promise<string | null> {
+      checkIdle(() => checkOutcome(outcome));
+      rollout.player.conclude(outcome);
+      return (await answer(rollout.player.reflect()))?.text ?? null;
+    },
+    forget(): void {
+      checkIdle();
+      rollout.sampler[Symbol.dispose]();
+      rollout = begin();
+    },
+    [Symbol.dispose]: (): void => backend[Symbol.dispose](),
+  };
+}

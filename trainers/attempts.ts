@@ -1,0 +1,177 @@
+/** The attempt loop: play, reflect, play again. It checks everything that an environment returns. */
+
+import type { Environment, Line, Outcome, Play, Seat, Turn } from "../envs/environment.ts";
+import { InputError, messageOf } from "../errors.ts";
+import { hash, RandomStream } from "../kernels/random.ts";
+import type { Config } from "./config.ts";
+import { freshInstance } from "./keys.ts";
+import type { Player, Reply } from "./player.ts";
+
+export type Protocol = Pick<
+  Config,
+  "attempts" | "maxTurns" | "timeoutReward" | "stopOnWin" | "freshInstances"
+>;
+
+/** An opponent within one attempt. `key` seeds its move. */
+export type Respond = (turn: Turn, key: number) => string | Promise<string>;
+
+/** What one rollout plays. */
+export interface Match {
+  instance: number;
+  seat: Seat;
+  /** Keys everything random in the rollout that the instance does not fix. */
+  key: number;
+}
+
+export interface Move extends Reply {
+  turn: Turn;
+  /** Moves with one anchor share a baseline. */
+  anchor: string;
+  reward: number;
+}
+
+export interface Attempt {
+  /** Written before this attempt, to which it therefore belongs. */
+  reflection?: Reply;
+  moves: Move[];
+  outcome: Outcome;
+  /** The sum of all its rewards. */
+  reward: number;
+}
+
+export function lineOf({ moves }: Attempt): Line {
+  return { turns: moves.map(({ turn }) => turn), actions: moves.map(({ text }) => text) };
+}
+
+/** Plays up to `protocol.attempts` attempts. `seatOpponent` is called anew for each. */
+export async function playRollout(
+  env: Environment,
+  protocol: Protocol,
+  match: Match,
+  player: Player,
+  seatOpponent: () => Respond,
+): Promise<Attempt[]> {
+  const attempts: Attempt[] = [];
+  for (let index = 0; index < protocol.attempts; index++) {
+    const reflection = index > 0 ? await player.reflect() : undefined;
+    const instance = index > 0 && protocol.freshInstances
+      ? freshInstance(match.instance, index)
+      : match.instance;
+    const replay = { instance, seat: match.seat, key: hash(match.key, index) };
+    const attempt = await playAttempt(env, protocol, replay, player, seatOpponent());
+    player.conclude(attempt.outcome);
+    attempt.reflection = reflection;
+    attempts.push(attempt);
+    if (attempt.outcome.won && protocol.stopOnWin) break;
+  }
+  return attempts;
+}
+
+async function playAttempt(
+  env: Environment,
+  protocol: Protocol,
+  { instance, seat, key }: Match,
+  player: Player,
+  respond: Respond,
+): Promise<Attempt> {
+  const moves: Move[] = [];
+  let opponentMoves = 0, reward = 0, history = "";
+  const opponent = async (turn: Turn): Promise<string> => {
+    // An opening move is part of the instance, so a restart repeats it. Later moves are drawn anew.
+    const action = await respond(turn, hash(moves.length === 0 ? instance : key, opponentMoves++));
+    if (turn.actions.includes(action)) return action;
+    throw new Error(
+      `the opponent chose ${JSON.stringify(action)}, which is not one of ${
+        turn.actions.join(", ")
+      }`,
+    );
+  };
+
+  let play: Play | undefined;
+  const advance = async (): Promise<IteratorResult<Turn, Outcome>> => {
+    try {
+      play ??= env.play({
+        instance,
+        random: new RandomStream(hash(instance)),
+        text: "terse",
+        seat,
+        opponent,
+      });
+      if (typeof play?.next !== "function") {
+        throw new Error("play() must be a generator, declared as *play or async *play");
+      }
+      const step = await (moves.length > 0 ? play.next(moves.at(-1)!.text) : play.next());
+      if (step.done) checkOutcome(step.value);
+      else checkTurn(step.value);
+      return step;
+    } catch (error) {
+      const place = `instance ${instance}, step ${moves.length}`;
+      throw new InputError(`${env.name} failed at ${place}: ${messageOf(error)}`, { cause: error });
+    }
+  };
+  const credit = (amount: number): void => {
+    reward += amount;
+    if (moves.length > 0) moves.at(-1)!.reward += amount;
+  };
+
+  const timeout: Outcome = { observation: "timeout", reward: protocol.timeoutReward, won: false };
+  try {
+    for (;;) {
+      const { done, value } = await advance();
+      credit(value.reward ?? 0);
+      if (done) return { moves, outcome: value, reward };
+      if (moves.length === protocol.maxTurns) {
+        credit(timeout.reward);
+        return { moves, outcome: timeout, reward };
+      }
+      history += `${value.observation}\n`;
+      const { text, decisions, valid, length } = await player.act(value);
+      moves.push({
+        text,
+        decisions,
+        valid,
+        length,
+        turn: value,
+        anchor: value.state ?? history,
+        reward: 0,
+      });
+      history += `${text}\n`;
+    }
+  } finally {
+    // Runs the environment's own `finally` blocks if the attempt was cut short.
+    await play?.return?.(timeout);
+  }
+}
+
+/** Rewards are summed and squared in f32. */
+const MAX_REWARD = 1e9;
+
+function checkReport(report: Turn | Outcome, kind: string, reward: unknown): void {
+  if (typeof report?.observation !== "string") {
+    throw new Error(`${kind} needs an observation that is a string`);
+  }
+  if (typeof reward !== "number" || !(Math.abs(reward) <= MAX_REWARD)) {
+    throw new Error(`the reward is ${String(reward)}, not a finite number within ±${MAX_REWARD}`);
+  }
+}
+
+export function checkTurn(turn: Turn): void {
+  checkReport(turn, "a turn", turn?.reward ?? 0);
+  const { actions, state = "", task = "" } = turn;
+  if (
+    !Array.isArray(actions) || actions.length === 0 ||
+    actions.some((action) => typeof action !== "string")
+  ) {
+    throw new Error("a turn needs actions: an array of at least one string");
+  }
+  if (typeof state !== "string" || typeof task !== "string") {
+    throw new Error("a turn's state and task must be strings");
+  }
+}
+
+export function checkOutcome(outcome: Outcome): void {
+  checkReport(outcome, "the returned outcome", outcome?.reward);
+  if (typeof outcome.won !== "boolean") {
+    throw new Error("the returned outcome needs won: true or false");
+  }
+}

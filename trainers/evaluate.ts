@@ -1,0 +1,249 @@
+/**
+ * Evaluation on held-out instances. Success within k attempts rises with k even for an agent that
+ * learns nothing, so each result comes with its control and, where one can be computed, its ceiling.
+ */
+
+import { z } from "npm:zod@4.6.7";
+import type { Ceiling, Environment, Line, Seat } from "../envs/environment.ts";
+import { InputError } from "../errors.ts";
+import { validate } from "../files.ts";
+import { openBackend } from "../kernels/open.ts";
+import { hash, RandomStream } from "../kernels/random.ts";
+import { type Model, placeModel } from "../models/model.ts";
+import { Sampler, type Sampling } from "../models/sampler.ts";
+import { type Config, fields } from "./config.ts";
+import { instanceFor, keyFor } from "./keys.ts";
+import { environmentOfRun, terseRules } from "./modules.ts";
+import { actionProbabilities } from "./player.ts";
+import { loadPopulation, type Rival, rivalAt } from "./population.ts";
+import { describeRollout, type Pairing, playBatch, type RolloutOptions } from "./rollouts.ts";
+import { RunFolder } from "./run_folder.ts";
+import { type Results, type Scored, summarize, summarizeByOpponent } from "./statistics.ts";
+import { Transcript } from "./transcript.ts";
+
+/** As in the paper's validation. */
+export const EVALUATION_SAMPLING: Sampling = { temperature: 0.7, topP: 0.8, topK: 20 };
+
+/** Rollouts played at once, which bounds the KV cache. */
+const BATCH = 256;
+
+/** What to evaluate on. By default: the run's own opponents, seats and number of attempts. */
+export interface EvaluateOptions {
+  /** The environment, which is needed if the run was given it as an object. */
+  env?: Environment;
+  /** One opponent, such as `mcts:1000`, `run:FOLDER` or a module. */
+  opponent?: string;
+  /** One seat. */
+  seat?: Seat;
+  /** It may be more than were trained. */
+  attempts?: number;
+  /** Default 1,024. */
+  instances?: number;
+  /** Picks the instances and the draws. Default 0. */
+  seed?: number;
+  /** Replaces each reflection with nothing, or with one written on another instance. Default `own`. */
+  reflections?: "own" | "blank" | "swap";
+  /** Default 0.7. */
+  temperature?: number;
+  /** Default 0.8; 1 keeps all. */
+  topP?: number;
+  /** Default 20; 0 keeps all. */
+  topK?: number;
+  /** Whether to compute the ceiling and the exploitability, which can take seconds. Default true. */
+  solve?: boolean;
+  /** Default `auto`. */
+  backend?: "auto" | "webgpu" | "cpu";
+  /** For `cpu`. Default: one per core. */
+  threads?: number;
+}
+
+const optionsSchema = z.strictObject({
+  opponent: z.string().optional(),
+  seat: fields.seat.optional(),
+  attempts: fields.attempts.optional(),
+  instances: fields.instances.default(1024),
+  seed: fields.seed.default(0),
+  reflections: z.enum(["own", "blank", "swap"]).default("own"),
+  temperature: fields.temperature.default(EVALUATION_SAMPLING.temperature),
+  topP: z.number().gt(0).max(1).default(EVALUATION_SAMPLING.topP),
+  topK: z.int().min(0).max(2 ** 24).default(EVALUATION_SAMPLING.topK),
+  solve: z.boolean().default(true),
+  backend: fields.backend.default("auto"),
+  threads: fields.threads.optional(),
+});
+
+/** The agent's {@link Results}, with what they should be compared to. */
+export interface Evaluation extends Results {
+  /** The environment's name. */
+  env: string;
+  /** The seats that were played. */
+  seats: Seat[];
+  /** The same agent on the same instances, with its memory wiped between attempts. */
+  control: Results;
+  /** The agent's results against each opponent. */
+  opponents: Record<string, Results>;
+  /** The best that any agent can expect, where the environment can compute it. */
+  ceiling: Ceiling | null;
+  /** What a best response gains on the first-attempt policy, sampled as in this evaluation. */
+  exploitability: number | null;
+  /** One rollout as text: if there is one, the first that was won only after a failure. */
+  transcript: string;
+}
+
+/**
+ * Evaluates a run's agent on instances that training never draws.
+ *
+ * @example
+ * ```ts
+ * import { evaluate, train } from "../mod.ts";
+ *
+ * const out = await Deno.makeTempDir();
+ * const { run } = await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * const { reward, control, ceiling } = await evaluate(run, { opponent: "aggressive", attempts: 5 });
+ * console.log(reward, control.reward, ceiling?.reward);
+ * await Deno.remove(out, { recursive: true });
+ * ```
+ */
+export async function evaluate(run: string, options: EvaluateOptions = {}): Promise<Evaluation> {
+  const { env: given, ...rest } = options;
+  const choice = validate(optionsSchema, rest, "bad option");
+  const saved = await new RunFolder(run).loadAgent();
+  const env = await environmentOfRun(saved, given);
+  using backend = await openBackend(choice);
+  return await evaluateModel(
+    env,
+    placeModel(backend, saved.base, saved.adapter),
+    saved.config,
+    rest,
+  );
+}
+
+export async function evaluateModel(
+  env: Environment,
+  agent: Model,
+  config: Config,
+  options: Omit<EvaluateOptions, "env">,
+): Promise<Evaluation> {
+  const { opponent, seat, instances, seed, reflections, solve, ...rest } = validate(
+    optionsSchema,
+    options,
+    "bad option",
+  );
+  const { attempts = config.attempts, temperature, topP, topK } = rest;
+  if (seat === "second" && !env.opponents) {
+    throw new InputError(`${env.name} is played alone, so it has no second seat`);
+  }
+  if (reflections !== "own" && (config.memory === "history" || config.memory === "none")) {
+    throw new InputError(
+      `there are no reflections to ${reflections}: the run's memory is "${config.memory}"`,
+    );
+  }
+  const rivals = await loadPopulation(
+    env,
+    opponent === undefined ? config.opponents : { [opponent]: 1 },
+    agent.decoder.backend,
+  );
+  const seats = seat ? [seat] : config.seats;
+  const sampling = { temperature, topP, topK };
+  const protocol: RolloutOptions = { ...config, attempts, sampling };
+
+  const own: Scored[] = [], control: Scored[] = [];
+  let transcript = "", showsComeback = false;
+  for (let first = 0; first < instances; first += BATCH) {
+    const pairings = Array.from(
+      { length: Math.min(BATCH, instances - first) },
+      (_, index): Pairing => {
+        const key = keyFor(seed, "evaluation", first + index),
+          random = new RandomStream(hash(key, 0, 0));
+        return {
+          instance: instanceFor(hash(key), true),
+          seat: random.pick(seats),
+          rival: rivalAt(rivals, random.float()),
+          key,
+        };
+      },
+    );
+    const substitute = await substituteFor(reflections, env, agent, pairings, protocol);
+    const { rollouts } = await playBatch(env, agent, pairings, { ...protocol, substitute });
+    const wiped = config.memory === "none"
+      ? rollouts
+      : (await playBatch(env, agent, pairings, { ...protocol, memory: "none" })).rollouts;
+    own.push(...rollouts.map(scoresOnly));
+    control.push(...wiped.map(scoresOnly));
+
+    const comeback = rollouts.find(({ attempts }) =>
+      !attempts[0].outcome.won && attempts.at(-1)!.outcome.won
+    );
+    if (!transcript || (comeback && !showsComeback)) {
+      transcript = describeRollout(comeback ?? rollouts[0]);
+    }
+    showsComeback ||= !!comeback;
+  }
+
+  return {
+    env: env.name,
+    seats,
+    ...summarize(own, attempts),
+    control: summarize(control, attempts),
+    opponents: summarizeByOpponent(own, attempts),
+    ceiling: solve ? await ceilingOf(env, rivals, seats, protocol, seed) : null,
+    exploitability: solve ? await exploitabilityOf(env, agent, sampling) : null,
+    transcript,
+  };
+}
+
+/** Lets go of a rollout's text and tokens. */
+function scoresOnly({ rival, attempts }: Scored): Scored {
+  return { rival, attempts: attempts.map(({ reward, outcome }) => ({ reward, outcome })) };
+}
+
+async function substituteFor(
+  reflections: EvaluateOptions["reflections"],
+  env: Environment,
+  agent: Model,
+  pairings: readonly Pairing[],
+  protocol: RolloutOptions,
+): Promise<RolloutOptions["substitute"]> {
+  if (reflections === "own") return undefined;
+  if (reflections === "blank") return () => "";
+  // The donors play other instances, and every attempt, so that each has all its reflections.
+  const donors = pairings.map((pairing, index) => {
+    const neighbour = pairings[(index + 1) % pairings.length];
+    return { ...neighbour, instance: instanceFor(hash(pairing.instance), true) };
+  });
+  const { rollouts } = await playBatch(env, agent, donors, { ...protocol, stopOnWin: false });
+  return (rollout, index) => rollouts[rollout].attempts[index + 1].reflection!.text;
+}
+
+async function ceilingOf(
+  env: Environment,
+  rivals: readonly Rival[],
+  seats: Seat[],
+  protocol: RolloutOptions,
+  seed: number,
+): Promise<Ceiling | null> {
+  const population = rivals.flatMap((rival) =>
+    "script" in rival ? { name: rival.name, weight: rival.weight, opponent: rival.script } : []
+  );
+  if (population.length < rivals.length) return null;
+  const { attempts, stopOnWin, freshInstances } = protocol;
+  const random = new RandomStream(keyFor(seed, "ceiling"));
+  return await env.ceiling?.({ population, seats, attempts, stopOnWin, freshInstances, random }) ??
+    null;
+}
+
+async function exploitabilityOf(
+  env: Environment,
+  { decoder, tokenizer }: Model,
+  sampling: Sampling,
+): Promise<number | null> {
+  const policy = async (lines: readonly Line[]): Promise<number[][]> => {
+    using sampler = new Sampler(decoder, sampling);
+    return await actionProbabilities(
+      sampler,
+      lines,
+      () => new Transcript(sampler.tree, tokenizer, terseRules(env), "none"),
+    );
+  };
+  return await env.exploitability?.(policy) ?? null;
+}

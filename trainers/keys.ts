@@ -1,0 +1,21 @@
+/** Every random draw of a run is keyed by its seed, its purpose and its place, never by its order. */
+
+import { hash } from "../kernels/random.ts";
+
+const PURPOSES = { weights: 1, warmStart: 2, training: 3, evaluation: 4, ceiling: 5, agent: 6 };
+
+export type Purpose = keyof typeof PURPOSES;
+
+export function keyFor(seed: number, purpose: Purpose, ...place: number[]): number {
+  return hash(seed, PURPOSES[purpose], ...place);
+}
+
+/** Evaluation has the instances from 2³¹ on to itself, so nothing else ever sees one. */
+export function instanceFor(key: number, heldOut: boolean): number {
+  return (key >>> 1) + (heldOut ? 2 ** 31 : 0);
+}
+
+/** Another instance from the same range. */
+export function freshInstance(instance: number, key: number): number {
+  return instanceFor(hash(instance, key), instance >= 2 ** 31);
+}

@@ -1,0 +1,90 @@
+/**
+ * A population that co-evolves with the agent. Snapshots of its adapter join the fixed opponents,
+ * and every member is drawn more often the more of its attempts it still wins.
+ */
+
+import type { SavedAdapter } from "../models/folders.ts";
+import { type Model, placeAdapter } from "../models/model.ts";
+import type { Config } from "./config.ts";
+import type { Rival } from "./population.ts";
+import type { Rollout } from "./rollouts.ts";
+
+/** A beaten opponent is still drawn now and then, so that the agent does not forget it. */
+const FLOOR = 0.1;
+/** How far one attempt moves an opponent's running win rate. */
+const SMOOTHING = 0.01;
+const FIRST_WIN_RATE = 0.5;
+
+/** What a checkpoint holds of a league. */
+export interface LeagueState {
+  /** Oldest first. */
+  snapshots: Map<string, SavedAdapter>;
+  winRates: Map<string, number>;
+}
+
+export class League {
+  readonly state: LeagueState = { snapshots: new Map(), winRates: new Map() };
+  readonly #models = new Map<string, Model>();
+
+  constructor(
+    private readonly fixed: readonly Rival[],
+    private readonly agent: Model,
+    private readonly settings: Config["league"],
+    saved?: LeagueState,
+  ) {
+    for (const [name, adapter] of saved?.snapshots ?? []) this.admit(name, adapter);
+    for (const [name, rate] of saved?.winRates ?? []) this.state.winRates.set(name, rate);
+  }
+
+  /** The opponents to draw from. With the league off, they are the fixed mix. */
+  rivals(): readonly Rival[] {
+    const { every, share } = this.settings;
+    if (every === 0) return this.fixed;
+    const members: Rival[] = [
+      ...this.fixed.map((rival) => ({ ...rival, weight: rival.weight * (1 - share) })),
+      ...Array.from(
+        this.#models,
+        ([name, model]) => ({ name, model, weight: share / this.#models.size }),
+      ),
+    ];
+    return members.map((rival) => ({
+      ...rival,
+      weight: rival.weight * (FLOOR + this.#winRate(rival.name)),
+    }));
+  }
+
+  #winRate(name: string): number {
+    return this.state.winRates.get(name) ?? FIRST_WIN_RATE;
+  }
+
+  record(rollouts: readonly Rollout[]): void {
+    for (const { rival, attempts } of rollouts) {
+      if (!rival) continue;
+      for (const { outcome } of attempts) {
+        const rate = this.#winRate(rival.name), rivalWon = !outcome.won && !outcome.drawn;
+        this.state.winRates.set(rival.name, rate + SMOOTHING * (Number(rivalWon) - rate));
+      }
+    }
+  }
+
+  isSnapshotDue(iteration: number): boolean {
+    return this.settings.every > 0 && iteration % this.settings.every === 0;
+  }
+
+  /** Adds a snapshot. In a full league it replaces the one that wins least. */
+  admit(name: string, adapter: SavedAdapter): void {
+    const { decoder, tokenizer } = this.agent;
+    if (this.#models.size >= this.settings.size) {
+      const weakest = [...this.#models.keys()].reduce((a, b) =>
+        this.#winRate(b) < this.#winRate(a) ? b : a
+      );
+      this.#models.get(weakest)!.decoder.adapter!.weights[Symbol.dispose]();
+      for (const table of [this.#models, this.state.snapshots, this.state.winRates]) {
+        table.delete(weakest);
+      }
+    }
+    this.state.snapshots.set(name, adapter);
+    const placed = placeAdapter(decoder.backend, decoder.architecture, adapter);
+    this.#models.set(name, { decoder: decoder.withAdapter(placed), tokenizer });
+  }
+}

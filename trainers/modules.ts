@@ -1,0 +1,85 @@
+/** Finds environments by name, and imports the user's own modules. */
+
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "npm:zod@4.6.7";
+import type { Environment } from "../envs/environment.ts";
+import { kuhn } from "../envs/kuhn/mod.ts";
+import { tictactoe } from "../envs/tictactoe/mod.ts";
+import { InputError, messageOf } from "../errors.ts";
+import { validate } from "../files.ts";
+import type { Config } from "./config.ts";
+import type { SavedConfig } from "./run_folder.ts";
+
+const BUILT_IN = new Map([tictactoe, kuhn].map((env) => [env.name, env]));
+
+const callable = z.custom((value) => typeof value === "function", "expected a function");
+const environmentSchema = z.object({
+  name: z.string().min(1),
+  rules: z.union(
+    [z.string(), z.object({ terse: z.string(), full: z.string() })],
+    "expected text, or { terse, full }",
+  ),
+  play: callable,
+  opponents: z.record(z.string(), callable).optional(),
+});
+
+export function isModule(name: string): boolean {
+  return /^(https?|file):\/\//.test(name) || /\.m?[jt]s$/.test(name);
+}
+
+/** A module's URL, which means the same from any working directory. */
+export function moduleUrl(name: string): string {
+  return /^(https?|file):\/\//.test(name) ? name : pathToFileURL(resolve(name)).href;
+}
+
+export async function importDefault(name: string): Promise<unknown> {
+  try {
+    return (await import(moduleUrl(name))).default;
+  } catch (error) {
+    throw new InputError(`cannot import ${name}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export function checkEnvironmentShape(value: unknown, source: string): Environment {
+  validate(environmentSchema, value, `${source} is not an environment`);
+  return value as Environment;
+}
+
+/** A module's default export is an environment, or a function from the options to one. */
+export async function loadEnvironment({ name, ...options }: Config["env"]): Promise<Environment> {
+  const found = BUILT_IN.get(name) ?? (isModule(name) ? await importDefault(name) : null);
+  if (found === null) {
+    throw new InputError(
+      `unknown environment "${name}". Name ${
+        [...BUILT_IN.keys()].join(", ")
+      }, or the path or URL of a module`,
+    );
+  }
+  if (typeof found !== "function") {
+    const [unused] = Object.keys(options);
+    if (unused) throw new InputError(`${name} takes no options, but env.${unused} is set`);
+    return checkEnvironmentShape(found, `the default export of ${name}`);
+  }
+  try {
+    return checkEnvironmentShape(await found(options), "what it returned");
+  } catch (error) {
+    throw new InputError(`${name} failed to start: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export function terseRules({ rules }: Environment): string {
+  return typeof rules === "string" ? rules : rules.terse;
+}
+
+/** The environment of a saved run: the one given, or else the one that its config names. */
+export async function environmentOfRun(
+  { config, envInCode }: SavedConfig,
+  given?: Environment,
+): Promise<Environment> {
+  if (given) return checkEnvironmentShape(given, "env");
+  if (!envInCode) return await loadEnvironment(config.env);
+  throw new InputError(
+    `the run's environment "${config.env.name}" was an object in a program: pass it again as the env option`,
+  );
+}

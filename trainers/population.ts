@@ -1,0 +1,80 @@
+/** Opponents by name, and drawing from a weighted mix of them. */
+
+import { resolve } from "node:path";
+import type { Environment, Opponent } from "../envs/environment.ts";
+import { InputError, messageOf } from "../errors.ts";
+import type { Backend } from "../kernels/backend.ts";
+import { type Model, placeModel } from "../models/model.ts";
+import { importDefault, isModule, moduleUrl } from "./modules.ts";
+import { RunFolder } from "./run_folder.ts";
+import { checkVocabulary } from "./random_play.ts";
+
+/** A member of a population: a function, or a model that plays each attempt as its first. */
+export type Rival = { name: string; weight: number } & ({ script: Opponent } | { model: Model });
+
+const RUN_PREFIX = "run:";
+
+/** An opponent's name in a form that means the same from any working directory. */
+export function anchoredName(name: string): string {
+  if (name.startsWith(RUN_PREFIX)) return RUN_PREFIX + resolve(name.slice(RUN_PREFIX.length));
+  return isModule(name) ? moduleUrl(name) : name;
+}
+
+/** Loads `NAME[:ARGUMENT]`, `run:FOLDER` and modules. The weights come back summing to 1. */
+export async function loadPopulation(
+  env: Environment,
+  weights: Readonly<Record<string, number>>,
+  backend: Backend,
+): Promise<Rival[]> {
+  const entries = Object.entries(weights);
+  if (!env.opponents && entries.length > 0) {
+    throw new InputError(`${env.name} is played alone, so it takes no opponent`);
+  }
+  if (env.opponents && entries.length === 0) {
+    throw new InputError(`${env.name} needs at least one opponent`);
+  }
+  const total = entries.reduce((sum, [, weight]) => sum + weight, 0);
+  const rivals: Rival[] = [];
+  for (const [name, weight] of entries) {
+    rivals.push({ name, weight: weight / total, ...await loadRival(env, name, backend) });
+  }
+  return rivals;
+}
+
+async function loadRival(
+  env: Environment,
+  name: string,
+  backend: Backend,
+): Promise<{ script: Opponent } | { model: Model }> {
+  if (name.startsWith(RUN_PREFIX)) {
+    const { base, adapter } = await new RunFolder(name.slice(RUN_PREFIX.length)).loadAgent();
+    await checkVocabulary(env, base.tokenizer, name);
+    return { model: placeModel(backend, base, adapter) };
+  }
+  if (isModule(name)) {
+    const script = await importDefault(name);
+    if (typeof script !== "function") {
+      throw new InputError(`the default export of ${name} is not an opponent function`);
+    }
+    return { script: script as Opponent };
+  }
+  const [kind, argument] = name.split(/:(.*)/s), opponents = env.opponents ?? {};
+  if (!Object.hasOwn(opponents, kind)) {
+    throw new InputError(
+      `${env.name} has no opponent "${kind}". Name ${
+        Object.keys(opponents).join(", ")
+      }, run:FOLDER or a module`,
+    );
+  }
+  try {
+    return { script: opponents[kind](argument) };
+  } catch (error) {
+    throw new InputError(`bad opponent "${name}": ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** The rival at `quantile` of the total weight; undefined if there are none. */
+export function rivalAt(rivals: readonly Rival[], quantile: number): Rival | undefined {
+  let remaining = quantile * rivals.reduce((sum, { weight }) => sum + weight, 0);
+  return rivals.find(({ weight }) => (remaining -= weight) < 0) ?? rivals.at(-1);
+}

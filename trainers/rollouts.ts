@@ -1,0 +1,106 @@
+/** Plays a batch of rollouts with one model, and as many model opponents as they name. */
+
+import type { Environment } from "../envs/environment.ts";
+import { InputError } from "../errors.ts";
+import { RandomStream } from "../kernels/random.ts";
+import type { Model } from "../models/model.ts";
+import { Sampler, type Sampling } from "../models/sampler.ts";
+import type { TokenTree } from "../models/tree.ts";
+import { type Attempt, type Match, playRollout, type Protocol, type Respond } from "./attempts.ts";
+import type { Config } from "./config.ts";
+import { inLockstep } from "./lockstep.ts";
+import { terseRules } from "./modules.ts";
+import { ModelPlayer, type Player } from "./player.ts";
+import type { Rival } from "./population.ts";
+import { Transcript } from "./transcript.ts";
+
+export interface Pairing extends Match {
+  /** Absent in a single-agent task. */
+  rival?: Rival;
+}
+
+export interface Rollout extends Pairing {
+  attempts: Attempt[];
+}
+
+/** Rollouts, and the tree on whose nodes their decisions sit. */
+export interface Batch {
+  tree: TokenTree;
+  rollouts: Rollout[];
+}
+
+export interface RolloutOptions extends Protocol, Pick<Config, "memory" | "reflection"> {
+  sampling: Sampling;
+  /** Text to use in place of the agent's own `index`-th reflection in a rollout. */
+  substitute?: (rollout: number, index: number) => string;
+}
+
+export async function playBatch(
+  env: Environment,
+  agent: Model,
+  pairings: readonly Pairing[],
+  options: RolloutOptions,
+): Promise<Batch> {
+  using stack = new DisposableStack();
+  const samplers = new Map<Model, Sampler>();
+  const samplerOf = (model: Model): Sampler => {
+    if (!samplers.has(model)) {
+      samplers.set(model, stack.use(new Sampler(model.decoder, options.sampling)));
+    }
+    return samplers.get(model)!;
+  };
+
+  const rollouts = await inLockstep(pairings.length, async (index, askOf) => {
+    const { rival, key } = pairings[index];
+    const playerOf = (model: Model, memory: Config["memory"]): ModelPlayer => {
+      const sampler = samplerOf(model);
+      const transcript = new Transcript(sampler.tree, model.tokenizer, terseRules(env), memory);
+      return new ModelPlayer(transcript, askOf(sampler), key, options.reflection.maxTokens);
+    };
+    const seatOpponent = (): Respond => {
+      if (!rival) return noOpponent;
+      if ("script" in rival) return (turn, key) => rival.script(turn, new RandomStream(key));
+      const player = playerOf(rival.model, "none");
+      return async (turn, key) => (await player.act(turn, key)).text;
+    };
+    const { substitute } = options;
+    const own = playerOf(agent, options.memory);
+    const player = substitute ? withReflections(own, (nth) => substitute(index, nth)) : own;
+    return {
+      ...pairings[index],
+      attempts: await playRollout(env, options, pairings[index], player, seatOpponent),
+    };
+  });
+  return { tree: samplerOf(agent).tree, rollouts };
+}
+
+function noOpponent(): never {
+  throw new InputError("it called setup.opponent, but declares no opponents");
+}
+
+function withReflections(player: ModelPlayer, textOf: (nth: number) => string): Player {
+  let count = 0;
+  return {
+    act: (turn) => player.act(turn),
+    conclude: (outcome) => player.conclude(outcome),
+    reflect: () => player.adopt(textOf(count++)),
+  };
+}
+
+/** A rollout as text for people: a line for each attempt and each reflection. */
+export function describeRollout({ rival, seat, instance, attempts }: Rollout): string {
+  const lines = [`instance ${instance}${rival ? `, moving ${seat} against ${rival.name}` : ""}`];
+  attempts.forEach(({ reflection, moves, outcome, reward }, index) => {
+    if (reflection) lines.push(`  reflects  "${reflection.text}"`);
+    const task = index === 0 ? moves[0]?.turn.task : undefined;
+    const parts = [
+      task,
+      ...moves.flatMap(({ turn, text }) => [turn.observation, `[${text}]`]),
+      outcome.observation,
+    ];
+    lines.push(
+      `attempt ${index + 1}   ${parts.filter(Boolean).join(" ")}   (reward ${+reward.toFixed(4)})`,
+    );
+  });
+  return lines.join("\n");
+}

@@ -1,0 +1,105 @@
+/**
+ * One epoch of the clipped update. A minibatch is made of whole groups, and its loss is the mean over
+ * all its sampled tokens. The old log-probabilities are the sampler's own, so no pass repeats them.
+ */
+
+import type { Decoder } from "../models/decoder.ts";
+import { type LossOptions, scoreTargets, type Target } from "../models/loss.ts";
+import { type Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
+import type { TokenTree } from "../models/tree.ts";
+import type { Config } from "./config.ts";
+import type { CreditedRow } from "./credit.ts";
+import { mean } from "./statistics.ts";
+
+/** Means over the trained tokens, or over the minibatches. */
+export interface UpdateMetrics {
+  loss: number;
+  /** Before clipping; the mean of those that are finite. */
+  gradNorm: number;
+  entropy: number;
+  /** From the base model. Null when `update.kl` is 0, which saves its forward pass. */
+  kl: number | null;
+  /** From the policy that sampled. */
+  approxKl: number;
+  clipFraction: number;
+  learningRate: number;
+  /** How many tokens were trained on. */
+  decisions: number;
+  /** Minibatches whose gradient was not finite. */
+  skippedSteps: number;
+}
+
+type UpdateSettings = Pick<Config, "update" | "reflection" | "temperature" | "iterations">;
+
+function targetsOf(
+  rows: readonly CreditedRow[],
+  { update, reflection }: UpdateSettings,
+  progress: number,
+): Target[] {
+  const anneal = 1 - (1 - update.entropyDecay) * progress;
+  return rows.flatMap(({ reply, anchor, advantage }) => {
+    if (anchor === null && !reflection.train) return [];
+    const entropyWeight = anneal * (anchor === null ? reflection.entropy : update.entropy);
+    return reply.decisions.map(({ node, allowed, token, logProb }) => (
+      { node, allowed, token, logProb, advantage, referenceLogProb: logProb, entropyWeight }
+    ));
+  });
+}
+
+/** `done` iterations have come before this one. */
+export async function updatePolicy(
+  decoder: Decoder,
+  optimizer: Optimizer,
+  tree: TokenTree,
+  groups: readonly (readonly CreditedRow[])[],
+  settings: UpdateSettings,
+  done: number,
+): Promise<UpdateMetrics> {
+  const { update, temperature, iterations } = settings;
+  const { clip, dualClip, kl: klWeight, maxTokens, minibatches } = update;
+  const options: LossOptions = {
+    objective: "clipped",
+    temperature,
+    clip,
+    dualClip,
+    klWeight,
+    maxTokens,
+  };
+  const learningRate = update.learningRate * warmUpAndDecay(done, iterations);
+  const tokens: { loss: number; entropy: number; kl: number; ratio: number }[] = [];
+  const norms: number[] = [];
+
+  for (let minibatch = 0; minibatch < minibatches; minibatch++) {
+    // Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix.
+    const rows = groups.filter((_, index) => index % minibatches === minibatch).flat();
+    const targets = targetsOf(rows, settings, done / iterations);
+    if (targets.length === 0) continue;
+    if (klWeight > 0) {
+      const reference = await scoreTargets(decoder.withAdapter(), tree, targets, options);
+      targets.forEach((target, index) => target.referenceLogProb = reference[index].logProb);
+    }
+    const scores = await scoreTargets(decoder, tree, targets, {
+      ...options,
+      gradients: optimizer.gradients,
+    });
+    const norm = await optimizer.step({ ...update, learningRate });
+    norms.push(norm);
+    if (!Number.isFinite(norm)) continue;
+    scores.forEach(({ loss, entropy, kl, logProb }, index) => {
+      tokens.push({ loss, entropy, kl, ratio: Math.exp(logProb - targets[index].logProb) });
+    });
+  }
+
+  const finite = norms.filter(Number.isFinite);
+  return {
+    loss: mean(tokens.map(({ loss }) => loss)),
+    gradNorm: mean(finite),
+    entropy: mean(tokens.map(({ entropy }) => entropy)),
+    kl: klWeight > 0 ? mean(tokens.map(({ kl }) => kl)) : null,
+    approxKl: mean(tokens.map(({ ratio }) => ratio - 1 - Math.log(ratio))),
+    clipFraction: mean(tokens.map(({ ratio }) => Number(Math.abs(ratio - 1) > clip))),
+    learningRate,
+    decisions: tokens.length,
+    skippedSteps: norms.length - finite.length,
+  };
+}
