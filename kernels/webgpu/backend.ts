@@ -37,9 +37,9 @@ export async function openWebGpu(
 
   using untilOpen = new DisposableStack();
   const device = untilOpen.use(await Device.open(adapter));
-  const batch = new Batch(device);
+  const batch = new Batch(device.gpu);
   const memory = new Memory(device, batch);
-  const mirrors = reads === "textures" ? new Mirrors(device, batch) : undefined;
+  const mirrors = reads === "textures" ? new Mirrors(device.gpu, batch) : undefined;
   const launcher = new Launcher(device, batch, memory, mirrors);
   const matmul = variants.matmul ?? await fastestMatmul(launcher, memory, isFallbackAdapter);
   untilOpen.move();

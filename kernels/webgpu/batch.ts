@@ -1,7 +1,5 @@
 /** Gathers commands into few submissions, while keeping the order in which they were called. */
 
-import type { Device } from "./device.ts";
-
 /** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
 const SLOT_BYTES = 256;
 /** Dispatches per submission: enough to spread its cost, few enough that the device starts early. */
@@ -26,10 +24,10 @@ export class Batch {
   #ringUsed = 0;
   readonly #maxGridWidth: number;
 
-  constructor(private readonly device: Device) {
+  constructor(private readonly gpu: GPUDevice) {
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
-    this.#ring = device.gpu.createBuffer({ size: this.#ringContents.length, usage });
-    this.#maxGridWidth = device.gpu.limits.maxComputeWorkgroupsPerDimension;
+    this.#ring = gpu.createBuffer({ size: this.#ringContents.length, usage });
+    this.#maxGridWidth = gpu.limits.maxComputeWorkgroupsPerDimension;
   }
 
   dispatch({ pipeline, layout, params, arrays, workgroups }: Dispatch): void {
@@ -37,8 +35,7 @@ export class Batch {
     this.#ringContents.set(params, this.#ringUsed);
     this.#ringUsed += SLOT_BYTES;
     const entries = [{ binding: 0, resource: slot }, ...arrays];
-    const bindGroup = this.device.gpu.createBindGroup({ layout, entries });
-    this.device.check();
+    const bindGroup = this.gpu.createBindGroup({ layout, entries });
 
     const buffers = arrays.flatMap(({ resource }) => "buffer" in resource ? resource.buffer : []);
     const encoder = this.#encoderFor(buffers);
@@ -72,7 +69,7 @@ export class Batch {
 
   submit(): void {
     this.#endPass();
-    const { queue } = this.device.gpu;
+    const { queue } = this.gpu;
     // The queue orders this write after the last submission, so the ring can start over at once.
     if (this.#ringUsed > 0) {
       queue.writeBuffer(this.#ring, 0, this.#ringContents.subarray(0, this.#ringUsed));
@@ -81,12 +78,11 @@ export class Batch {
     this.#encoder = undefined;
     this.#ringUsed = 0;
     this.#pending.clear();
-    this.device.check();
   }
 
   #encoderFor(buffers: GPUBuffer[]): GPUCommandEncoder {
     for (const buffer of buffers) this.#pending.add(buffer);
-    return this.#encoder ??= this.device.gpu.createCommandEncoder();
+    return this.#encoder ??= this.gpu.createCommandEncoder();
   }
 
   #endPass(): void {

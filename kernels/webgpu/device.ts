@@ -1,5 +1,7 @@
 /** A WebGPU device whose failures are thrown. Left alone, WebGPU only logs them and carries on. */
 
+import { messageOf } from "../../errors.ts";
+
 const RAISED_LIMITS = [
   "maxBufferSize",
   "maxStorageBufferBindingSize",
@@ -8,14 +10,14 @@ const RAISED_LIMITS = [
   "maxTextureDimension2D",
 ] as const;
 
+/** Running out of memory comes first, as it goes on to cause validation errors. */
+const ERROR_KINDS = ["out-of-memory", "internal", "validation"] as const;
+
 export class Device implements Disposable {
   #failure?: Error;
 
   constructor(readonly gpu: GPUDevice) {
-    gpu.addEventListener("uncapturederror", (event) => {
-      event.preventDefault();
-      this.#fail(`WebGPU error: ${(event as GPUUncapturedErrorEvent).error.message}`);
-    });
+    this.#openScopes();
     gpu.lost.then(({ reason, message }) =>
       this.#fail(`The WebGPU device was lost: ${message || reason}`)
     );
@@ -29,9 +31,28 @@ export class Device implements Disposable {
     return new Device(await adapter.requestDevice({ requiredLimits }));
   }
 
-  /** Throws the first failure, now and ever after: no later result can be trusted. */
+  /** Throws the first failure known, now and ever after: no later result can be trusted. */
   check(): void {
     if (this.#failure) throw this.#failure;
+  }
+
+  /** Waits for `work`, and throws if it or anything before it failed. WebGPU tells no sooner. */
+  async confirm(work: Promise<unknown>): Promise<void> {
+    const errors = Promise.all(ERROR_KINDS.map(() => this.gpu.popErrorScope()));
+    this.#openScopes();
+    const [outcome, scopes] = await Promise.allSettled([work, errors]);
+    const error = scopes.status === "fulfilled" && scopes.value.find(Boolean);
+    if (error) this.#fail(`WebGPU error: ${error.message}`);
+    if (outcome.status === "rejected") {
+      // The loss of the device is the likely cause, and is announced a moment later.
+      await new Promise((resolve) => setTimeout(resolve));
+      this.#fail(`WebGPU error: ${messageOf(outcome.reason)}`);
+    }
+    this.check();
+  }
+
+  #openScopes(): void {
+    for (const kind of ERROR_KINDS.toReversed()) this.gpu.pushErrorScope(kind);
   }
 
   #fail(message: string): void {

@@ -41,6 +41,7 @@ export class Launcher {
     args: Args,
     constants: Constants = {},
   ): void {
+    this.device.check();
     const compiled = this.#compile(shader, constants);
     const valueOf = (name: string): unknown => {
       const value = args[name as keyof Args];
@@ -98,7 +99,6 @@ export class Launcher {
         entryPoint: "main",
       },
     });
-    this.device.check();
     const compiled = { ...program, pipeline, layout };
     this.#compiled.set(label, compiled);
     return compiled;

@@ -34,8 +34,8 @@ export class Memory {
 
   constructor(private readonly device: Device, private readonly batch: Batch) {
     const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-    this.#storage = new BufferPool(device, batch, STORAGE | COPY_SRC | COPY_DST);
-    this.#staging = new BufferPool(device, batch, MAP_READ | COPY_DST);
+    this.#storage = new BufferPool(device.gpu, batch, STORAGE | COPY_SRC | COPY_DST);
+    this.#staging = new BufferPool(device.gpu, batch, MAP_READ | COPY_DST);
     const { maxBufferSize, maxStorageBufferBindingSize } = device.gpu.limits;
     this.#maxBytes = Math.floor(Math.min(maxBufferSize, maxStorageBufferBindingSize) / QUAD_BYTES) *
       QUAD_BYTES;
@@ -82,10 +82,10 @@ export class Memory {
     const { buffer, byteOffset } = array as GpuArray;
     this.batch.settle(buffer);
     this.device.gpu.queue.writeBuffer(buffer, byteOffset, data as Float32Array<ArrayBuffer>);
-    this.device.check();
   }
 
   async read(arrays: readonly DeviceArray[]): Promise<ArrayBuffer[]> {
+    this.device.check();
     const copies = (arrays as GpuArray[]).map(({ buffer, byteOffset, length }) => {
       const bytes = length * WORD_BYTES;
       const staging = this.#staging.take(bytes);
@@ -93,12 +93,9 @@ export class Memory {
       return { staging, bytes };
     });
     this.batch.submit();
-    try {
-      // Deno sleeps once for all the maps that are started together.
-      await Promise.all(copies.map(({ staging }) => staging.mapAsync(GPUMapMode.READ)));
-    } finally {
-      this.device.check(); // It knows why a map failed.
-    }
+    // Deno sleeps once for all the maps that are started together.
+    const maps = copies.map(({ staging }) => staging.mapAsync(GPUMapMode.READ));
+    await this.device.confirm(Promise.all(maps));
     return copies.map(({ staging, bytes }) => {
       const contents = bytes > 0 ? staging.getMappedRange(0, bytes).slice(0) : new ArrayBuffer(0);
       staging.unmap();

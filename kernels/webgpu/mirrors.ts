@@ -9,7 +9,6 @@
  */
 
 import type { Batch } from "./batch.ts";
-import type { Device } from "./device.ts";
 
 /** Quads in a row of a mirror. */
 const WIDTH = 2048;
@@ -37,7 +36,7 @@ export class Mirrors {
   /** One per binding number, as tall as the longest array bound there so far. */
   readonly #mirrors = new Map<number, { texture: GPUTexture; view: GPUTextureView }>();
 
-  constructor(private readonly device: Device, private readonly batch: Batch) {}
+  constructor(private readonly gpu: GPUDevice, private readonly batch: Batch) {}
 
   /** A texture with the contents of `source`, until the next call with the same binding. */
   fill(binding: number, { buffer, offset, size }: Required<GPUBufferBinding>): GPUTextureView {
@@ -62,7 +61,7 @@ export class Mirrors {
       this.batch.submit();
       known.texture.destroy();
     }
-    const texture = this.device.gpu.createTexture({
+    const texture = this.gpu.createTexture({
       size: [WIDTH, 2 ** Math.ceil(Math.log2(rows))],
       format: MIRROR_LAYOUT.format,
       usage: GPUTextureUsage.STORAGE_BINDING | GPUTextureUsage.COPY_DST,

@@ -1,7 +1,6 @@
 /** Reuses buffers. Deno frees one only when V8 collects it, and V8 does not know how large it is. */
 
 import type { Batch } from "./batch.ts";
-import type { Device } from "./device.ts";
 
 const SMALLEST_BYTES = 256;
 /** Up to this size classes are powers of two. Above it there are eight per doubling, to waste less. */
@@ -23,13 +22,13 @@ export class BufferPool {
   #peakBytes = 0;
 
   constructor(
-    private readonly device: Device,
+    private readonly gpu: GPUDevice,
     private readonly batch: Batch,
     private readonly usage: GPUBufferUsageFlags,
   ) {}
 
   take(bytes: number): GPUBuffer {
-    const size = Math.min(sizeClassOf(bytes), this.device.gpu.limits.maxBufferSize);
+    const size = Math.min(sizeClassOf(bytes), this.gpu.limits.maxBufferSize);
     this.#busyBytes += size;
     this.#peakBytes = Math.max(this.#peakBytes, this.#busyBytes);
     const index = this.#idle.findLastIndex((entry) => entry.size === size);
@@ -41,9 +40,7 @@ export class BufferPool {
       this.batch.settle(stale);
       stale.destroy();
     }
-    const buffer = this.device.gpu.createBuffer({ size, usage: this.usage });
-    this.device.check();
-    return buffer;
+    return this.gpu.createBuffer({ size, usage: this.usage });
   }
 
   give(buffer: GPUBuffer): void {

@@ -72,7 +72,8 @@ fn main(id: Invocation) {
   for (var h = 0u; h < BUNDLE; h++) {
     if lane == 0u { logSums[query + h] = top[h] + log(mass[h]); }
     for (var i = 0u; i < SHARE; i++) {
-      if ownsQuad(lane, i) { out[(query + h) * HEAD_QUADS + laneQuad(lane, i)] = sums[h][i] / mass[h]; }
+      let index = (query + h) * HEAD_QUADS + laneQuad(lane, i);
+      if ownsQuad(lane, i) { out[index] = sums[h][i] / mass[h]; }
     }
   }
 }

@@ -19,7 +19,8 @@ fn kvHeadOf(query: u32) -> u32 {
   return query % params.heads / (params.heads / params.kvHeads);
 }
 
-// Quad `i` of a lane's share. Lanes past the end of the head repeat its last quad and store nothing.
+// Quad `i` of a lane's share. Lanes past the end of the head repeat its last quad and store
+// nothing.
 fn laneQuad(lane: u32, i: u32) -> u32 {
   return min(lane + i * TEAM, HEAD_QUADS - 1u);
 }

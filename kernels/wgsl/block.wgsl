@@ -1,7 +1,7 @@
 // Products work on 4 × 4 blocks, held as a mat4x4f whose `block[i]` is row i.
 
-// sum + left · right. Every tiled product adds its terms here, one by one and in order, which is why
-// the choice of tile does not change a bit of the result.
+// sum + left · right. Every tiled product adds its terms here, one by one and in order, which is
+// why the choice of tile does not change a bit of the result.
 fn addProduct(sum: mat4x4f, left: mat4x4f, right: mat4x4f) -> mat4x4f {
   var result = sum;
   for (var i = 0u; i < 4u; i++) {

@@ -1,5 +1,5 @@
-// An adapter matrix's gradient: partials[part, rank, width] = thin[rows, rank]ᵀ · wide[rows, width],
-// stored as [part, width, rank] if TRANSPOSED.
+// An adapter matrix's gradient: partials[part, rank, width] = thin[rows, rank]ᵀ · wide[rows,
+// width], stored as [part, width, rank] if TRANSPOSED.
 //
 // The result is too small to fill a device and the sum is long, so each part sums `span` rows and
 // sum_parts.wgsl adds the parts. One thread per RANK_BLOCKS × WIDTH blocks of a part.
@@ -33,7 +33,9 @@ fn main(id: Invocation) {
     for (var r = 0u; r < RANK_BLOCKS; r++) {
       let left = thin[row * rankQuads + firstRank + r];
       for (var j = 0u; j < WIDTH; j++) {
-        sums[r][j] += mat4x4f(left.x * right[j], left.y * right[j], left.z * right[j], left.w * right[j]);
+        for (var l = 0u; l < 4u; l++) {
+          sums[r][j][l] += left[l] * right[j];
+        }
       }
     }
   }

@@ -5,7 +5,8 @@
 const PANEL_HEIGHT = SIDE * HEIGHT;
 const PANEL_WIDTH = SIDE * WIDTH;
 
-// [depth][row of the block][block]: neighbouring threads touch neighbouring quads, in distinct banks.
+// [depth][row of the block][block]: neighbouring threads touch neighbouring quads, in distinct
+// banks.
 var<workgroup> panelA: array<array<array<vec4f, PANEL_HEIGHT>, 4>, DEPTH>;
 var<workgroup> panelB: array<array<array<vec4f, PANEL_WIDTH>, 4>, DEPTH>;
 
@@ -13,18 +14,20 @@ var<workgroup> panelB: array<array<array<vec4f, PANEL_WIDTH>, 4>, DEPTH>;
 fn stagePanels(lane: u32, tile: Tile, start: u32) {
   for (var slot = lane; slot < DEPTH * PANEL_HEIGHT; slot += TEAM) {
     let depth = slot / PANEL_HEIGHT;
+    let row = slot % PANEL_HEIGHT;
     var block = mat4x4f();
-    if start + depth < tile.end { block = blockOfA(tile.row + slot % PANEL_HEIGHT, start + depth); }
+    if start + depth < tile.end { block = blockOfA(tile.row + row, start + depth); }
     for (var l = 0u; l < 4u; l++) {
-      panelA[depth][l][slot % PANEL_HEIGHT] = block[l];
+      panelA[depth][l][row] = block[l];
     }
   }
   for (var slot = lane; slot < DEPTH * PANEL_WIDTH; slot += TEAM) {
     let depth = slot / PANEL_WIDTH;
+    let column = slot % PANEL_WIDTH;
     var block = mat4x4f();
-    if start + depth < tile.end { block = blockOfB(start + depth, tile.column + slot % PANEL_WIDTH); }
+    if start + depth < tile.end { block = blockOfB(start + depth, tile.column + column); }
     for (var l = 0u; l < 4u; l++) {
-      panelB[depth][l][slot % PANEL_WIDTH] = block[l];
+      panelB[depth][l][column] = block[l];
     }
   }
 }

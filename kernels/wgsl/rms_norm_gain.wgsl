@@ -1,5 +1,5 @@
-// The gain's gradient: partials[part, width] = the sum of dy · x · factor over a part's `span` rows.
-// One job per quad of a part; sum_parts.wgsl adds the parts.
+// The gain's gradient: partials[part, width] = the sum of dy · x · factor over a part's `span`
+// rows. One job per quad of a part; sum_parts.wgsl adds the parts.
 
 struct Params { jobs: u32, rows: u32, width: u32, span: u32 }
 

@@ -1,5 +1,5 @@
-// Turns the pairs (x[i], x[i + headDim / 2]) of x[rows, heads, headDim] in place, by the cosines and
-// sines in angles[position, headDim]. One job turns four pairs in every head of a row.
+// Turns the pairs (x[i], x[i + headDim / 2]) of x[rows, heads, headDim] in place, by the cosines
+// and sines in angles[position, headDim]. One job turns four pairs in every head of a row.
 
 struct Params { jobs: u32, heads: u32, headDim: u32, inverse: u32 }
 

@@ -1,6 +1,7 @@
 // Draws one column from each row's policy (see policy.wgsl) under top-k and top-p. Writes
 // chosen[rows] and logProbs[rows], and replaces logits[rows, columns] with the probabilities drawn
-// from. One team per row. Nothing is sorted: both limits are a cutoff on the gap, found by its bits.
+// from. One team per row. Nothing is sorted: both limits are a cutoff on the gap, found by its
+// bits.
 
 struct Params { jobs: u32, columns: u32, temperature: f32, topK: u32, topP: f32 }
 

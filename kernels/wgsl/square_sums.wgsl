@@ -1,5 +1,6 @@
 // The first step of a norm: partials[jobs] = (sum of squares, number of quads that are not finite)
-// over every `jobs`-th quad of gradients[length], so that neighbouring jobs read neighbouring quads.
+// over every `jobs`-th quad of gradients[length], so that neighbouring jobs read neighbouring
+// quads.
 
 struct Params { jobs: u32, length: u32 }
 

@@ -1,7 +1,7 @@
 // Precedes every kernel. A kernel's work is a list of jobs, each done by a team of TEAM threads.
 //
-// A team of several threads is a whole workgroup. For a team of one, the host makes workgroup memory
-// private and drops the barriers, so the same source serves wide rows and narrow ones.
+// A team of several threads is a whole workgroup. For a team of one, the host makes workgroup
+// memory private and drops the barriers, so the same source serves wide rows and narrow ones.
 
 struct Invocation {
   @builtin(workgroup_id) group: vec3u,

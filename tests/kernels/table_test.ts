@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { attentionBackwardCase } from "../../kernels/cases/attention.ts";
 import { OUTPUTS } from "../../kernels/cases/case.ts";
 import { gatherCase, matmulCase, rmsNormBackwardCase } from "../../kernels/cases/layers.ts";
 import { policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
@@ -30,6 +31,11 @@ testOnBackends("sums run past 65,535 terms", async (backend) => {
     backend,
     rmsNormBackwardCase({ rows: 70_001, width: 4, accumulate: false, frozen: false }),
   );
+});
+
+testOnBackends("a root key gathers from more than 65,535 rows", async (backend) => {
+  const shape = { rows: 66_001, heads: 1, kvHeads: 1, headDim: 8, depth: 3, roots: 1 };
+  await checkCase(backend, attentionBackwardCase(shape));
 });
 
 testOnBackends("policies span a vocabulary of 151,936", async (backend) => {

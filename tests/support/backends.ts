@@ -1,13 +1,13 @@
 /** Registers tests once per backend. A test's name ends in its backend's, so `--filter cpu` works. */
 
 import type { Backend } from "../../kernels/backend.ts";
-import { openBackend } from "../../kernels/open.ts";
+import { findAdapter, openBackend } from "../../kernels/open.ts";
 
-const hasAdapter = Boolean(await navigator.gpu?.requestAdapter());
+const hasAdapter = Boolean(await findAdapter());
 
 /** A fresh adapter: each can open only one device. */
 export async function requestAdapter(): Promise<GPUAdapter> {
-  const adapter = await navigator.gpu?.requestAdapter();
+  const adapter = await findAdapter();
   if (!adapter) throw new Error("No WebGPU adapter. On Debian, install mesa-vulkan-drivers.");
   return adapter;
 }
@@ -22,13 +22,17 @@ export function testOnWebGpu(name: string, test: (adapter: GPUAdapter) => void |
   });
 }
 
+/** Timed by the first test that opens the adapter, and reused by the rest. */
+let variants: Backend["variants"] | undefined;
+
 export function testOnBackends(name: string, test: (backend: Backend) => void | Promise<void>) {
   Deno.test(`${name} [cpu]`, async () => {
     using backend = await openBackend({ backend: "cpu" });
     await test(backend);
   });
   testOnWebGpu(name, async () => {
-    using backend = await openBackend({ backend: "webgpu" });
+    using backend = await openBackend({ backend: "webgpu" }, variants);
+    variants = backend.variants;
     await test(backend);
   });
 }
