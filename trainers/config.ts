@@ -114,9 +114,10 @@ export type Config = z.output<typeof configSchema>;
 /** The settings that a caller may give: any part of a {@link Config}. */
 export type Settings = z.input<typeof configSchema>;
 
-type Layer = Readonly<Record<string, unknown>>;
+/** Settings that are not checked yet. */
+export type Layer = Readonly<Record<string, unknown>>;
 
-function isLayer(value: unknown): value is Layer {
+export function isLayer(value: unknown): value is Layer {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 

@@ -29,8 +29,8 @@ export function isModule(name: string): boolean {
 }
 
 /** A module's URL, which means the same from any working directory. */
-export function moduleUrl(name: string): string {
-  return /^(https?|file):\/\//.test(name) ? name : pathToFileURL(resolve(name)).href;
+export function moduleUrl(name: string, from = "."): string {
+  return /^(https?|file):\/\//.test(name) ? name : pathToFileURL(resolve(from, name)).href;
 }
 
 export async function importDefault(name: string): Promise<unknown> {

@@ -12,12 +12,12 @@ import { checkVocabulary } from "./random_play.ts";
 /** A member of a population: a function, or a model that plays each attempt as its first. */
 export type Rival = { name: string; weight: number } & ({ script: Opponent } | { model: Model });
 
-const RUN_PREFIX = "run:";
+export const RUN_PREFIX = "run:";
 
 /** An opponent's name in a form that means the same from any working directory. */
-export function anchoredName(name: string): string {
-  if (name.startsWith(RUN_PREFIX)) return RUN_PREFIX + resolve(name.slice(RUN_PREFIX.length));
-  return isModule(name) ? moduleUrl(name) : name;
+export function anchoredName(name: string, from = "."): string {
+  if (name.startsWith(RUN_PREFIX)) return RUN_PREFIX + resolve(from, name.slice(RUN_PREFIX.length));
+  return isModule(name) ? moduleUrl(name, from) : name;
 }
 
 /** Loads `NAME[:ARGUMENT]`, `run:FOLDER` and modules. The weights come back summing to 1. */
@@ -51,12 +51,17 @@ async function loadRival(
     await checkVocabulary(env, base.tokenizer, name);
     return { model: placeModel(backend, base, adapter) };
   }
+  return { script: await loadScript(env, name) };
+}
+
+/** One of the environment's own opponents, or a module's. */
+export async function loadScript(env: Environment, name: string): Promise<Opponent> {
   if (isModule(name)) {
     const script = await importDefault(name);
     if (typeof script !== "function") {
       throw new InputError(`the default export of ${name} is not an opponent function`);
     }
-    return { script: script as Opponent };
+    return script as Opponent;
   }
   const [kind, argument] = name.split(/:(.*)/s), opponents = env.opponents ?? {};
   if (!Object.hasOwn(opponents, kind)) {
@@ -67,7 +72,7 @@ async function loadRival(
     );
   }
   try {
-    return { script: opponents[kind](argument) };
+    return opponents[kind](argument);
   } catch (error) {
     throw new InputError(`bad opponent "${name}": ${messageOf(error)}`, { cause: error });
   }
