@@ -1,0 +1,44 @@
+import { type Command, Option } from "npm:commander@15.1.0";
+import { fields } from "../../trainers/config.ts";
+import { evaluate, type EvaluateOptions, EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
+import { RunFolder } from "../../trainers/run_folder.ts";
+import { numberOption, shared, textOption } from "../options.ts";
+import { allTables } from "../results.ts";
+import { tableText } from "../table.ts";
+import { print, printJson } from "../terminal.ts";
+
+interface Flags extends Omit<EvaluateOptions, "env"> {
+  json?: boolean;
+}
+
+export function addEval(program: Command): void {
+  const { temperature, topP, topK } = EVALUATION_SAMPLING;
+  const options = [
+    textOption("--opponent <name>", "NAME[:ARG], run:FOLDER or a module (default: the run's mix)"),
+    shared.seat("the agent's seat (default: the run's seats)"),
+    numberOption("--attempts <k>", "may be more than were trained", fields.attempts),
+    numberOption("--instances <n>", "how many to play (default: 1024)", fields.instances),
+    shared.seed("picks the instances and the draws"),
+    new Option("--reflections <whose>", "keep them (default), drop them, or use another instance's")
+      .choices(["own", "blank", "swap"]),
+    numberOption("--temperature <t>", `of sampling (default: ${temperature})`, fields.temperature),
+    numberOption("--top-p <p>", `1 keeps all tokens (default: ${topP})`),
+    numberOption("--top-k <k>", `0 keeps all tokens (default: ${topK})`),
+    new Option("--no-solve", "skip the ceilings and the exploitability"),
+    shared.backend(),
+    shared.threads(),
+    new Option("--json", "print one JSON object"),
+  ];
+  const command = program.command("eval")
+    .description("measure a run's agent on held-out instances, beside its control and ceiling")
+    .argument("<run>", "a run folder")
+    .action(runEval);
+  for (const option of options) command.addOption(option);
+}
+
+async function runEval(run: string, { json, ...options }: Flags): Promise<void> {
+  const evaluation = await evaluate(run, options);
+  if (json) return printJson(evaluation);
+  const { config } = await new RunFolder(run).readConfig();
+  print(allTables(evaluation, config).map(tableText).join("\n\n"));
+}

@@ -1,0 +1,103 @@
+import { type Command, Option } from "npm:commander@15.1.0";
+import { InputError } from "../../errors.ts";
+import { type Config, configSchema, type Layer, overlay } from "../../trainers/config.ts";
+import { type Progress, train, type TrainResult } from "../../trainers/train.ts";
+import { readConfigFile } from "../config_file.ts";
+import { Interrupt } from "../interrupt.ts";
+import { numberOption, shared, textOption } from "../options.ts";
+import { ProgressDisplay } from "../progress.ts";
+import { attemptsTable } from "../results.ts";
+import { assign, checkSettingNames, listSettings } from "../settings.ts";
+import { tableText } from "../table.ts";
+import { print, wrap } from "../terminal.ts";
+
+type SettingFlag = "preset" | "model" | "method" | "backend" | "threads" | "iterations" | "seed";
+
+interface Flags extends Partial<Pick<Config, SettingFlag>> {
+  env?: string;
+  data?: string;
+  out?: string;
+  resume?: boolean;
+  set?: string[];
+}
+
+export function addTrain(program: Command): void {
+  const { method, iterations } = configSchema.shape;
+  const options = [
+    shared.env(),
+    shared.data(),
+    textOption("--preset <name>", "a set of settings that the environment names, such as paper"),
+    textOption("--model <dir>", "reuse a warm start, such as RUN/base"),
+    new Option("--method <name>", "mage (default) or a baseline").choices(method.unwrap().options),
+    shared.backend(),
+    shared.threads(),
+    numberOption("--iterations <n>", "how long to train (default: the environment's)", iterations),
+    shared.seed("fixes every random draw"),
+    textOption("--out <run>", "the run folder (default: the first free runs/NAME-N)"),
+    new Option("--resume", "go on with the run in --out from its last checkpoint"),
+    new Option("--set <key=value>", "any setting below, as JSON, TOML or plain text; repeatable")
+      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
+  ];
+  const command = program.command("train")
+    .description("train an agent and evaluate it")
+    .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
+    .addHelpText("after", settingsHelp)
+    .action(runTrain);
+  for (const option of options) command.addOption(option);
+}
+
+function settingsHelp(): string {
+  const settings = listSettings(configSchema.parse({}));
+  const width = Math.max(...settings.map(({ key }) => key.length));
+  const lines = settings.map(({ key, value, choices }) =>
+    `  ${key.padEnd(width)}  ${value}${choices.length > 0 ? `  (${choices.join(", ")})` : ""}`
+  );
+  return `\nSettings and their defaults, which an environment may replace:\n${lines.join("\n")}`;
+}
+
+async function gatherSettings(
+  file: string | undefined,
+  { set = [], env: name, data, ...flags }: Omit<Flags, "out" | "resume">,
+): Promise<Layer> {
+  let settings = set.reduce(assign, file === undefined ? {} : await readConfigFile(file));
+  if (name) settings = overlay(settings, { env: { name } });
+  if (data) settings = overlay(settings, { env: { data } });
+  checkSettingNames(settings);
+  return overlay(settings, flags);
+}
+
+async function runTrain(file: string | undefined, { out, resume, ...flags }: Flags): Promise<void> {
+  if (resume && out === undefined) throw new InputError("--resume needs the run folder, as --out");
+  const settings = await gatherSettings(file, flags);
+
+  using display = new ProgressDisplay();
+  using interrupt = new Interrupt();
+  const { signal } = interrupt;
+  signal.addEventListener("abort", () => display.say("stopping; interrupt again to exit at once"));
+  let run: string | undefined;
+  const onProgress = (progress: Progress): void => {
+    if (progress.phase === "start") run = progress.run;
+    if (!signal.aborted) display.show(progress);
+  };
+
+  try {
+    const result = await train({ ...settings, out, resume, onProgress, signal });
+    print(closingText(result));
+  } catch (error) {
+    if (run === undefined || !signal.aborted || error !== signal.reason) throw error;
+    display.say(`stopped. To go on: deno task train --resume --out ${shellWord(run)}`);
+  }
+}
+
+function closingText({ run, config, evaluation }: TrainResult): string {
+  return [
+    tableText(attemptsTable(evaluation, config)),
+    `A sample rollout, with the agent's actions in brackets:`,
+    wrap(evaluation.transcript, " ".repeat("attempt 1   ".length)),
+    `Saved in ${run}`,
+  ].join("\n\n");
+}
+
+function shellWord(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

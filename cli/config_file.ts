@@ -1,0 +1,55 @@
+/** Reads the CONFIG of `train`. */
+
+import { dirname, extname, resolve } from "node:path";
+import { InputError } from "../errors.ts";
+import { readText } from "../files.ts";
+import { isLayer, type Layer } from "../trainers/config.ts";
+import { isModule, moduleUrl } from "../trainers/modules.ts";
+import { anchoredName } from "../trainers/population.ts";
+import { withEnvSection } from "./settings.ts";
+import { parseJsonc, parseToml } from "./syntax.ts";
+
+export async function readConfigFile(path: string): Promise<Layer> {
+  const text = await readText(path);
+  const content = isJson(path, text) ? parseJsonc(text, path) : parseToml(text, path);
+  if (!isLayer(content)) throw new InputError(`${path} must hold one object of settings`);
+  // A run's own config.json has these two besides its settings.
+  const { formatVersion: _version, envInCode: _inCode, ...settings } = content;
+  return relativeTo(dirname(path), withEnvSection(settings));
+}
+
+/** Under any other extension the text decides: no TOML starts with a brace or a slash. */
+function isJson(path: string, text: string): boolean {
+  const extension = extname(path).toLowerCase();
+  return extension !== ".toml" && (/^\.jsonc?$/.test(extension) || /^\s*[{/]/.test(text));
+}
+
+/** Resolves the settings' paths from `folder`. A value of the wrong type is left to the schema. */
+function relativeTo(folder: string, settings: Layer): Layer {
+  const ifText = (value: unknown, change: (text: string) => string): unknown =>
+    typeof value === "string" && value !== "" ? change(value) : value;
+  const path = (text: string): string => resolve(folder, text);
+  const envName = (name: string): string => isModule(name) ? moduleUrl(name, folder) : name;
+  const opponent = (name: string): string => anchoredName(name, folder);
+
+  const { env, model, opponents, evaluation } = settings;
+  return {
+    ...settings,
+    model: ifText(model, path),
+    ...isLayer(env) && {
+      env: {
+        ...env,
+        name: ifText(env.name, envName),
+        ..."data" in env && { data: ifText(env.data, path) },
+      },
+    },
+    ...isLayer(opponents) && {
+      opponents: Object.fromEntries(
+        Object.entries(opponents).map(([name, weight]) => [opponent(name), weight]),
+      ),
+    },
+    ...isLayer(evaluation) && "opponent" in evaluation && {
+      evaluation: { ...evaluation, opponent: ifText(evaluation.opponent, opponent) },
+    },
+  };
+}

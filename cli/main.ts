@@ -1,0 +1,43 @@
+/** The command line. Results go to stdout, and progress and errors to stderr. */
+
+import { Command, CommanderError } from "npm:commander@15.1.0";
+import { InputError, messageOf } from "../errors.ts";
+import { addEval } from "./commands/eval.ts";
+import { addTrain } from "./commands/train.ts";
+import { prepareProcess } from "./process.ts";
+import { EXIT, inform, print } from "./terminal.ts";
+
+function buildProgram(): Command {
+  const program = new Command("rematch")
+    .description("Trains language agents that get better from one attempt to the next.")
+    .exitOverride()
+    .configureOutput({
+      writeOut: (text) => print(text.trimEnd()),
+      writeErr: (text) => inform(text.trimEnd()),
+    });
+  for (const add of [addTrain, addEval]) add(program);
+  return program;
+}
+
+/** Tells the user what went wrong, and returns the exit code. */
+function explain(error: unknown): number {
+  // Commander has printed its own message, or the help that was asked for.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
+  if (error instanceof InputError) {
+    inform(`error: ${error.message}`);
+    return EXIT.badInput;
+  }
+  inform(`error: ${error instanceof Error && error.stack || messageOf(error)}`);
+  return EXIT.failure;
+}
+
+if (import.meta.main) {
+  try {
+    prepareProcess();
+    await buildProgram().parseAsync(Deno.args, { from: "user" });
+  } catch (error) {
+    Deno.exitCode = explain(error);
+  }
+  // A user's module may have left a timer or a connection open.
+  Deno.exit();
+}

@@ -1,0 +1,39 @@
+/** The flags that commands share, and how their values are read. */
+
+import { InvalidArgumentError, Option } from "npm:commander@15.1.0";
+import type { z } from "npm:zod@4.6.7";
+import { fields } from "../trainers/config.ts";
+
+/** `Number` alone would take "", "0x10" and "Infinity". */
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** A flag that takes a number. Without `limits`, the code that receives it checks the range. */
+export function numberOption(flags: string, help: string, limits?: z.ZodType<number>): Option {
+  return new Option(flags, help).argParser((text: string): number => {
+    if (!DECIMAL.test(text.trim())) throw new InvalidArgumentError("It is not a number.");
+    const fault = limits?.safeParse(Number(text)).error?.issues[0];
+    if (fault) throw new InvalidArgumentError(`${fault.message}.`);
+    return Number(text);
+  });
+}
+
+/** A flag that takes a name or a path. An empty one is most likely an unset shell variable. */
+export function textOption(flags: string, help: string): Option {
+  return new Option(flags, help).argParser((text: string): string => {
+    if (text === "") throw new InvalidArgumentError("It is empty.");
+    return text;
+  });
+}
+
+export const shared = {
+  env: (): Option =>
+    textOption("--env <name>", "tictactoe (default), kuhn, or a module's path or URL"),
+  data: (): Option => textOption("--data <path>", "the environment's data"),
+  backend: (): Option =>
+    new Option("--backend <name>", "auto (default) takes a hardware GPU if there is one")
+      .choices(fields.backend.options),
+  threads: (): Option =>
+    numberOption("--threads <n>", "for the cpu backend (default: one per core)", fields.threads),
+  seed: (help: string): Option => numberOption("--seed <n>", `${help} (default: 0)`, fields.seed),
+  seat: (help: string): Option => new Option("--seat <seat>", help).choices(fields.seat.options),
+};

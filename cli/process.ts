@@ -1,0 +1,18 @@
+/** Puts the process in the state that the commands expect. */
+
+/**
+ * `deno task` moves to the project's folder, so our tasks copy its INIT_CWD into this variable.
+ * INIT_CWD itself will not do: a direct `deno run` may inherit one from an unrelated task.
+ */
+const TASK_ORIGIN = "REMATCH_TASK_ORIGIN";
+
+export function prepareProcess(): void {
+  const origin = Deno.env.get(TASK_ORIGIN);
+  Deno.env.delete(TASK_ORIGIN);
+  if (origin) Deno.chdir(origin);
+
+  // Mesa looks there for a Wayland socket, which we do not need, and prints an error if it is unset.
+  if (Deno.build.os === "linux" && !Deno.env.get("XDG_RUNTIME_DIR")) {
+    Deno.env.set("XDG_RUNTIME_DIR", "/nonexistent");
+  }
+}

@@ -1,0 +1,52 @@
+/** TOML, and JSON with comments and trailing commas. Both refuse a repeated key. */
+
+import * as jsonc from "npm:jsonc-parser@3.3.1";
+import * as toml from "npm:smol-toml@1.9.1";
+import { InputError } from "../errors.ts";
+import { checkNesting, MAX_NESTING } from "../files.ts";
+
+/** Both count from 1. */
+function faultAt(source: string, line: number, column: number, cause: string): InputError {
+  return new InputError(`${source}, line ${line}, column ${column}: ${cause}`);
+}
+
+export function parseToml(text: string, source: string): Record<string, unknown> {
+  try {
+    const value = toml.parse(text, { maxDepth: MAX_NESTING });
+    checkNesting(value, source);
+    return value;
+  } catch (error) {
+    if (!(error instanceof toml.TomlError)) throw error;
+    throw faultAt(source, error.line, error.column, error.message.split("\n")[0]);
+  }
+}
+
+export function parseJsonc(text: string, source: string): unknown {
+  const options = { allowTrailingComma: true };
+  const fail = (line: number, column: number, cause: string): never => {
+    throw faultAt(source, line + 1, column + 1, cause);
+  };
+  // The keys seen so far in each object or array that is still open.
+  const open: Set<string>[] = [];
+  const begin = (_offset: number, _length: number, line: number, column: number): void => {
+    if (open.push(new Set()) > MAX_NESTING) {
+      fail(line, column, `nested more than ${MAX_NESTING} deep`);
+    }
+  };
+  jsonc.visit(text, {
+    onObjectBegin: begin,
+    onArrayBegin: begin,
+    onObjectEnd: () => open.pop(),
+    onArrayEnd: () => open.pop(),
+    onObjectProperty(key, _offset, _length, line, column): void {
+      if (open.at(-1)!.has(key)) fail(line, column, `the key "${key}" is given twice`);
+      open.at(-1)!.add(key);
+    },
+    onError(code, _offset, _length, line, column): void {
+      const words = jsonc.printParseErrorCode(code).replace(/\B[A-Z]/g, " $&").toLowerCase();
+      fail(line, column, `Invalid JSON: ${words}`);
+    },
+  }, options);
+  // Unlike `jsonc.parse`, this keeps "__proto__" an ordinary key.
+  return jsonc.getNodeValue(jsonc.parseTree(text, [], options)!);
+}
