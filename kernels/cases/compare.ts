@@ -25,8 +25,8 @@ function arrayError(actual: Results[string], expected: Results[string]): number 
 }
 
 /**
- * The array of `actual` that is furthest from its namesake. Errors are relative to an element's size
- * plus the array's typical size; whole numbers are compared exactly, and NaN is infinitely wrong.
+ * The array of `actual` that is furthest from its namesake. Errors are relative to an element's
+ * size plus the array's typical size. Whole numbers must be exact, and NaN is infinitely wrong.
  */
 export function worstError(actual: Results, expected: Results): { array: string; error: number } {
   return Object.keys(actual)

@@ -1,4 +1,4 @@
-/** The one table of cases behind the kernel tests, the gradient checks, `deno bench` and `doctor`. */
+/** The one table of cases behind the tests, the gradient checks, `deno bench` and `doctor`. */
 
 import { attentionBackwardCase, attentionCase } from "./attention.ts";
 import type { Case } from "./case.ts";

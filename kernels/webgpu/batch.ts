@@ -2,7 +2,7 @@
 
 /** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
 const SLOT_BYTES = 256;
-/** Dispatches per submission: enough to spread its cost, few enough that the device starts early. */
+/** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
 
 export interface Dispatch {
@@ -62,7 +62,7 @@ export class Batch {
     this.#encoderFor([from.buffer]).copyBufferToTexture(from, to, size);
   }
 
-  /** Call before writing or destroying a buffer: either would overtake commands not yet submitted. */
+  /** Call before writing or destroying a buffer: either would overtake unsubmitted commands. */
   settle(buffer: GPUBuffer): void {
     if (this.#pending.has(buffer)) this.submit();
   }

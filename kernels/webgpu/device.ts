@@ -42,7 +42,7 @@ export class Device implements Disposable {
     this.#openScopes();
     const [outcome, scopes] = await Promise.allSettled([work, errors]);
     const error = scopes.status === "fulfilled" && scopes.value.find(Boolean);
-    if (error) this.#fail(`WebGPU error: ${error.message}`);
+    if (error) this.#fail(`WebGPU error: ${error.message ?? "the driver failed"}`);
     if (outcome.status === "rejected") {
       // The loss of the device is the likely cause, and is announced a moment later.
       await new Promise((resolve) => setTimeout(resolve));

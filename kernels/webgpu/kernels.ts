@@ -1,4 +1,4 @@
-/** The kernel half of `Backend`: for each kernel, the shaders that run and how many jobs they get. */
+/** The kernel half of `Backend`: which shaders each kernel runs, and on how many jobs. */
 
 import type { AdamW, Kernels, Policies, RmsNormBackward } from "../backend.ts";
 import { attention, attentionBackward } from "./attention.ts";

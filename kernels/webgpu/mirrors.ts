@@ -1,11 +1,10 @@
 /**
  * Reads arrays through textures, for software adapters.
  *
- * llvmpipe compiles a read of a storage buffer to a loop over its lanes with a branch per component,
- * but a read of a storage texture to one vector gather, which is many times faster. Copying an array
- * into a texture is only a memcpy. So before a dispatch, each read-only array of quads is mirrored in
- * a texture, and the shader is rewritten to read that. Delete this once llvmpipe is as fast with
- * the variant `reads: "buffers"`.
+ * llvmpipe reads a storage texture many times faster than a storage buffer, and copying an array
+ * into a texture costs it only a memcpy. So before a dispatch, each read-only array of quads is
+ * mirrored in a texture, and the shader is rewritten to read that. Delete this once llvmpipe is as
+ * fast with the variant `reads: "buffers"`.
  */
 
 import type { Batch } from "./batch.ts";
@@ -24,12 +23,14 @@ export const MIRROR_LAYOUT: GPUStorageTextureBindingLayout = {
 export function readingMirrors(code: string, names: readonly string[]): string {
   if (names.length === 0) return code;
   const name = `(${names.join("|")})`;
-  const declaration = new RegExp(`var<storage, read> ${name}: array<vec4f>`, "g");
+  const declaration = new RegExp(`var<storage, read> ${name}: array<vec4f>;`, "g");
   const access = new RegExp(String.raw`(?<![\w.])${name}\[((?:[^[\]]|\[[^\]]*\])*)\]`, "g");
-  return `${code.replace(declaration, `var $1: ${TEXTURE_TYPE}`).replace(access, "quadAt($1, $2)")}
-    fn quadAt(mirror: ${TEXTURE_TYPE}, index: u32) -> vec4f {
-      return textureLoad(mirror, vec2u(index % ${WIDTH}u, index / ${WIDTH}u));
+  // One function per array, because wgpu cannot pass a storage texture as an argument on OpenGL.
+  const mirror = `var $1: ${TEXTURE_TYPE};
+    fn $1At(index: u32) -> vec4f {
+      return textureLoad($1, vec2u(index % ${WIDTH}u, index / ${WIDTH}u));
     }`;
+  return code.replace(access, "$1At($2)").replace(declaration, mirror);
 }
 
 export class Mirrors {

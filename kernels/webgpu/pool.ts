@@ -1,9 +1,9 @@
-/** Reuses buffers. Deno frees one only when V8 collects it, and V8 does not know how large it is. */
+/** Reuses buffers. Deno frees one only when V8 collects it, and V8 does not know its size. */
 
 import type { Batch } from "./batch.ts";
 
 const SMALLEST_BYTES = 256;
-/** Up to this size classes are powers of two. Above it there are eight per doubling, to waste less. */
+/** Size classes are powers of two up to here, then eight per doubling, to waste less. */
 const COARSE_BYTES = 2 ** 20;
 const ALWAYS_KEPT_BYTES = 2 ** 24;
 

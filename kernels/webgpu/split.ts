@@ -30,7 +30,7 @@ export interface SplitSum {
   accumulate: boolean;
 }
 
-/** Has `fill` write partials[parts, rows, width], padded to whole quads, and adds them up in order. */
+/** Has `fill` write partials[parts, rows, width], padded to whole quads, then adds the parts. */
 export function sumInParts(
   launcher: Launcher,
   sum: SplitSum,

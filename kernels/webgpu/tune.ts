@@ -44,7 +44,7 @@ export async function fastestMatmul(
   let best = { name: "", elapsed: Infinity };
   for (const [name, tiling] of Object.entries(MATMUL_VARIANTS)) {
     const { bits } = await run(tiling, 1); // Also compiles it.
-    // A driver may reorder one variant's sums. Timing must then not choose it, or runs would differ.
+    // A driver may reorder one variant's sums. If timing could choose it, runs would differ.
     expected ??= bits;
     if (!expected.every((word, i) => word === bits[i])) continue;
     const { elapsed } = await run(tiling, repeats);

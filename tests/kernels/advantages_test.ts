@@ -23,7 +23,8 @@ async function termsOf(
       standardize,
     })),
   );
-  const column = (index: number) => scores.map((_, row) => out[3 * row + index] + 0); // -0 becomes 0.
+  // Adding 0 turns -0 into 0.
+  const column = (index: number) => scores.map((_, row) => out[3 * row + index] + 0);
   return { episode: column(0), step: column(1) };
 }
 

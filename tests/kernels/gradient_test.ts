@@ -70,7 +70,7 @@ for (const [kernel, { loss, gradients, adds }] of Object.entries(DERIVATIVES)) {
         const gradient = after[name].map((value, i) =>
           value - (adds(before, name) ? before[name][i] : 0)
         );
-        // One wrong element changes the slope along a random direction, so one direction checks all.
+        // One wrong element changes the slope along a random direction, so one checks them all.
         const direction = noise(random, gradient.length);
         const lossAt = (step: number) =>
           loss({

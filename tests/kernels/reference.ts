@@ -289,7 +289,7 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
   },
 };
 
-/** A copy of a case's arguments with every array in float64. Only its arrays should be looked at. */
+/** A copy of a case's arguments with every array in float64. The type shows only the arrays. */
 export function widen(args: object): Record<string, Float64Array> {
   return Object.fromEntries(
     Object.entries(args).map((

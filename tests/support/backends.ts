@@ -1,4 +1,4 @@
-/** Registers tests once per backend. A test's name ends in its backend's, so `--filter cpu` works. */
+/** Registers tests once per backend. Each name ends in its backend's, so `--filter cpu` works. */
 
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
