@@ -75,7 +75,7 @@ async function planResume(
   return { ...saved, env, config, folder };
 }
 
-function anchoredEnv(env: Config["env"]): Config["env"] {
+export function anchoredEnv(env: Config["env"]): Config["env"] {
   return {
     ...env,
     name: isModule(env.name) ? moduleUrl(env.name) : env.name,

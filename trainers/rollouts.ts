@@ -74,7 +74,7 @@ export async function playBatch(
   return { tree: samplerOf(agent).tree, rollouts };
 }
 
-function noOpponent(): never {
+export function noOpponent(): never {
   throw new InputError("it called setup.opponent, but declares no opponents");
 }
 
