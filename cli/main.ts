@@ -2,7 +2,10 @@
 
 import { Command, CommanderError } from "npm:commander@15.1.0";
 import { InputError, messageOf } from "../errors.ts";
+import { addDoctor } from "./commands/doctor.ts";
 import { addEval } from "./commands/eval.ts";
+import { addPlay } from "./commands/play.ts";
+import { addReport } from "./commands/report.ts";
 import { addTrain } from "./commands/train.ts";
 import { prepareProcess } from "./process.ts";
 import { EXIT, inform, print } from "./terminal.ts";
@@ -15,7 +18,7 @@ function buildProgram(): Command {
       writeOut: (text) => print(text.trimEnd()),
       writeErr: (text) => inform(text.trimEnd()),
     });
-  for (const add of [addTrain, addEval]) add(program);
+  for (const add of [addTrain, addEval, addPlay, addReport, addDoctor]) add(program);
   return program;
 }
 

@@ -1,6 +1,6 @@
 /** The flags that commands share, and how their values are read. */
 
-import { InvalidArgumentError, Option } from "npm:commander@15.1.0";
+import { type Command, InvalidArgumentError, Option } from "npm:commander@15.1.0";
 import type { z } from "npm:zod@4.6.7";
 import { fields } from "../trainers/config.ts";
 
@@ -23,6 +23,10 @@ export function textOption(flags: string, help: string): Option {
     if (text === "") throw new InvalidArgumentError("It is empty.");
     return text;
   });
+}
+
+export function addOptions(command: Command, options: readonly Option[]): void {
+  for (const option of options) command.addOption(option);
 }
 
 export const shared = {

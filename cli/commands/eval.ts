@@ -2,7 +2,7 @@ import { type Command, Option } from "npm:commander@15.1.0";
 import { fields } from "../../trainers/config.ts";
 import { evaluate, type EvaluateOptions, EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
 import { RunFolder } from "../../trainers/run_folder.ts";
-import { numberOption, shared, textOption } from "../options.ts";
+import { addOptions, numberOption, shared, textOption } from "../options.ts";
 import { allTables } from "../results.ts";
 import { tableText } from "../table.ts";
 import { print, printJson } from "../terminal.ts";
@@ -13,7 +13,11 @@ interface Flags extends Omit<EvaluateOptions, "env"> {
 
 export function addEval(program: Command): void {
   const { temperature, topP, topK } = EVALUATION_SAMPLING;
-  const options = [
+  const command = program.command("eval")
+    .description("measure a run's agent on held-out instances, beside its control and ceiling")
+    .argument("<run>", "a run folder")
+    .action(runEval);
+  addOptions(command, [
     textOption("--opponent <name>", "NAME[:ARG], run:FOLDER or a module (default: the run's mix)"),
     shared.seat("the agent's seat (default: the run's seats)"),
     numberOption("--attempts <k>", "may be more than were trained", fields.attempts),
@@ -28,12 +32,7 @@ export function addEval(program: Command): void {
     shared.backend(),
     shared.threads(),
     new Option("--json", "print one JSON object"),
-  ];
-  const command = program.command("eval")
-    .description("measure a run's agent on held-out instances, beside its control and ceiling")
-    .argument("<run>", "a run folder")
-    .action(runEval);
-  for (const option of options) command.addOption(option);
+  ]);
 }
 
 async function runEval(run: string, { json, ...options }: Flags): Promise<void> {

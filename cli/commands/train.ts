@@ -4,12 +4,13 @@ import { type Config, configSchema, type Layer, overlay } from "../../trainers/c
 import { type Progress, train, type TrainResult } from "../../trainers/train.ts";
 import { readConfigFile } from "../config_file.ts";
 import { Interrupt } from "../interrupt.ts";
-import { numberOption, shared, textOption } from "../options.ts";
+import { addOptions, numberOption, shared, textOption } from "../options.ts";
 import { ProgressDisplay } from "../progress.ts";
 import { attemptsTable } from "../results.ts";
 import { assign, checkSettingNames, listSettings } from "../settings.ts";
 import { tableText } from "../table.ts";
 import { print, wrap } from "../terminal.ts";
+import { writeReport } from "./report.ts";
 
 type SettingFlag = "preset" | "model" | "method" | "backend" | "threads" | "iterations" | "seed";
 
@@ -23,7 +24,12 @@ interface Flags extends Partial<Pick<Config, SettingFlag>> {
 
 export function addTrain(program: Command): void {
   const { method, iterations } = configSchema.shape;
-  const options = [
+  const command = program.command("train")
+    .description("train an agent and evaluate it")
+    .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
+    .addHelpText("after", settingsHelp)
+    .action(runTrain);
+  addOptions(command, [
     shared.env(),
     shared.data(),
     textOption("--preset <name>", "a set of settings that the environment names, such as paper"),
@@ -37,13 +43,7 @@ export function addTrain(program: Command): void {
     new Option("--resume", "go on with the run in --out from its last checkpoint"),
     new Option("--set <key=value>", "any setting below, as JSON, TOML or plain text; repeatable")
       .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
-  ];
-  const command = program.command("train")
-    .description("train an agent and evaluate it")
-    .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
-    .addHelpText("after", settingsHelp)
-    .action(runTrain);
-  for (const option of options) command.addOption(option);
+  ]);
 }
 
 function settingsHelp(): string {
@@ -82,9 +82,11 @@ async function runTrain(file: string | undefined, { out, resume, ...flags }: Fla
 
   try {
     const result = await train({ ...settings, out, resume, onProgress, signal });
+    await writeReport(result.run);
     print(closingText(result));
   } catch (error) {
     if (run === undefined || !signal.aborted || error !== signal.reason) throw error;
+    await writeReport(run);
     display.say(`stopped. To go on: deno task train --resume --out ${shellWord(run)}`);
   }
 }

@@ -1,0 +1,41 @@
+import type { Command } from "npm:commander@15.1.0";
+import { compareBackends, type Comparison, TOLERANCE } from "../../kernels/cases/compare.ts";
+import { findAdapter, openBackend } from "../../kernels/open.ts";
+import { EXIT, inform, print } from "../terminal.ts";
+
+export function addDoctor(program: Command): void {
+  program.command("doctor")
+    .description("name the WebGPU adapter and check its kernels against the CPU")
+    .action(runDoctor);
+}
+
+async function runDoctor(): Promise<void> {
+  using cpu = await openBackend({ backend: "cpu" });
+  print(`cpu:      ${cpu.device}`);
+  const adapter = await findAdapter();
+  if (!adapter) return print("adapter:  none, which is fine: training needs no GPU\nauto:     cpu");
+
+  const { description, vendor, isFallbackAdapter } = adapter.info;
+  print(`adapter:  ${description || vendor}, ${isFallbackAdapter ? "software" : "hardware"}`);
+  print(`auto:     ${isFallbackAdapter ? "cpu, which is faster than software WebGPU" : "webgpu"}`);
+
+  inform("checking the adapter's kernels against the CPU");
+  using webgpu = await openBackend({ backend: "webgpu" });
+  const { text, exitCode } = verdict(await compareBackends(webgpu, cpu));
+  Deno.exitCode = exitCode;
+  print(`kernels:  ${text}`);
+}
+
+export function verdict(comparisons: readonly Comparison[]): { text: string; exitCode: number } {
+  const mismatches = comparisons.filter(({ ok }) => !ok), total = comparisons.length;
+  if (mismatches.length === 0) {
+    const worst = Math.max(...comparisons.map(({ error }) => error)).toExponential(1);
+    return { text: `all ${total} cases agree with the CPU (largest error ${worst})`, exitCode: 0 };
+  }
+  const lines = [
+    `${mismatches.length} of ${total} cases differ from the CPU by more than ${TOLERANCE}:`,
+    ...mismatches.map(({ name, error }) => `  ${name}: ${error.toExponential(1)}`),
+    "Train with --backend cpu on this machine, or update its graphics driver.",
+  ];
+  return { text: lines.join("\n"), exitCode: EXIT.failure };
+}
