@@ -3,6 +3,7 @@
  * learns nothing, so each result comes with its control and, where one can be computed, its ceiling.
  */
 
+import { setImmediate } from "node:timers/promises";
 import { z } from "npm:zod@4.6.7";
 import type { Ceiling, Environment, Line, Seat } from "../envs/environment.ts";
 import { InputError } from "../errors.ts";
@@ -123,6 +124,7 @@ export async function evaluateModel(
   agent: Model,
   config: Config,
   options: Omit<EvaluateOptions, "env">,
+  signal?: AbortSignal,
 ): Promise<Evaluation> {
   const { opponent, seat, instances, seed, reflections, solve, ...rest } = validate(
     optionsSchema,
@@ -150,6 +152,9 @@ export async function evaluateModel(
   const own: Scored[] = [], control: Scored[] = [];
   let transcript = "", showsComeback = false;
   for (let first = 0; first < instances; first += BATCH) {
+    // The cpu backend never waits, so without this no signal handler would run.
+    await setImmediate();
+    signal?.throwIfAborted();
     const pairings = Array.from(
       { length: Math.min(BATCH, instances - first) },
       (_, index): Pairing => {

@@ -1,5 +1,6 @@
 /** A whole run: the base model, the iterations with their checkpoints, and a closing evaluation. */
 
+import { rm } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
 import { writeJson } from "../files.ts";
 import type { Backend } from "../kernels/backend.ts";
@@ -83,11 +84,13 @@ export async function train(
 
   const checkpoint = await folder.readCheckpoint(base.architecture, config.lora);
   const trainer = new Trainer(backend, env, config, base, population, checkpoint);
+  // A resumed run's earlier evaluation is of an agent that is about to change.
+  await rm(folder.file("evaluation.json"), { force: true });
   await runIterations(trainer, plan, { onProgress, signal });
 
   onProgress?.({ phase: "evaluate" });
   const closing = { instances, opponent: opponent ?? undefined, seat: seat ?? undefined };
-  const evaluation = await evaluateModel(env, trainer.agent, config, closing);
+  const evaluation = await evaluateModel(env, trainer.agent, config, closing, signal);
   await writeJson(folder.file("evaluation.json"), evaluation);
   return { run: folder.path, config, evaluation };
 }
