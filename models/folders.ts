@@ -56,7 +56,11 @@ const modelSchema = z.object({
 const tokenizerSchema = z.object({
   model: z.object({
     type: z.literal("WordLevel", "only the built-in model's word-level tokenizer is supported"),
-    vocab: z.record(z.string(), z.int().nonnegative()),
+    // As a record it would lose the word "__proto__".
+    vocab: z.preprocess(
+      (vocab) => Object.entries(vocab ?? {}),
+      z.array(z.tuple([z.string(), z.int().nonnegative()])),
+    ),
   }),
 });
 
@@ -141,7 +145,7 @@ export async function loadModel(folder: string): Promise<SavedModel> {
 
 async function loadTokenizer(path: string): Promise<WordTokenizer> {
   const { model } = await readJson(tokenizerSchema, path);
-  const entries = Object.entries(model.vocab).sort((a, b) => a[1] - b[1]);
+  const entries = model.vocab.sort((a, b) => a[1] - b[1]);
   if (
     entries.some(([, id], index) => id !== index) ||
     CONTROL_WORDS.some((word, id) => entries[id]?.[0] !== word)
