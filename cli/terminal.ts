@@ -43,9 +43,9 @@ export function inform(text: string): void {
   writeLine(Deno.stderr, withoutControls(text));
 }
 
-/** Breaks long lines at spaces, and starts each continuation with `indent`. */
+/** Breaks long lines at spaces if they have any, and starts each continuation with `indent`. */
 export function wrap(text: string, indent = "  "): string {
-  const tooLong = new RegExp(`^(?=.{${WIDTH + 1}})(.{0,${WIDTH - 1}}\\S) +(?=\\S)`);
+  const tooLong = new RegExp(`^(?=.{${WIDTH + 1}})(.{0,${WIDTH - 1}}\\S(?= )|.{${WIDTH}}) *`, "u");
   return text.split("\n").flatMap((line) => {
     const parts: string[] = [];
     for (let match; (match = tooLong.exec(line));) {

@@ -210,14 +210,13 @@ export interface Policies {
 export interface PolicyLoss extends Policies {
   /** u32 [rows]: an allowed column. */
   chosen: DeviceArray;
-  /** [rows, 4]: advantage, sampled log-probability, reference log-probability, entropyWeight. */
+  /** [rows, 5]: advantage, sampled and reference log-probability, entropyWeight, klWeight. */
   targets: DeviceArray;
   /** [rows, 4], written: loss (unscaled), log-probability, entropy, kl. */
   stats: DeviceArray;
   objective: "likelihood" | "clipped";
   clip: number;
   dualClip: number;
-  klWeight: number;
   scale: number;
 }
 

@@ -20,11 +20,12 @@ export interface Target extends Decision {
   /** Its log-probability under the model that KL is measured from. */
   referenceLogProb: number;
   entropyWeight: number;
+  klWeight: number;
 }
 
 export type Objective = Pick<
   PolicyLoss,
-  "objective" | "temperature" | "clip" | "dualClip" | "klWeight"
+  "objective" | "temperature" | "clip" | "dualClip"
 >;
 
 /** Next-token training: the negative log-probability, weighted by the advantage. */
@@ -33,12 +34,20 @@ export const LIKELIHOOD: Objective = {
   temperature: 1,
   clip: 0,
   dualClip: 0,
-  klWeight: 0,
 };
 
 /** A decision as a target of plain next-token training. */
 export function imitate({ node, allowed, token, logProb }: Decision): Target {
-  return { node, allowed, token, logProb, advantage: 1, referenceLogProb: 0, entropyWeight: 0 };
+  return {
+    node,
+    allowed,
+    token,
+    logProb,
+    advantage: 1,
+    referenceLogProb: 0,
+    entropyWeight: 0,
+    klWeight: 0,
+  };
 }
 
 /** What the model makes of one target. */
@@ -121,9 +130,9 @@ export async function scoreTargets(
 }
 
 function packTargets(targets: readonly Target[]): Float32Array {
-  const packed = new Float32Array(targets.length * 4);
-  targets.forEach(({ advantage, logProb, referenceLogProb, entropyWeight }, row) => {
-    packed.set([advantage, logProb, referenceLogProb, entropyWeight], row * 4);
+  const packed = new Float32Array(targets.length * 5);
+  targets.forEach(({ advantage, logProb, referenceLogProb, entropyWeight, klWeight }, row) => {
+    packed.set([advantage, logProb, referenceLogProb, entropyWeight, klWeight], row * 5);
   });
   return packed;
 }

@@ -59,6 +59,7 @@ export const configSchema = z.strictObject({
     maxTokens: whole(1, 1024).default(16),
     train: z.boolean().default(true),
     entropy: amount.default(0),
+    kl: amount.default(0.1),
   }).prefault({}),
   credit: z.strictObject({
     rewardScale: z.number().positive().default(1),

@@ -17,7 +17,7 @@ export interface UpdateMetrics {
   /** Before clipping; the mean of those that are finite. */
   gradNorm: number;
   entropy: number;
-  /** From the base model. Null when `update.kl` is 0, which saves its forward pass. */
+  /** From the base model, over the tokens that have a KL term. Null if none has. */
   kl: number | null;
   /** From the policy that sampled. */
   approxKl: number;
@@ -39,9 +39,19 @@ function targetsOf(
   const anneal = 1 - (1 - update.entropyDecay) * progress;
   return rows.flatMap(({ reply, anchor, advantage }) => {
     if (anchor === null && !reflection.train) return [];
-    const entropyWeight = anneal * (anchor === null ? reflection.entropy : update.entropy);
+    const { entropy, kl: klWeight } = anchor === null ? reflection : update;
+    const entropyWeight = anneal * entropy;
     return reply.decisions.map(({ node, allowed, token, logProb }) => (
-      { node, allowed, token, logProb, advantage, referenceLogProb: logProb, entropyWeight }
+      {
+        node,
+        allowed,
+        token,
+        logProb,
+        advantage,
+        referenceLogProb: logProb,
+        entropyWeight,
+        klWeight,
+      }
     ));
   });
 }
@@ -56,28 +66,26 @@ export async function updatePolicy(
   done: number,
 ): Promise<UpdateMetrics> {
   const { update, temperature, iterations } = settings;
-  const { clip, dualClip, kl: klWeight, maxTokens, minibatches } = update;
+  const { clip, dualClip, maxTokens, minibatches } = update;
   const options: LossOptions = {
     objective: "clipped",
     temperature,
     clip,
     dualClip,
-    klWeight,
     maxTokens,
   };
   const learningRate = update.learningRate * warmUpAndDecay(done, iterations);
-  const tokens: { loss: number; entropy: number; kl: number; ratio: number }[] = [];
-  const norms: number[] = [];
+  const tokens: { loss: number; entropy: number; ratio: number }[] = [];
+  const norms: number[] = [], kls: number[] = [];
 
   for (let minibatch = 0; minibatch < minibatches; minibatch++) {
     // Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix.
     const rows = groups.filter((_, index) => index % minibatches === minibatch).flat();
     const targets = targetsOf(rows, settings, done / iterations);
     if (targets.length === 0) continue;
-    if (klWeight > 0) {
-      const reference = await scoreTargets(decoder.withAdapter(), tree, targets, options);
-      targets.forEach((target, index) => target.referenceLogProb = reference[index].logProb);
-    }
+    const tethered = targets.filter(({ klWeight }) => klWeight > 0);
+    const reference = await scoreTargets(decoder.withAdapter(), tree, tethered, options);
+    tethered.forEach((target, index) => target.referenceLogProb = reference[index].logProb);
     const scores = await scoreTargets(decoder, tree, targets, {
       ...options,
       gradients: optimizer.gradients,
@@ -86,7 +94,8 @@ export async function updatePolicy(
     norms.push(norm);
     if (!Number.isFinite(norm)) continue;
     scores.forEach(({ loss, entropy, kl, logProb }, index) => {
-      tokens.push({ loss, entropy, kl, ratio: Math.exp(logProb - targets[index].logProb) });
+      tokens.push({ loss, entropy, ratio: Math.exp(logProb - targets[index].logProb) });
+      if (targets[index].klWeight > 0) kls.push(kl);
     });
   }
 
@@ -95,7 +104,7 @@ export async function updatePolicy(
     loss: mean(tokens.map(({ loss }) => loss)),
     gradNorm: mean(finite),
     entropy: mean(tokens.map(({ entropy }) => entropy)),
-    kl: klWeight > 0 ? mean(tokens.map(({ kl }) => kl)) : null,
+    kl: kls.length > 0 ? mean(kls) : null,
     approxKl: mean(tokens.map(({ ratio }) => ratio - 1 - Math.log(ratio))),
     clipFraction: mean(tokens.map(({ ratio }) => Number(Math.abs(ratio - 1) > clip))),
     learningRate,

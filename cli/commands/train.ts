@@ -82,8 +82,7 @@ async function runTrain(file: string | undefined, { out, resume, ...flags }: Fla
 
   try {
     const result = await train({ ...settings, out, resume, onProgress, signal });
-    await writeReport(result.run);
-    print(closingText(result));
+    await writeReport(result.run).finally(() => print(closingText(result)));
   } catch (error) {
     if (run === undefined || !signal.aborted || error !== signal.reason) throw error;
     await writeReport(run);

@@ -52,6 +52,7 @@ export function policyLossCase(shape: PolicyShape & Pick<PolicyLoss, "objective"
         likely + random.normal(),
         likely + 2 * random.normal(),
         random.float(),
+        random.float() / 2,
       ];
     });
     return {
@@ -65,7 +66,6 @@ export function policyLossCase(shape: PolicyShape & Pick<PolicyLoss, "objective"
       stats: unwritten(rows * 4),
       clip: 0.2,
       dualClip: 3,
-      klWeight: 0.3,
       scale: 0.75,
     };
   });

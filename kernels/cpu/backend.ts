@@ -190,12 +190,12 @@ class CpuBackend implements Backend {
 
   policyLoss(args: Args.PolicyLoss): void {
     const { logits, allowedStarts, allowed, chosen, targets, stats, rows, columns } = args;
-    const { temperature, objective, clip, dualClip, klWeight, scale } = args;
+    const { temperature, objective, clip, dualClip, scale } = args;
     this.#run(
       "policyLoss",
       this.#tasks(rows * columns * 64),
       ...[logits, allowedStarts, allowed, chosen, targets, stats, rows, columns],
-      ...[temperature, objective === "clipped", clip, dualClip, klWeight, scale],
+      ...[temperature, objective === "clipped", clip, dualClip, scale],
     );
   }
 

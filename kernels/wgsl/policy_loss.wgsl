@@ -8,11 +8,10 @@ struct Params {
   clipped: u32,
   clip: f32,
   dualClip: f32,
-  klWeight: f32,
   scale: f32,
 }
 
-struct Targets { advantage: f32, sampled: f32, reference: f32, entropyWeight: f32 }
+struct Targets { advantage: f32, sampled: f32, reference: f32, entropyWeight: f32, klWeight: f32 }
 
 @group(0) @binding(4) var<storage, read> chosen: array<u32>;
 @group(0) @binding(5) var<storage, read> targets: array<Targets>;
@@ -53,12 +52,12 @@ fn main(id: Invocation) {
   let logProb = logProbOf(policy, pick);
   let gain = gainOf(logProb, aim);
   let kl = klOf(logProb, aim);
-  let loss = gain.value - aim.entropyWeight * policy.entropy + params.klWeight * kl.value;
+  let loss = gain.value - aim.entropyWeight * policy.entropy + aim.klWeight * kl.value;
   if lane == 0u { stats[row] = vec4f(loss, logProb, policy.entropy, kl.value); }
 
   // Every lane has read the chosen logit before any is replaced.
   storageBarrier();
-  let slope = gain.slope + params.klWeight * kl.slope;
+  let slope = gain.slope + aim.klWeight * kl.slope;
   for (var column = lane; column < params.columns; column += TEAM) {
     var gradient = 0.0;
     if allows(policy, column) {

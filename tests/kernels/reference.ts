@@ -211,10 +211,14 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
   },
 
   policyLoss(args) {
-    const { logits, chosen, targets, stats, rows, columns, temperature, klWeight, scale } = args;
+    const { logits, chosen, targets, stats, rows, columns, temperature, scale } = args;
     for (let row = 0; row < rows; row++) {
       const { options, logProbs } = policyOf(args, row);
-      const [advantage, sampled, referenceLogProb, entropyWeight] = rowOf(targets, row, 4);
+      const [advantage, sampled, referenceLogProb, entropyWeight, klWeight] = rowOf(
+        targets,
+        row,
+        5,
+      );
       const p = logProbs[options.indexOf(chosen[row])];
       const entropy = -total(logProbs.map((logProb) => Math.exp(logProb) * logProb));
       const [gain, dGain] = gainOf(args, advantage, p, sampled);

@@ -72,7 +72,6 @@ export function policyLoss(
   clipped: bool,
   clip: f32,
   dualClip: f32,
-  klWeight: f32,
   scale: f32,
 ): void {
   const end = shareStart(rows, task + 1, tasks);
@@ -86,16 +85,17 @@ export function policyLoss(
     logSoftmax(row, count, temperature);
 
     const logProb = load<f32>(row + pick * 4), entropy = entropyOf(row, count);
-    const advantage = load<f32>(targets + r * 16), entropyWeight = load<f32>(targets + r * 16, 12);
+    const target = targets + r * 20, advantage = load<f32>(target);
+    const entropyWeight = load<f32>(target, 12), klWeight = load<f32>(target, 16);
     let gain = -advantage * logProb, slope = -advantage;
     if (clipped) {
-      const ratio = Mathf.exp(min<f32>(logProb - load<f32>(targets + r * 16, 4), 80));
+      const ratio = Mathf.exp(min<f32>(logProb - load<f32>(target, 4), 80));
       const free = -advantage * ratio;
       gain = max(free, -advantage * min(max(ratio, 1 - clip), 1 + clip));
       if (advantage < 0) gain = min(gain, -dualClip * advantage);
       slope = gain == free ? free : 0;
     }
-    const gap = load<f32>(targets + r * 16, 8) - logProb, growth = Mathf.exp(gap);
+    const gap = load<f32>(target, 8) - logProb, growth = Mathf.exp(gap);
     const kl = min<f32>(growth - gap - 1, 10);
     if (kl < 10) slope += klWeight * (1 - growth);
     const loss = gain - entropyWeight * entropy + klWeight * kl;
