@@ -11,6 +11,8 @@ import { parseJsonc, parseToml } from "./syntax.ts";
 
 export async function readConfigFile(path: string): Promise<Layer> {
   const text = await readText(path);
+  // That is valid TOML, but it would start the default job in place of the one that was meant.
+  if (text.trim() === "") throw new InputError(`${path} is empty`);
   const content = isJson(path, text) ? parseJsonc(text, path) : parseToml(text, path);
   if (!isLayer(content)) throw new InputError(`${path} must hold one object of settings`);
   // A run's own config.json has these two besides its settings.

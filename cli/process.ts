@@ -11,7 +11,7 @@ export function prepareProcess(): void {
   Deno.env.delete(TASK_ORIGIN);
   if (origin) Deno.chdir(origin);
 
-  // Mesa looks there for a Wayland socket, which we do not need, and prints an error if it is unset.
+  // Mesa looks there for a Wayland socket, which we do not need, and complains if it is unset.
   if (Deno.build.os === "linux" && !Deno.env.get("XDG_RUNTIME_DIR")) {
     Deno.env.set("XDG_RUNTIME_DIR", "/nonexistent");
   }
