@@ -17,6 +17,7 @@ export const fields = {
   instances: whole(1, 1_000_000),
   seat: z.enum(["first", "second"]),
   temperature: z.number().min(0.01).max(100),
+  population: z.record(z.string(), z.number().positive()),
 };
 
 /** Keys besides `name` go to the environment's module. A string is short for `{ name }`. */
@@ -46,7 +47,7 @@ export const configSchema = z.strictObject({
   memory: z.enum(["both", "history", "reflection", "none"]).default("both"),
   temperature: fields.temperature.default(1),
 
-  opponents: z.record(z.string(), z.number().positive()).default({}),
+  opponents: fields.population.default({}),
   seats: z.array(fields.seat).min(1).max(2).default(["first", "second"]),
   mixOpponents: z.boolean().default(false),
   league: z.strictObject({
@@ -103,6 +104,7 @@ export const configSchema = z.strictObject({
     instances: fields.instances.default(1024),
     opponent: z.string().nullable().default(null),
     seat: fields.seat.nullable().default(null),
+    solve: z.boolean().default(true),
   }).prefault({}),
 }).refine(({ groups, update }) => update.minibatches <= groups, {
   path: ["update", "minibatches"],

@@ -32,8 +32,8 @@ const BATCH = 256;
 export interface EvaluateOptions {
   /** The environment, which is needed if the run was given it as an object. */
   env?: Environment;
-  /** One opponent, such as `mcts:1000`, `run:FOLDER` or a module. */
-  opponent?: string;
+  /** One opponent, such as `mcts:1000`, `run:FOLDER` or a module; or weights by name. */
+  opponent?: string | Readonly<Record<string, number>>;
   /** One seat. */
   seat?: Seat;
   /** It may be more than were trained. */
@@ -59,7 +59,7 @@ export interface EvaluateOptions {
 }
 
 const optionsSchema = z.strictObject({
-  opponent: z.string().optional(),
+  opponent: z.union([z.string(), fields.population]).optional(),
   seat: fields.seat.optional(),
   attempts: fields.attempts.optional(),
   instances: fields.instances.default(1024),
@@ -142,7 +142,7 @@ export async function evaluateModel(
   }
   const rivals = await loadPopulation(
     env,
-    opponent === undefined ? config.opponents : { [opponent]: 1 },
+    typeof opponent === "string" ? { [opponent]: 1 } : opponent ?? config.opponents,
     agent.decoder.backend,
   );
   const seats = seat ? [seat] : config.seats;

@@ -62,7 +62,7 @@ export async function train(
 ): Promise<TrainResult> {
   const plan = await planRun(options);
   const { env, config, folder } = plan;
-  const { instances, opponent, seat } = config.evaluation;
+  const { instances, opponent, seat, solve } = config.evaluation;
   let base = await folder.readBase() ?? await reusedBase(plan);
   using backend = await openBackend(config, await folder.readVariants());
   const population = await loadPopulation(env, config.opponents, backend);
@@ -89,7 +89,7 @@ export async function train(
   await runIterations(trainer, plan, { onProgress, signal });
 
   onProgress?.({ phase: "evaluate" });
-  const closing = { instances, opponent: opponent ?? undefined, seat: seat ?? undefined };
+  const closing = { instances, solve, opponent: opponent ?? undefined, seat: seat ?? undefined };
   const evaluation = await evaluateModel(env, trainer.agent, config, closing, signal);
   await writeJson(folder.file("evaluation.json"), evaluation);
   return { run: folder.path, config, evaluation };
