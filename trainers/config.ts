@@ -160,6 +160,9 @@ export function resolveConfig(env: Environment, settings: Layer): Config {
   if (!env.opponents && config.league.every > 0) {
     throw new InputError(`${env.name} has no opponents, so it cannot have a league`);
   }
+  if (!env.opponents && [...config.seats, config.evaluation.seat].includes("second")) {
+    throw new InputError(`${env.name} is played alone, so it has no second seat`);
+  }
   return config;
 }
 
