@@ -141,21 +141,21 @@ export function overlay(under: Layer, over: Layer): Layer {
 /** The user's settings over the preset's, over the environment's, over the general defaults. */
 export function resolveConfig(env: Environment, settings: Layer): Config {
   checkNesting(settings, "the config");
-  const { preset, method } = settings, presets = env.presets ?? {};
+  const { preset } = settings, presets = env.presets ?? {};
   if (typeof preset === "string" && !Object.hasOwn(presets, preset)) {
     throw new InputError(
       `${env.name} has no preset "${preset}". It has: ${Object.keys(presets).join(", ") || "none"}`,
     );
   }
-  const layers = [
+  const layers: Layer[] = [
     env.opponents
       ? { opponents: Object.fromEntries(Object.keys(env.opponents).map((name) => [name, 1])) }
       : { seats: ["first"] },
     env.defaults ?? {},
     typeof preset === "string" ? presets[preset] : {},
-    playsOneAttempt(method) ? { memory: "none" } : {},
-    settings,
   ];
+  const { method } = [...layers, settings].reduce(overlay, {});
+  layers.push(playsOneAttempt(method) ? { memory: "none" } : {}, settings);
   const config = validate(configSchema, layers.reduce(overlay, {}), "bad setting");
   if (!env.opponents && config.league.every > 0) {
     throw new InputError(`${env.name} has no opponents, so it cannot have a league`);
