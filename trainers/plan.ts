@@ -72,7 +72,8 @@ async function planResume(
       `cannot resume ${folder.path} with a changed ${changed.join(", ")}: start a new run instead`,
     );
   }
-  return { ...saved, env, config, folder };
+  // The same opponents in another order would change which group meets whom.
+  return { ...saved, env, config: { ...config, opponents: saved.config.opponents }, folder };
 }
 
 export function anchoredEnv(env: Config["env"]): Config["env"] {
