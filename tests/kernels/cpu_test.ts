@@ -1,0 +1,53 @@
+/** What only the cpu backend has: its allocator and its threads. */
+
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import * as fc from "npm:fast-check@5.0.1";
+import { InputError } from "../../errors.ts";
+import { runCase } from "../../kernels/cases/run.ts";
+import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
+import { openCpu } from "../../kernels/cpu/backend.ts";
+import { Heap } from "../../kernels/cpu/heap.ts";
+
+Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", () => {
+  const step = fc.oneof(fc.record({ bytes: fc.nat(200_000) }), fc.record({ release: fc.nat() }));
+  const property = fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
+    const heap = new Heap(), first = heap.allocate(1);
+    const blocks: { start: number; end: number }[] = [];
+    heap.release(first);
+    for (const step of steps) {
+      if ("bytes" in step) {
+        const start = heap.allocate(step.bytes), end = start + Math.max(1, step.bytes);
+        assert.ok(start % 64 === 0 && end <= heap.words.byteLength);
+        assert.ok(blocks.every((other) => end <= other.start || other.end <= start));
+        blocks.push({ start, end });
+      } else if (blocks.length > 0) {
+        heap.release(blocks.splice(step.release % blocks.length, 1)[0].start);
+      }
+    }
+    for (const { start } of blocks) heap.release(start);
+    assert.equal(heap.allocate(heap.words.byteLength), first);
+  });
+  fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+Deno.test("the heap refuses a second release, and more than WebAssembly can address", () => {
+  const heap = new Heap(), address = heap.allocate(100);
+  heap.release(address);
+  assert.throws(() => heap.release(address), /not allocated/);
+  assert.throws(() => heap.allocate(2 ** 32), InputError);
+  assert.equal(heap.allocate(100), address);
+});
+
+Deno.test("every kernel gives the same bits on 1, 2 and 5 threads", async () => {
+  using one = await openCpu({ threads: 1 });
+  using two = await openCpu({ threads: 2 });
+  using five = await openCpu({ threads: 5 });
+  for (const testCase of [...AWKWARD_CASES, ...BUILT_IN_CASES]) {
+    const expected = await runCase(one, testCase);
+    for (const backend of [two, five]) {
+      const isSame = isDeepStrictEqual(await runCase(backend, testCase), expected);
+      assert.ok(isSame, `${testCase.name} differs on ${backend.device}`);
+    }
+  }
+});
