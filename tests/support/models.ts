@@ -1,0 +1,117 @@
+/** A tiny random model in which no two sizes are alike and no weight has a neutral value. */
+
+import { RandomStream } from "../../kernels/random.ts";
+import { baseShapes, loraShapes } from "../../models/architecture.ts";
+import type { Decoder } from "../../models/decoder.ts";
+import {
+  imitate,
+  LIKELIHOOD,
+  type LossOptions,
+  scoreTargets,
+  type Target,
+} from "../../models/loss.ts";
+import { Parameters, type Shapes, sizeOf, type Tensors } from "../../models/parameters.ts";
+import { WordTokenizer } from "../../models/tokenizer.ts";
+import { ROOT, TokenTree } from "../../models/tree.ts";
+
+/** Knows the words of the toy environments and of Kuhn poker. */
+export const tokenizer = WordTokenizer.learn([
+  "rules goal pick a b c go north win miss timeout",
+  "kuhn J Q K pass bet passes bets shows-J shows-Q shows-K +1 +2 -1 -2",
+]);
+
+export const architecture = {
+  vocabulary: tokenizer.words.length,
+  width: 24,
+  mlpWidth: 40,
+  layers: 2,
+  heads: 4,
+  kvHeads: 2,
+  headDim: 8,
+  maxPositions: 512,
+  normEpsilon: 1e-3,
+  ropeTheta: 100,
+};
+
+function noise(shapes: Shapes, key: number, spread: number): Tensors {
+  const random = new RandomStream(key);
+  return new Map(Array.from(shapes, ([name, shape]) => {
+    const [centre, deviation] = shape.length === 1 ? [1, 0.2] : [0, spread / Math.sqrt(shape[1])];
+    const data = new Float32Array(sizeOf(shape)).map(() => centre + deviation * random.normal());
+    return [name, { shape, data }];
+  }));
+}
+
+export const base = { architecture, tokenizer, tensors: noise(baseShapes(architecture), 1, 1) };
+
+export const lora = { rank: 3, alpha: 5 };
+export const adapter = { ...lora, tensors: noise(loraShapes(architecture, lora), 2, 0.5) };
+
+export const PLAIN = { temperature: 1, topK: 0, topP: 1 };
+
+export const CLIPPED = {
+  objective: "clipped",
+  temperature: 0.7,
+  clip: 0.2,
+  dualClip: 3,
+  maxTokens: 4096,
+} as const;
+
+export function tokensTo(tree: TokenTree, node: number) {
+  return tree.path(node).map((ancestor) => tree.tokens[ancestor]);
+}
+
+/**
+ * A tree of branches of unequal length from three different first tokens. Its targets sit on inner
+ * nodes and leaves, some on the same one, and every other one has a list of allowed tokens.
+ */
+export function forest(branches = 12, targetCount = 48) {
+  const random = new RandomStream(3), tree = new TokenTree();
+  const anyToken = () => random.int(architecture.vocabulary);
+  const anyNode = () => 1 + random.int(tree.size);
+  for (let branch = 0; branch < branches; branch++) {
+    const fork = branch < 3 ? tree.child(ROOT, branch) : anyNode();
+    tree.extend(fork, Array.from({ length: 1 + random.int(9) }, anyToken));
+  }
+  const targets = Array.from({ length: targetCount }, (_, index): Target => {
+    const token = anyToken();
+    const allowed = index % 2 === 0
+      ? [...new Set([token, anyToken(), anyToken()])].sort((a, b) => a - b)
+      : undefined;
+    const guess = -Math.log(allowed?.length ?? architecture.vocabulary);
+    return {
+      node: anyNode(),
+      allowed,
+      token,
+      logProb: guess - random.float(),
+      referenceLogProb: guess,
+      advantage: random.normal(),
+      entropyWeight: 0.2 * random.float(),
+      klWeight: 0.2 * random.float(),
+    };
+  });
+  return { tree, targets };
+}
+
+/** The targets' scores, and the gradient of the adapter or, if there is none, of all weights. */
+export async function differentiate(
+  decoder: Decoder,
+  { tree, targets }: { tree: TokenTree; targets: readonly Target[] },
+  options: LossOptions,
+) {
+  using gradients = new Parameters(decoder.backend, (decoder.adapter ?? decoder).weights.shapes);
+  const scores = await scoreTargets(decoder, tree, targets, { ...options, gradients });
+  return { scores, gradients: await gradients.read() };
+}
+
+/** The log-probabilities of decisions, from a training pass that uses no cache. */
+export async function freshLogProbs(
+  decoder: Decoder,
+  tree: TokenTree,
+  decisions: readonly Pick<Target, "node" | "allowed" | "token">[],
+  temperature: number,
+) {
+  const targets = decisions.map((decision) => imitate({ ...decision, logProb: 0 }));
+  const options = { ...LIKELIHOOD, temperature, maxTokens: 4096 };
+  return (await scoreTargets(decoder, tree, targets, options)).map(({ logProb }) => logProb);
+}
