@@ -1,0 +1,165 @@
+/** Populations: the league, and opponents that are models or modules. */
+
+import assert from "node:assert/strict";
+import { pathToFileURL } from "node:url";
+import type { Backend } from "../../kernels/backend.ts";
+import { placeModel } from "../../models/model.ts";
+import { Sampler } from "../../models/sampler.ts";
+import { League } from "../../trainers/league.ts";
+import { type Rival, rivalAt } from "../../trainers/population.ts";
+import { playBatch, type Rollout } from "../../trainers/rollouts.ts";
+import { adapter, base, PLAIN } from "../support/models.ts";
+import { always, bandit, duel } from "../support/toys.ts";
+import {
+  configFor,
+  movesOf,
+  rollOut,
+  testOnCpu,
+  trainerFor,
+  workspace,
+} from "../support/training.ts";
+
+const FIXED = ["x", "y"].map((name) => ({ name, weight: 0.5, script: always("a") }));
+
+function leagueOn(backend: Backend, settings: { every?: number; share?: number } = {}) {
+  const agent = placeModel(backend, base, adapter);
+  return new League(FIXED, agent, { every: 1, size: 2, share: 0.5, ...settings });
+}
+
+/** Records 200 attempts with the same result for the agent. */
+function record(league: League, name: string, result: "won" | "drawn" | "lost") {
+  const outcome = { observation: "", reward: 0, won: result === "won", drawn: result === "drawn" };
+  const attempts = new Array(200).fill({ moves: [], outcome, reward: 0 });
+  const rival = league.rivals().find((rival) => rival.name === name);
+  league.record([{ instance: 0, seat: "first", key: 0, rival, attempts }]);
+}
+
+/** How often each rival is drawn in 100 evenly spaced draws. */
+function drawsOf(league: League) {
+  const counts: Record<string, number> = {};
+  for (let draw = 0; draw < 100; draw++) {
+    const { name } = rivalAt(league.rivals(), (draw + 0.5) / 100)!;
+    counts[name] = (counts[name] ?? 0) + 1;
+  }
+  return counts;
+}
+
+/** What the opponent opened with, in each attempt from the second seat. */
+function openingsOf(rollouts: Rollout[]) {
+  return rollouts.flatMap(({ attempts }) => attempts.map(({ moves }) => moves[0].turn.observation));
+}
+
+testOnCpu("snapshots join on schedule, stay as they were, and are capped", async (backend) => {
+  const trainer = await trainerFor(backend, duel, {
+    iterations: 7,
+    groups: 8,
+    league: { every: 2, size: 2 },
+  });
+  const adapters = new Map(), sizes = [], met = [];
+  while (trainer.iteration < 7) {
+    met.push(Object.keys((await trainer.iterate()).metrics.opponents));
+    adapters.set(`snapshot:${trainer.iteration}`, await trainer.adapter());
+    sizes.push((await trainer.checkpoint()).league.snapshots.size);
+  }
+  assert.deepEqual(sizes, [0, 1, 1, 2, 2, 2, 2]);
+  assert.deepEqual(met.slice(1, 3), [["always", "random"], ["always", "random", "snapshot:2"]]);
+  assert.ok(met[6].includes("snapshot:6"));
+
+  const rivals = (await trainer.rollOut()).rollouts.flatMap(({ rival }) =>
+    "model" in rival! ? rival : []
+  );
+  assert.ok(rivals.length > 0);
+  for (const { name, model } of rivals) {
+    assert.deepEqual(await model.decoder.adapter!.weights.read(), adapters.get(name).tensors);
+  }
+});
+
+testOnCpu("snapshots start with their share of the draws", (backend) => {
+  const league = leagueOn(backend, { share: 0.2 });
+  for (const name of ["old", "new"]) league.admit(name, adapter);
+  assert.deepEqual(drawsOf(league), { x: 40, y: 40, old: 10, new: 10 });
+});
+
+testOnCpu(
+  "an opponent is drawn more the more it wins, and a beaten one is not dropped",
+  (backend) => {
+    const league = leagueOn(backend);
+    for (const name of ["old", "new"]) league.admit(name, adapter);
+    record(league, "x", "won");
+    record(league, "y", "drawn");
+    record(league, "old", "lost");
+    const draws = drawsOf(league);
+    assert.ok(draws.old > draws.new && draws.new > draws.x && draws.x > 0, JSON.stringify(draws));
+    assert.ok(Math.abs(draws.x - draws.y) <= 1, "a draw counted as the opponent's win");
+  },
+);
+
+testOnCpu("without a league, results never move the mix", (backend) => {
+  const league = leagueOn(backend, { every: 0 });
+  record(league, "x", "won");
+  assert.deepEqual(drawsOf(league), { x: 50, y: 50 });
+});
+
+testOnCpu("a full league drops the snapshot that wins least", (backend) => {
+  const league = leagueOn(backend);
+  for (const name of ["strong", "weak"]) league.admit(name, adapter);
+  record(league, "weak", "won");
+  league.admit("new", adapter);
+  assert.deepEqual(Object.keys(drawsOf(league)), ["x", "y", "strong", "new"]);
+});
+
+testOnCpu("a model opponent answers all its games in one call per move", async (backend) => {
+  const rival: Rival = { name: "model", weight: 1, model: placeModel(backend, base, adapter) };
+  const pairings = Array.from(
+    { length: 20 },
+    (_, key) => ({ instance: key, seat: "second" as const, key, rival }),
+  );
+  const options = { ...configFor(duel, { attempts: 2 }), sampling: PLAIN };
+
+  const calls: [Sampler, number][] = [], { sample } = Sampler.prototype;
+  using restore = new DisposableStack();
+  restore.defer(() => Sampler.prototype.sample = sample);
+  Sampler.prototype.sample = function (requests) {
+    calls.push([this, requests.length]);
+    return sample.call(this, requests);
+  };
+  const { tree } = await playBatch(duel, placeModel(backend, base), pairings, options);
+
+  const attempt = ["rival 20", "agent 20", "rival 20", "agent 20"];
+  assert.deepEqual(
+    calls.map(([sampler, size]) => `${sampler.tree === tree ? "agent" : "rival"} ${size}`),
+    [...attempt, "agent 20", ...attempt],
+  );
+});
+
+Deno.test("another run's agent plays as an opponent, with what it learned", async () => {
+  using space = await workspace();
+  const shareOfB = async (iterations: number) => {
+    const { run } = await space.train(`after-${iterations}`, {
+      env: bandit,
+      iterations,
+      attempts: 1,
+      groupSize: 16,
+    });
+    const settings = {
+      opponents: { [`run:${run}`]: 1 },
+      seats: ["second" as const],
+      groups: 40,
+      attempts: 1,
+    };
+    const openings = openingsOf((await rollOut(duel, settings)).rollouts);
+    return openings.filter((action) => action === "b").length / openings.length;
+  };
+  assert.ok(await shareOfB(0) < 0.5);
+  assert.ok(await shareOfB(12) > 0.8);
+});
+
+Deno.test("a module's function plays as an opponent, named by path or URL", async () => {
+  using space = await workspace();
+  const path = space.file("last.ts");
+  await Deno.writeTextFile(path, "export default async ({ actions }) => actions.at(-1);");
+  for (const name of [path, pathToFileURL(path).href]) {
+    const { rollouts } = await rollOut(duel, { opponents: { [name]: 1 }, seats: ["second"] });
+    assert.deepEqual(new Set(movesOf(rollouts).map(({ turn }) => turn.observation)), new Set("c"));
+  }
+});
