@@ -9,7 +9,7 @@ import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { Heap } from "../../kernels/cpu/heap.ts";
 
-Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", () => {
+Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", async () => {
   const step = fc.oneof(fc.record({ bytes: fc.nat(200_000) }), fc.record({ release: fc.nat() }));
   const property = fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
     const heap = new Heap(), first = heap.allocate(1);
@@ -28,7 +28,7 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
     for (const { start } of blocks) heap.release(start);
     assert.equal(heap.allocate(heap.words.byteLength), first);
   });
-  fc.assert(property, { seed: 1, numRuns: 50 });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
 Deno.test("the heap refuses a second release, and more than WebAssembly can address", () => {

@@ -9,7 +9,7 @@ import { architecture, tokenizer } from "../support/models.ts";
 /** Words that an object, used as a table, would reorder or already know. */
 const AWKWARD = ["10", "2", "constructor", "toString", "__proto__"];
 
-Deno.test("a tokenizer spells the text it learned, one token per word", () => {
+Deno.test("a tokenizer spells the text it learned, one token per word", async () => {
   const word = fc.oneof(
     fc.string({ unit: "grapheme", minLength: 1 }).filter((text) => !/\s/.test(text)),
     fc.constantFrom(...AWKWARD),
@@ -22,7 +22,7 @@ Deno.test("a tokenizer spells the text it learned, one token per word", () => {
       assert.deepEqual(learned.encode(text).map((id) => learned.words[id]), words);
     },
   );
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
 Deno.test("each unknown word is one unknown token", () => {

@@ -26,25 +26,25 @@ function prefixesOf(rows: number[][]) {
     .sort();
 }
 
-Deno.test("a tree holds each distinct prefix once, and gives back every sequence", () => {
+Deno.test("a tree holds each distinct prefix once, and gives back every sequence", async () => {
   const property = fc.property(sequences, (rows) => {
     const { tree, ends } = plant(rows);
     assert.equal(tree.size, prefixesOf(rows).length);
     assert.deepEqual(ends.map((end) => tokensTo(tree, end)), rows);
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-Deno.test("preorder lists the wanted prefixes in token order, whichever came first", () => {
+Deno.test("preorder lists the wanted prefixes in token order, whichever came first", async () => {
   const property = fc.property(sequences, sequences, (unwanted, wanted) => {
     const { tree, ends } = plant([...unwanted, ...wanted]);
     const nodes = tree.preorder(ends.slice(unwanted.length));
     assert.deepEqual(nodes.map((node) => tokensTo(tree, node).join("")), prefixesOf(wanted));
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-Deno.test("a row attends to its ancestors, and is attended to up to its subtree's end", () => {
+Deno.test("a row attends to its ancestors, and is attended to up to its subtree's end", async () => {
   const property = fc.property(trees, ({ tree, nodes }) => {
     const rows = tree.tokens.map((_, node) => nodes.indexOf(node));
     const { tokens, positions, pathStarts, paths } = layOut(tree, nodes, rows);
@@ -59,10 +59,10 @@ Deno.test("a row attends to its ancestors, and is attended to up to its subtree'
       );
     });
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-Deno.test("a cut gives each node to one subtree, with its ancestors and within the budget", () => {
+Deno.test("a cut gives each node to one subtree, with its ancestors and within the budget", async () => {
   const property = fc.property(
     trees,
     fc.integer({ min: 1, max: 40 }),
@@ -76,5 +76,5 @@ Deno.test("a cut gives each node to one subtree, with its ancestors and within t
       if (nodes.length <= budget) assert.ok(subtrees.length <= 1);
     },
   );
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });

@@ -43,7 +43,7 @@ function play(sampler: Sampler, turn: Turn, times: number) {
   );
 }
 
-Deno.test("no action's spelling begins a longer one", () => {
+Deno.test("no action's spelling begins a longer one", async () => {
   const property = fc.property(actionLists, (actions) => {
     const spellings = spell(tokenizer, actions);
     spellings.forEach((spelling, index) => {
@@ -53,7 +53,7 @@ Deno.test("no action's spelling begins a longer one", () => {
       }
     });
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 testOnCpu(
