@@ -40,7 +40,11 @@ const hiddenGoal: Environment = {
     return { success, memorylessReward: guess, winnable: 1 };
   },
 
-  defaults: {},
+  defaults: {
+    groups: 32,
+    credit: { attemptGamma: 1 },
+    update: { learningRate: 6e-3, minibatches: 4 },
+  },
 };
 
 export default hiddenGoal;

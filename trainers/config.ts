@@ -73,11 +73,11 @@ export const configSchema = z.strictObject({
     lengthPenalty: amount.default(0),
   }).prefault({}),
   update: z.strictObject({
-    learningRate: z.number().positive().max(1).default(2e-3),
+    learningRate: z.number().positive().max(1).default(4e-3),
     minibatches: whole(1, 4096).default(2),
     clip: z.number().gt(0).lt(1).default(0.2),
     dualClip: z.number().gt(1).default(3),
-    entropy: amount.default(0.1),
+    entropy: amount.default(0.2),
     entropyDecay: fraction.default(0.1),
     kl: amount.default(0),
     weightDecay: amount.default(0.01),

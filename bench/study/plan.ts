@@ -3,7 +3,7 @@
 import { defaults as kuhnDefaults } from "../../envs/kuhn/settings.ts";
 import type { EvaluateOptions, Evaluation, TrainOptions } from "../../mod.ts";
 
-/** Tuning used seed 0 alone, for training and for evaluation. */
+/** Keep these out of tuning: they pick the training draws and the evaluation's instances. */
 export const SEEDS = [1, 2, 3] as const;
 
 export interface Game {

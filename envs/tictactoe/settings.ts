@@ -14,6 +14,9 @@ export const defaults = {
   opponents,
   iterations: 400,
   reflection: { maxTokens: 6 },
+  // With less entropy the agent settles on the centre opening, which MCTS-100 seldom loses to.
+  update: { minibatches: 4, entropy: 0.6 },
+  credit: { standardize: true },
   evaluation: { opponent: "mcts:100", seat: "first" },
 };
 
@@ -28,8 +31,11 @@ export const presets = {
     stopOnWin: true,
     freshInstances: false,
     memory: "reflection",
-    credit: { rewardScale: 10, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 0.5 },
-    // The default bonus, in the paper's reward units.
-    update: { entropy: 1 },
+    credit: {
+      rewardScale: 10,
+      stepGamma: 0.95,
+      attemptGamma: 0.6,
+      invalidPenalty: 0.5,
+    },
   },
 };
