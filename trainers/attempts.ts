@@ -80,34 +80,34 @@ async function playAttempt(
     // An opening move is part of the instance, so a restart repeats it. Later moves are drawn anew.
     const action = await respond(turn, hash(moves.length === 0 ? instance : key, opponentMoves++));
     if (turn.actions.includes(action)) return action;
-    throw new Error(
-      `the opponent chose ${JSON.stringify(action)}, which is not one of ${
-        turn.actions.join(", ")
-      }`,
-    );
+    const legal = turn.actions.join(", ");
+    throw new Error(`the opponent chose ${JSON.stringify(action)}, which is not one of ${legal}`);
   };
 
-  let play: Play | undefined;
-  const advance = async (): Promise<IteratorResult<Turn, Outcome>> => {
+  const located = async <T>(call: () => T | Promise<T>): Promise<T> => {
     try {
-      play ??= env.play({
-        instance,
-        random: new RandomStream(hash(instance)),
-        text: "terse",
-        seat,
-        opponent,
-      });
-      if (typeof play?.next !== "function") {
-        throw new Error("play() must be a generator, declared as *play or async *play");
-      }
-      const step = await (moves.length > 0 ? play.next(moves.at(-1)!.text) : play.next());
-      if (step.done) checkOutcome(step.value);
-      else checkTurn(step.value);
-      return step;
+      return await call();
     } catch (error) {
       const place = `instance ${instance}, step ${moves.length}`;
       throw new InputError(`${env.name} failed at ${place}: ${messageOf(error)}`, { cause: error });
     }
+  };
+  let play: Play | undefined;
+  const advance = async (): Promise<IteratorResult<Turn, Outcome>> => {
+    play ??= env.play({
+      instance,
+      random: new RandomStream(hash(instance)),
+      text: "terse",
+      seat,
+      opponent,
+    });
+    if (typeof play?.next !== "function") {
+      throw new Error("play() must be a generator, declared as *play or async *play");
+    }
+    const step = await (moves.length > 0 ? play.next(moves.at(-1)!.text) : play.next());
+    if (step.done) checkOutcome(step.value);
+    else checkTurn(step.value);
+    return step;
   };
   const credit = (amount: number): void => {
     reward += amount;
@@ -117,7 +117,7 @@ async function playAttempt(
   const timeout: Outcome = { observation: "timeout", reward: protocol.timeoutReward, won: false };
   try {
     for (;;) {
-      const { done, value } = await advance();
+      const { done, value } = await located(advance);
       credit(value.reward ?? 0);
       if (done) return { moves, outcome: value, reward };
       if (moves.length === protocol.maxTurns) {
@@ -139,7 +139,7 @@ async function playAttempt(
     }
   } finally {
     // Runs the environment's own `finally` blocks if the attempt was cut short.
-    await play?.return?.(timeout);
+    await located(() => play?.return?.(timeout));
   }
 }
 

@@ -106,9 +106,6 @@ export const configSchema = z.strictObject({
     seat: fields.seat.nullable().default(null),
     solve: z.boolean().default(true),
   }).prefault({}),
-}).refine(({ groups, update }) => update.minibatches <= groups, {
-  path: ["update", "minibatches"],
-  message: "a minibatch is made of whole groups, so there cannot be more of them than groups",
 });
 
 /** A run's settings, with every default filled in. */

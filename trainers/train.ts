@@ -2,15 +2,17 @@
 
 import { rm } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
+import { InputError } from "../errors.ts";
 import { writeJson } from "../files.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { openBackend } from "../kernels/open.ts";
 import { loadModel, type SavedModel } from "../models/folders.ts";
+import type { Checkpoint } from "./checkpoint.ts";
 import type { Config } from "./config.ts";
 import { evaluateModel, type Evaluation } from "./evaluate.ts";
 import { type Plan, planRun, type RunOptions } from "./plan.ts";
 import { loadPopulation } from "./population.ts";
-import { checkVocabulary } from "./random_play.ts";
+import { checkVocabulary, playAtRandom } from "./random_play.ts";
 import { describeRollout } from "./rollouts.ts";
 import { type Metrics, Trainer } from "./trainer.ts";
 import { warmStart } from "./warm_start.ts";
@@ -63,13 +65,16 @@ export async function train(
   const plan = await planRun(options);
   const { env, config, folder } = plan;
   const { instances, opponent, seat, solve } = config.evaluation;
-  let base = await folder.readBase() ?? await reusedBase(plan);
+  const ownBase = await folder.readBase();
+  let base = ownBase ?? await reusedBase(plan);
   using backend = await openBackend(config, await folder.readVariants());
   const population = await loadPopulation(env, config.opponents, backend);
-  // A misspelt opponent should fail now, not after the training.
+  // A misspelt opponent or a broken environment should fail before there is a folder to clean up.
   if (opponent !== null) await loadPopulation(env, { [opponent]: 1 }, backend);
+  await playAtRandom(env, config, 0);
 
   using _lock = await folder.lock();
+  const checkpoint = ownBase && await lastCheckpoint(plan, ownBase);
   await folder.writeConfig(plan);
   await folder.writeDevice(backend);
   onProgress?.({
@@ -80,9 +85,8 @@ export async function train(
     device: backend.device,
   });
   base ??= await newBase(backend, plan, { onProgress, signal });
-  await folder.writeBase(base);
+  if (!ownBase) await folder.writeBase(base);
 
-  const checkpoint = await folder.readCheckpoint(base.architecture, config.lora);
   const trainer = new Trainer(backend, env, config, base, population, checkpoint);
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
@@ -100,6 +104,19 @@ async function reusedBase({ env, config: { model } }: Plan): Promise<SavedModel 
   const base = await loadModel(model);
   await checkVocabulary(env, base.tokenizer, model);
   return base;
+}
+
+async function lastCheckpoint(
+  { config, folder }: Plan,
+  base: SavedModel,
+): Promise<Checkpoint | undefined> {
+  const checkpoint = await folder.readCheckpoint(base.architecture, config.lora);
+  if (checkpoint && checkpoint.iteration > config.iterations) {
+    throw new InputError(
+      `${folder.path} has done ${checkpoint.iteration} iterations, so it cannot resume for ${config.iterations}`,
+    );
+  }
+  return checkpoint;
 }
 
 function newBase(

@@ -78,7 +78,7 @@ export async function updatePolicy(
   const tokens: { loss: number; entropy: number; ratio: number }[] = [];
   const norms: number[] = [], kls: number[] = [];
 
-  for (let minibatch = 0; minibatch < minibatches; minibatch++) {
+  for (let minibatch = 0; minibatch < Math.min(minibatches, groups.length); minibatch++) {
     // Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix.
     const rows = groups.filter((_, index) => index % minibatches === minibatch).flat();
     const targets = targetsOf(rows, settings, done / iterations);

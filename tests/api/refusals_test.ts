@@ -20,14 +20,23 @@ async function assertLeftAlone(folder: string, attempt: () => Promise<unknown>, 
   assert.deepEqual(contentsOf(folder), before, `something was written before ${cause}`);
 }
 
+function* endlessAndMessy() {
+  using _mess = { [Symbol.dispose]: () => assert.fail("cannot clean up") };
+  while (true) yield { observation: "again", actions: ["wait"] };
+}
+
 const BAD_SETTINGS: Record<string, [object, RegExp]> = {
   "a misspelt key": [{ iteration: 3 }, /iteration/],
   "a misspelt inner key": [{ update: { learnignRate: 0.1 } }, /update.*learnignRate/],
   "a group of one": [{ groupSize: 1 }, /groupSize/],
   "a rate that is not a number": [{ update: { learningRate: NaN } }, /update\.learningRate/],
-  "more minibatches than groups": [
-    { groups: 2, update: { minibatches: 3 } },
-    /update\.minibatches/,
+  "an environment whose play is no generator": [
+    { env: { ...bandit, play: () => ({}) } },
+    /step 0: play\(\) must be a generator/,
+  ],
+  "an environment that fails to clean up after a time-out": [
+    { env: { ...bandit, play: endlessAndMessy } },
+    /instance \d+, step 8: cannot clean up/,
   ],
   "heads that do not divide the width": [{ builtin: { width: 16, heads: 3 } }, /builtin/],
   "an unknown method": [{ method: "ppo" }, /method/],
@@ -129,8 +138,15 @@ Deno.test("a damaged checkpoint is refused, not trained over", async () => {
   using space = await workspace();
   const { run } = await space.train("run", { env: "kuhn" });
   await Deno.truncate(space.file("run", "checkpoints", "latest.safetensors"), 10_000);
-  const resume = () => train({ out: run, resume: true });
+  const resume = () => train({ out: run, resume: true, iterations: 9 });
   await assertLeftAlone(run, resume, /latest\.safetensors is cut short/);
+});
+
+Deno.test("a run cannot resume for fewer iterations than it has done", async () => {
+  using space = await workspace();
+  const { run } = await space.train("run", { env: "kuhn", iterations: 3 });
+  const resume = () => train({ out: run, resume: true, iterations: 2 });
+  await assertLeftAlone(run, resume, /has done 3 iterations/);
 });
 
 Deno.test("an evaluation that makes no sense is refused", async () => {

@@ -117,7 +117,7 @@ Deno.test("preferred players follow their lists", () => {
   });
 });
 
-Deno.test("MCTS with enough simulations to solve a position plays a minimax move", () => {
+Deno.test("MCTS with enough simulations to solve a position plays a minimax move", async () => {
   const opponent = opponentNamed(tictactoe, "mcts:20000");
   const moves = (position: Position) =>
     game.turn(position, "terse").actions.map((_, move) => game.after(position, move));
@@ -125,7 +125,7 @@ Deno.test("MCTS with enough simulations to solve a position plays a minimax move
     game.mover(position)
       ? Math.max(...moves(position).map((next) => -minimax(next)))
       : game.outcome(position, position.seat, "terse").reward;
-  fc.assert(
+  await fc.assert(
     fc.property(fc.integer({ min: 3, max: 7 }), fc.nat(), (depth, seed) => {
       const random = new RandomStream(seed);
       let position = game.starts[0];

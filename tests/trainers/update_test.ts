@@ -143,6 +143,12 @@ testOnCpu("tokens that are not trained on leave the loss's denominator too", asy
   assert.equal(masked.metrics.decisions, movesOf(batch.rollouts).length);
 });
 
+testOnCpu("there are never more minibatches than groups", async (backend) => {
+  const trainer = await trainerFor(backend, duel, { groups: 2, update: { minibatches: 5 } });
+  await trainer.iterate();
+  assert.equal((await trainer.checkpoint()).optimizer.steps, 2);
+});
+
 testOnCpu("minibatches take one step each, and train on every decision once", async (backend) => {
   const trainer = await trainerFor(backend, duel, { groups: 5, update: { minibatches: 3 } });
   const batch = await trainer.rollOut(), { decisions, approxKl } = await trainer.learn(batch);
