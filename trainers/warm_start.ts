@@ -54,7 +54,7 @@ export async function warmStart(
         terseRules(env),
         MEMORY_MODES[index % MEMORY_MODES.length],
       );
-      writeRollout(transcript, env, await play(index));
+      writeRollout(transcript, env, await play(index), config.reflection.maxTokens);
       for (const node of transcript.written) {
         targets.push(imitate({ node: tree.parents[node], token: tree.tokens[node], logProb: 0 }));
       }
@@ -113,10 +113,13 @@ function writeRollout(
   transcript: Transcript,
   env: Environment,
   attempts: readonly Attempt[],
+  maxTokens: number,
 ): void {
   attempts.forEach((attempt, index) => {
     if (index > 0 && transcript.reflects) {
-      transcript.remember(transcript.tokenizer.encode(recapOf(env, attempts[index - 1])));
+      // A recap too long for a reflection keeps its end, where the outcome is.
+      const recap = transcript.tokenizer.encode(recapOf(env, attempts[index - 1]));
+      transcript.remember(recap.slice(Math.max(0, recap.length - (maxTokens - 1))));
     }
     transcript.replay(lineOf(attempt));
     transcript.conclude(attempt.outcome);

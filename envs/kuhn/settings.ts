@@ -29,5 +29,7 @@ export const presets = {
     freshInstances: false,
     memory: "reflection",
     credit: { rewardScale: 5, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 2 },
+    // The default bonus, in the paper's reward units.
+    update: { entropy: 1.5 },
   },
 };
