@@ -12,10 +12,10 @@ const opponents = {
 
 export const defaults = {
   opponents,
-  iterations: 400,
+  iterations: 600,
   reflection: { maxTokens: 6 },
   // With less entropy the agent settles on the centre opening, which MCTS-100 seldom loses to.
-  update: { minibatches: 4, entropy: 0.6 },
+  update: { minibatches: 4, entropy: 0.55, entropyDecay: 0.25 },
   credit: { standardize: true },
   evaluation: { opponent: "mcts:100", seat: "first" },
 };
