@@ -35,9 +35,14 @@ export interface Projection {
   loraB: string;
 }
 
+export interface Norm {
+  gain: string;
+  width: number;
+}
+
 export interface Layer {
   projections: Record<"q" | "k" | "v" | "o" | "gate" | "up" | "down", Projection>;
-  norms: Record<"input" | "q" | "k" | "mlp", { gain: string; width: number }>;
+  norms: Record<"input" | "q" | "k" | "mlp", Norm>;
 }
 
 export function layersOf(architecture: Architecture): Layer[] {

@@ -1,5 +1,6 @@
 import { type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
-import type { Decoder, Rows } from "./decoder.ts";
+import type { Rows } from "./blocks.ts";
+import type { Decoder } from "./decoder.ts";
 
 const FIRST_CAPACITY = 1024;
 

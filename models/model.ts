@@ -1,6 +1,7 @@
 import type { Backend } from "../kernels/backend.ts";
 import { type Architecture, baseShapes, loraShapes } from "./architecture.ts";
-import { type Adapter, Decoder } from "./decoder.ts";
+import type { Adapter } from "./blocks.ts";
+import { Decoder } from "./decoder.ts";
 import type { SavedAdapter, SavedModel } from "./folders.ts";
 import { Parameters } from "./parameters.ts";
 import type { WordTokenizer } from "./tokenizer.ts";

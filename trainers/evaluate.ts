@@ -5,22 +5,21 @@
 
 import { setImmediate } from "node:timers/promises";
 import { z } from "npm:zod@4.6.7";
-import type { Ceiling, Environment, Line, Seat } from "../envs/environment.ts";
+import type { Ceiling, Environment, Seat } from "../envs/environment.ts";
 import { InputError } from "../errors.ts";
 import { validate } from "../files.ts";
 import { openBackend } from "../kernels/open.ts";
 import { hash, RandomStream } from "../kernels/random.ts";
 import { type Model, placeModel } from "../models/model.ts";
-import { Sampler, type Sampling } from "../models/sampler.ts";
+import type { Sampling } from "../models/sampler.ts";
 import { type Config, fields } from "./config.ts";
 import { instanceFor, keyFor } from "./keys.ts";
-import { environmentOfRun, terseRules } from "./modules.ts";
-import { actionProbabilities } from "./player.ts";
-import { loadPopulation, type Rival, rivalAt } from "./population.ts";
+import { environmentOfRun } from "./modules.ts";
+import { loadPopulation, rivalAt } from "./population.ts";
 import { describeRollout, type Pairing, playBatch, type RolloutOptions } from "./rollouts.ts";
 import { RunFolder } from "./run_folder.ts";
+import { ceilingOf, exploitabilityOf } from "./solvers.ts";
 import { type Results, type Scored, summarize, summarizeByOpponent } from "./statistics.ts";
-import { Transcript } from "./transcript.ts";
 
 /** As in the paper's validation. */
 export const EVALUATION_SAMPLING: Sampling = { temperature: 0.7, topP: 0.8, topK: 20 };
@@ -218,37 +217,4 @@ async function substituteFor(
   });
   const { rollouts } = await playBatch(env, agent, donors, { ...protocol, stopOnWin: false });
   return (rollout, index) => rollouts[rollout].attempts[index + 1].reflection!.text;
-}
-
-async function ceilingOf(
-  env: Environment,
-  rivals: readonly Rival[],
-  seats: Seat[],
-  protocol: RolloutOptions,
-  seed: number,
-): Promise<Ceiling | null> {
-  const population = rivals.flatMap((rival) =>
-    "script" in rival ? { name: rival.name, weight: rival.weight, opponent: rival.script } : []
-  );
-  if (population.length < rivals.length) return null;
-  const { attempts, stopOnWin, freshInstances } = protocol;
-  const random = new RandomStream(keyFor(seed, "ceiling"));
-  return await env.ceiling?.({ population, seats, attempts, stopOnWin, freshInstances, random }) ??
-    null;
-}
-
-async function exploitabilityOf(
-  env: Environment,
-  { decoder, tokenizer }: Model,
-  sampling: Sampling,
-): Promise<number | null> {
-  const policy = async (lines: readonly Line[]): Promise<number[][]> => {
-    using sampler = new Sampler(decoder, sampling);
-    return await actionProbabilities(
-      sampler,
-      lines,
-      () => new Transcript(sampler.tree, tokenizer, terseRules(env), "none"),
-    );
-  };
-  return await env.exploitability?.(policy) ?? null;
 }
