@@ -35,7 +35,7 @@ export const GAMES: readonly Game[] = [
   {
     env: "tictactoe",
     title: "Tic-tac-toe",
-    budget: { iterations: 300, groups: 16 },
+    budget: { iterations: 250, groups: 16 },
     single: "mcts:100",
     evaluation: { opponent: "mcts:100", seat: "first", instances: 1024 },
     against: "MCTS-100, moving first",
