@@ -97,11 +97,19 @@ function table(results: GameResults, variants: readonly Variant[]): string {
   return rows.map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
+function labelsOf(variants: readonly Variant[]): string {
+  return variants.map(({ label }) => label).join("; ") || "none";
+}
+
 function conclusions(results: GameResults): string {
   const others = VARIANTS.filter((variant) => variant !== MAGE);
   const byVerdict = Map.groupBy(others, (variant) => verdict(results.lead(variant)));
-  const list = (key: ReturnType<typeof verdict>): string =>
-    byVerdict.get(key)?.map(({ label }) => label).join("; ") ?? "none";
+  const list = (key: ReturnType<typeof verdict>): string => labelsOf(byVerdict.get(key) ?? []);
+  const ours = results.agent(MAGE);
+  const bySeed = ours.map((value) => value.toFixed(3)).join(", ");
+  const alwaysAhead = others.filter((variant) =>
+    results.agent(variant).every((value, seed) => value > ours[seed])
+  );
   const league = results.exploitability(LEAGUE), fixed = results.exploitability(MAGE);
   const relation = league.high < fixed.low
     ? "less exploitable than"
@@ -112,6 +120,7 @@ function conclusions(results: GameResults): string {
     `- **MAGE beats:** ${list("better")}.`,
     `- **MAGE does not clearly beat:** ${list("unclear")}.`,
     `- **MAGE loses to:** ${list("worse")}.`,
+    `- Ahead of MAGE on every seed: ${labelsOf(alwaysAhead)}. MAGE's own seeds gave ${bySeed}.`,
     `- The league's agent is ${relation} the fixed mix's: ${show(league)} against ${show(fixed)}.`,
   ].join("\n");
 }
@@ -127,11 +136,13 @@ function plot(results: GameResults): string {
     mean: results.paper(variant),
   }))
     .filter(({ mean }) => mean !== undefined);
+  // Student's interval of three shares can reach past 0 and 1.
+  const shares = results.game.measure === "success" && { domain: [0, 1], clamp: true };
   return plotSvg({
     width: 720,
     height: 440,
     marginLeft: 160,
-    x: { label: `${results.game.unit} 3 (dashed: the ceiling)`, grid: true, nice: true },
+    x: { label: `${results.game.unit} 3 (dashed: the ceiling)`, grid: true, nice: true, ...shares },
     y: { label: null, domain: VARIANTS.map(({ label }) => label) },
     marks: [
       Plot.ruleX([results.ceiling()], { strokeDasharray: "4 3" }),

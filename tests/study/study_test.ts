@@ -69,6 +69,7 @@ Deno.test("the page says where MAGE does not win, and quotes the paper beside it
   assert.match(page, /MAGE beats:\*\* GiGPO; Reflexion/);
   assert.match(page, /MAGE does not clearly beat:\*\* GRPO\.\n/);
   assert.match(page, /MAGE loses to:\*\* LaMer\.\n/);
+  assert.match(page, /on every seed: LaMer\. MAGE's own seeds gave 0\.500, 0\.600, 0\.700\./);
   assert.match(page, /\| MAGE .* 0\.600 ± 0\.248 .* 0\.672 +\|/);
   assert.match(Deno.readTextFileSync(folder.file("plots", "kuhn.svg")), /^<svg.*GiGPO/s);
 });
