@@ -11,7 +11,7 @@ import { checkOutcome, checkTurn } from "./attempts.ts";
 import { fields } from "./config.ts";
 import { EVALUATION_SAMPLING } from "./evaluate.ts";
 import { keyFor } from "./keys.ts";
-import { environmentOfRun, terseRules } from "./modules.ts";
+import { environmentOfRun, rulesOf } from "./modules.ts";
 import { ModelPlayer } from "./player.ts";
 import { RunFolder } from "./run_folder.ts";
 import { Transcript } from "./transcript.ts";
@@ -64,7 +64,7 @@ export async function loadAgent(
 ): Promise<Agent> {
   const { seed, backend: choice } = validate(optionsSchema, options, "bad option");
   const saved = await new RunFolder(run).loadAgent();
-  const rules = terseRules(await environmentOfRun(saved, env));
+  const rules = rulesOf(await environmentOfRun(saved, env));
   // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
   const backend = await openBackend({ backend: choice, threads: 1 });
   const { decoder, tokenizer } = placeModel(backend, saved.base, saved.adapter);

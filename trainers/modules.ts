@@ -3,7 +3,7 @@
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "npm:zod@4.6.7";
-import type { Environment } from "../envs/environment.ts";
+import type { Environment, TextStyle } from "../envs/environment.ts";
 import { kuhn } from "../envs/kuhn/mod.ts";
 import { tictactoe } from "../envs/tictactoe/mod.ts";
 import { InputError, messageOf } from "../errors.ts";
@@ -68,8 +68,8 @@ export async function loadEnvironment({ name, ...options }: Config["env"]): Prom
   }
 }
 
-export function terseRules({ rules }: Environment): string {
-  return typeof rules === "string" ? rules : rules.terse;
+export function rulesOf({ rules }: Environment, style: TextStyle = "terse"): string {
+  return typeof rules === "string" ? rules : rules[style];
 }
 
 /** The environment of a saved run: the one given, or else the one that its config names. */

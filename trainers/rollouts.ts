@@ -1,6 +1,6 @@
 /** Plays a batch of rollouts with one model, and as many model opponents as they name. */
 
-import type { Environment } from "../envs/environment.ts";
+import type { Environment, Opponent } from "../envs/environment.ts";
 import { InputError } from "../errors.ts";
 import { RandomStream } from "../kernels/random.ts";
 import type { Model } from "../models/model.ts";
@@ -9,7 +9,7 @@ import type { TokenTree } from "../models/tree.ts";
 import { type Attempt, type Match, playRollout, type Protocol, type Respond } from "./attempts.ts";
 import type { Config } from "./config.ts";
 import { inLockstep } from "./lockstep.ts";
-import { terseRules } from "./modules.ts";
+import { rulesOf } from "./modules.ts";
 import { ModelPlayer, type Player } from "./player.ts";
 import type { Rival } from "./population.ts";
 import { Transcript } from "./transcript.ts";
@@ -54,12 +54,12 @@ export async function playBatch(
     const { rival, key } = pairings[index];
     const playerOf = (model: Model, memory: Config["memory"]): ModelPlayer => {
       const sampler = samplerOf(model);
-      const transcript = new Transcript(sampler.tree, model.tokenizer, terseRules(env), memory);
+      const transcript = new Transcript(sampler.tree, model.tokenizer, rulesOf(env), memory);
       return new ModelPlayer(transcript, askOf(sampler), key, options.reflection.maxTokens);
     };
     const seatOpponent = (): Respond => {
       if (!rival) return noOpponent;
-      if ("script" in rival) return (turn, key) => rival.script(turn, new RandomStream(key));
+      if ("script" in rival) return scripted(rival.script);
       const player = playerOf(rival.model, "none");
       return async (turn, key) => (await player.act(turn, key)).text;
     };
@@ -72,6 +72,10 @@ export async function playBatch(
     };
   });
   return { tree: samplerOf(agent).tree, rollouts };
+}
+
+export function scripted(opponent: Opponent): Respond {
+  return (turn, key) => opponent(turn, new RandomStream(key));
 }
 
 export function noOpponent(): never {

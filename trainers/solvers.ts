@@ -6,7 +6,7 @@ import type { Model } from "../models/model.ts";
 import { Sampler, type Sampling } from "../models/sampler.ts";
 import type { Protocol } from "./attempts.ts";
 import { keyFor } from "./keys.ts";
-import { terseRules } from "./modules.ts";
+import { rulesOf } from "./modules.ts";
 import { actionProbabilities } from "./player.ts";
 import type { Rival } from "./population.ts";
 import { Transcript } from "./transcript.ts";
@@ -39,7 +39,7 @@ export async function exploitabilityOf(
     return await actionProbabilities(
       sampler,
       lines,
-      () => new Transcript(sampler.tree, tokenizer, terseRules(env), "none"),
+      () => new Transcript(sampler.tree, tokenizer, rulesOf(env), "none"),
     );
   };
   return await env.exploitability?.(policy) ?? null;

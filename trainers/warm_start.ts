@@ -15,7 +15,7 @@ import { TokenTree } from "../models/tree.ts";
 import { type Attempt, lineOf } from "./attempts.ts";
 import type { Config } from "./config.ts";
 import { keyFor } from "./keys.ts";
-import { terseRules } from "./modules.ts";
+import { rulesOf } from "./modules.ts";
 import { playAtRandom, recapOf } from "./random_play.ts";
 import { mean } from "./statistics.ts";
 import { Transcript } from "./transcript.ts";
@@ -51,7 +51,7 @@ export async function warmStart(
       const transcript = new Transcript(
         tree,
         tokenizer,
-        terseRules(env),
+        rulesOf(env),
         MEMORY_MODES[index % MEMORY_MODES.length],
       );
       writeRollout(transcript, env, await play(index), config.reflection.maxTokens);
@@ -96,7 +96,7 @@ async function learnVocabulary(
   env: Environment,
   play: (index: number) => Promise<Attempt[]>,
 ): Promise<WordTokenizer> {
-  const texts = new Set([terseRules(env)]);
+  const texts = new Set([rulesOf(env)]);
   for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
     for (const attempt of await play(index)) {
       moves += Math.max(1, attempt.moves.length);

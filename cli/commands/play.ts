@@ -4,13 +4,13 @@ import { type Command, Option } from "npm:commander@15.1.0";
 import { z } from "npm:zod@4.6.7";
 import type { Environment, Seat } from "../../envs/environment.ts";
 import { InputError } from "../../errors.ts";
-import { hash, RandomStream } from "../../kernels/random.ts";
+import { hash } from "../../kernels/random.ts";
 import { playRollout, type Respond } from "../../trainers/attempts.ts";
 import { type Config, envSchema, resolveConfig } from "../../trainers/config.ts";
-import { loadEnvironment } from "../../trainers/modules.ts";
+import { loadEnvironment, rulesOf } from "../../trainers/modules.ts";
 import { anchoredEnv } from "../../trainers/plan.ts";
 import { loadScript, RUN_PREFIX } from "../../trainers/population.ts";
-import { noOpponent } from "../../trainers/rollouts.ts";
+import { noOpponent, scripted } from "../../trainers/rollouts.ts";
 import { addOptions, numberOption, shared, textOption } from "../options.ts";
 import { EndOfInput, Person, showAsText } from "../person.ts";
 import { print, printJson, wrap } from "../terminal.ts";
@@ -49,7 +49,7 @@ async function runPlay(flags: Flags): Promise<void> {
   const respond = opponent === undefined ? noOpponent : await responder(env, opponent);
 
   if (!json) {
-    print(wrap(typeof env.rules === "string" ? env.rules : env.rules.full, ""));
+    print(wrap(rulesOf(env, "full"), ""));
     if (opponent) print(`You move ${seat} against ${opponent}.`);
   }
   const lines = createInterface({ input: process.stdin, crlfDelay: Infinity });
@@ -73,6 +73,5 @@ async function responder(env: Environment, name: string): Promise<Respond> {
   if (name.startsWith(RUN_PREFIX)) {
     throw new InputError(`play takes a scripted opponent or a module, not the agent ${name}`);
   }
-  const script = await loadScript(env, name);
-  return (turn, key) => script(turn, new RandomStream(key));
+  return scripted(await loadScript(env, name));
 }
