@@ -12,6 +12,22 @@ export interface DeviceArray {
   readonly length: number;
 }
 
+/** Words to copy. Unlike a view, they may start anywhere. */
+export interface Span {
+  from: number;
+  to: number;
+  length: number;
+}
+
+/** Gives a span its default, and refuses one that leaves either array. */
+export function spanOf(source: DeviceArray, target: DeviceArray, span?: Span): Span {
+  const { from, to, length } = span ??= { from: 0, to: 0, length: source.length };
+  if (from + length <= source.length && to + length <= target.length) return span;
+  throw new RangeError(
+    `cannot copy ${length} words at ${from} of ${source.length} to ${to} of ${target.length}`,
+  );
+}
+
 /** A view's offset is a multiple of this many words: WebGPU binds buffers at 256-byte steps. */
 export const VIEW_ALIGNMENT = 64;
 
@@ -103,9 +119,9 @@ export interface LinearOperands {
   sections: readonly number[];
 }
 
-/** `y = residual + x · weightᵀ + bias + low · bᵀ`. Without `low`, no backward pass will follow. */
+/** `y = residual + x · weightᵀ + bias + low · bᵀ` */
 export interface Linear extends LinearOperands {
-  /** Reads `x` through this RMSNorm. Only when no backward pass will follow. */
+  /** Reads `x` through this RMSNorm. Only without `low`. */
   norm?: { gain: DeviceArray; epsilon: number };
   /** [outputs] */
   bias?: DeviceArray;
@@ -115,7 +131,10 @@ export interface Linear extends LinearOperands {
   y: DeviceArray;
 }
 
-/** A gradient that is absent is not computed. With `lora` come `low`, `da` and `db`. */
+/**
+ * A gradient that is absent is not computed. With `lora` come `da` and `db`, and `low` unless it is
+ * to be computed again.
+ */
 export interface LinearBackward extends LinearOperands {
   dy: DeviceArray;
   /** Replaced. */
@@ -397,6 +416,6 @@ export interface Backend extends Kernels, Disposable {
   /** Copies out whole arrays as they are at the call. Read together: on `webgpu` a call costs 12 ms. */
   read(arrays: readonly DeviceArray[]): Promise<ArrayBuffer[]>;
   clear(array: DeviceArray): void;
-  /** Copies all of `source` to the start of `target`. */
-  copy(source: DeviceArray, target: DeviceArray): void;
+  /** Copies a span of words, by default all of `source` to the start of `target`. */
+  copy(source: DeviceArray, target: DeviceArray, span?: Span): void;
 }

@@ -2,6 +2,7 @@
 
 import type { Backend, DeviceArray, Linear, LinearOperands } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
+import type { Kept } from "./activations.ts";
 import type { Architecture, Layer, LinearLayer, LoraShape } from "./architecture.ts";
 import { gather, gatherBackward } from "./gather.ts";
 import { type Parameters, stackOf, type Weights } from "./parameters.ts";
@@ -53,8 +54,13 @@ export class Blocks {
     this.#backend = scope.backend;
   }
 
-  /** A whole layer from `x` to `y`, which may be `x`, in seven kernels. It cannot be undone. */
-  infer(layer: Layer, x: DeviceArray, y: DeviceArray, cache?: KeysAndValues): void {
+  /** A whole layer in seven kernels, which leave their results in `into`. Its `y` may be `x`. */
+  infer(
+    layer: Layer,
+    x: DeviceArray,
+    into: Partial<Kept> & Pick<Kept, "y">,
+    cache?: KeysAndValues,
+  ): void {
     const { scope, rows: { count: rows }, model: { base, architecture } } = this;
     const { linears, inputNorm, mlpNorm } = layer, width = architecture.mlpWidth;
     const apply = (
@@ -65,29 +71,34 @@ export class Blocks {
       this.#backend.linear({ ...this.#operands(linear, x), bias: base.find(linear.bias), ...rest });
     const normOf = (gain: string) => ({ gain: base.get(gain), epsilon: architecture.normEpsilon });
 
-    const qkv = scope.allocate(rows * linears.qkv.outputs);
+    const { y, middle = y, qkv = scope.allocate(rows * linears.qkv.outputs) } = into;
     apply(linears.qkv, x, { y: qkv, norm: normOf(inputNorm) });
-    apply(linears.o, this.#attend(layer, qkv, cache).y, { y, residual: x });
-    const gateUp = scope.allocate(rows * 2 * width), out = scope.allocate(rows * width);
-    apply(linears.gateUp, y, { y: gateUp, norm: normOf(mlpNorm) });
+    apply(linears.o, this.#attend(layer, qkv, { cache, into }).y, { y: middle, residual: x });
+    const { gateUp = scope.allocate(rows * 2 * width) } = into, out = scope.allocate(rows * width);
+    apply(linears.gateUp, middle, { y: gateUp, norm: normOf(mlpNorm) });
     this.#backend.swiglu({ gateUp, out, rows, width });
-    apply(linears.down, out, { y, residual: y });
+    apply(linears.down, out, { y, residual: middle });
   }
 
   /**
-   * A whole layer. With `wanted`, `y` has only those rows, and the rest stop after attention. In
-   * `undo`, `dy` is overwritten, and `dx` is `dy` itself unless rows were dropped.
+   * A whole layer. With `wanted`, `y` has only those rows, and the rest stop after attention. What
+   * is `known` is not computed again. In `undo`, `dy` and `known.gateUp` are overwritten, and `dx` is
+   * `dy` itself unless rows were dropped.
    */
-  train(layer: Layer, x: DeviceArray, wanted?: readonly number[]): Step {
+  train(
+    layer: Layer,
+    x: DeviceArray,
+    { wanted, known }: { wanted?: readonly number[]; known?: Kept } = {},
+  ): Step {
     const { scope } = this, { linears } = layer;
     const pick = (from: DeviceArray): DeviceArray =>
       wanted ? gather(scope, wanted, from, from.length / this.rows.count) : from;
     const normed = this.normalize(layer.inputNorm, x);
-    const qkv = this.#project(linears.qkv, normed.y);
-    const heads = this.#attend(layer, qkv.y);
+    const qkv = this.#project(linears.qkv, normed.y, known?.qkv);
+    const heads = this.#attend(layer, qkv.y, { into: known, isKnown: known !== undefined });
     const picked = pick(heads.y);
-    const middle = this.#project(linears.o, picked, pick(x));
-    const mlp = this.#feedForward(layer, middle.y);
+    const middle = this.#project(linears.o, picked, known?.middle, pick(x));
+    const mlp = this.#feedForward(layer, middle.y, known);
 
     const undo: Step["undo"] = (pass, dy, dx) => {
       mlp.undo(pass, dy, dy);
@@ -122,18 +133,23 @@ export class Blocks {
     return { y, undo };
   }
 
-  /** From stacked queries, keys and values to the heads' outputs. */
-  #attend({ headNorms }: Layer, qkv: DeviceArray, cache = this.#ownCache()): Step {
+  /** From stacked queries, keys and values to the heads' outputs, which `into` may hold already. */
+  #attend(
+    { headNorms }: Layer,
+    qkv: DeviceArray,
+    options: { cache?: KeysAndValues; into?: Partial<Kept>; isKnown?: boolean },
+  ): Step {
+    const { cache = this.#ownCache(), into, isKnown } = options;
     const { scope, rows: { count: rows, positions, pathStarts, paths, angles } } = this;
     const { heads, kvHeads, headDim, normEpsilon: epsilon } = this.model.architecture;
-    const [q, out] = [0, 1].map(() => scope.allocate(rows * heads * headDim));
-    const logSums = scope.allocate(rows * heads), { k, v } = cache;
+    const q = scope.allocate(rows * heads * headDim), out = into?.heads ?? scope.allocate(q.length);
+    const logSums = into?.logSums ?? scope.allocate(rows * heads), { k, v } = cache;
     const gains = headNorms.length > 0 ? stackOf(headNorms[0]) : undefined;
     const sizes = { positions, rows, heads, kvHeads, headDim };
     const split = { ...sizes, qkv, gains: this.model.base.find(gains), epsilon, angles };
     const attention = { ...sizes, q, k, v, pathStarts, paths, out, logSums };
     this.#backend.splitHeads({ ...split, q, k: cache.ownK, v: cache.ownV });
-    this.#backend.attention(attention);
+    if (!isKnown) this.#backend.attention(attention);
 
     const undo: Step["undo"] = ({ gradients, ends }, dOut, dQkv) => {
       using temporaries = new Scope(this.#backend);
@@ -153,14 +169,14 @@ export class Blocks {
   }
 
   /** `y = x + swiglu(norm(x))`. Its `undo` adds the branch's share to `dx`. */
-  #feedForward({ linears, mlpNorm }: Layer, x: DeviceArray): Step {
+  #feedForward({ linears, mlpNorm }: Layer, x: DeviceArray, known?: Kept): Step {
     const { width, mlpWidth } = this.model.architecture, rows = x.length / width;
     const normed = this.normalize(mlpNorm, x);
-    const gateUp = this.#project(linears.gateUp, normed.y);
+    const gateUp = this.#project(linears.gateUp, normed.y, known?.gateUp);
     const gate = { gateUp: gateUp.y, rows, width: mlpWidth };
     const out = this.scope.allocate(rows * mlpWidth);
     this.#backend.swiglu({ ...gate, out });
-    const down = this.#project(linears.down, out, x);
+    const down = this.#project(linears.down, out, known?.y, x);
 
     const undo: Step["undo"] = (pass, dy, dx) => {
       using temporaries = new Scope(this.#backend);
@@ -173,18 +189,18 @@ export class Blocks {
     return { y: down.y, undo };
   }
 
-  /** `y = residual + x · Wᵀ + bias + LoRA(x)`. Its `undo` replaces `dx`, and ignores the residual. */
-  #project(linear: LinearLayer, x: DeviceArray, residual?: DeviceArray): Step {
+  /**
+   * `y = residual + x · Wᵀ + bias + LoRA(x)`, unless that is `known`. Its `undo` replaces `dx`, and
+   * ignores the residual.
+   */
+  #project(linear: LinearLayer, x: DeviceArray, known?: DeviceArray, residual?: DeviceArray): Step {
     const operands = this.#operands(linear, x), { rows, lora, sections } = operands;
-    const low = lora && this.scope.allocate(rows * sections.length * lora.rank);
-    const y = this.scope.allocate(rows * linear.outputs);
-    this.#backend.linear({
-      ...operands,
-      low,
-      bias: this.model.base.find(linear.bias),
-      residual,
-      y,
-    });
+    const low = lora && !known
+      ? this.scope.allocate(rows * sections.length * lora.rank)
+      : undefined;
+    const y = known ?? this.scope.allocate(rows * linear.outputs);
+    const bias = this.model.base.find(linear.bias);
+    if (!known) this.#backend.linear({ ...operands, low, bias, residual, y });
 
     const undo: Step["undo"] = ({ gradients }, dy, dx) =>
       this.#backend.linearBackward({

@@ -3,6 +3,7 @@
 import { InputError } from "../errors.ts";
 import { type Backend, type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
+import type { Activations } from "./activations.ts";
 import { type Architecture, widestRow } from "./architecture.ts";
 import type { Rows } from "./blocks.ts";
 import type { Decoder } from "./decoder.ts";
@@ -51,6 +52,7 @@ export class KvCache implements Disposable {
     private readonly decoder: Decoder,
     private readonly tree: TokenTree,
     limits?: CacheLimits,
+    private readonly activations?: Activations,
   ) {
     const { width, layers, kvHeads, headDim } = decoder.architecture;
     this.#widths = [width, ...new Array<number>(2 * layers).fill(kvHeads * headDim)];
@@ -82,7 +84,9 @@ export class KvCache implements Disposable {
   /** Notes that a slot holds a node, unless another already does. */
   assign(node: number, slot: number): void {
     while (this.#slots.length <= node) this.#slots.push(NO_SLOT);
-    if (this.#slots[node] === NO_SLOT) this.#slots[node] = slot;
+    if (this.#slots[node] !== NO_SLOT) return;
+    this.#slots[node] = slot;
+    this.activations?.place(node, slot);
   }
 
   /** Computes the nodes and their ancestors. To leave `spare` slots it may forget all others. */
@@ -92,6 +96,7 @@ export class KvCache implements Disposable {
     if (roundUp(missing.length, this.alignment) + spare > this.room) {
       this.#slots.fill(NO_SLOT);
       this.#used = 0;
+      this.activations?.[Symbol.dispose]();
       missing = this.#missing(nodes);
     }
     if (missing.length > this.room) {
@@ -103,7 +108,7 @@ export class KvCache implements Disposable {
     for (let start = 0; start < missing.length;) {
       const pass = missing.slice(start, start += this.#passLength(missing, start));
       const first = this.reserve(pass.length);
-      pass.forEach((node, row) => this.#slots[node] = first + row);
+      pass.forEach((node, row) => this.assign(node, first + row));
       using scope = new Scope(decoder.backend);
       this.fill(first, decoder.upload(scope, layOut(tree, pass, this.#slots)));
     }
@@ -166,7 +171,7 @@ export class KvCache implements Disposable {
       const k = 1 + 2 * layer, v = k + 1;
       return { k: all[k], v: all[v], ownK: own[k], ownV: own[v] };
     });
-    this.decoder.infer(rows, layers, own[0]);
+    this.decoder.infer(rows, layers, own[0], this.activations?.admit(first, rows.count));
   }
 
   [Symbol.dispose](): void {

@@ -2,6 +2,7 @@
 
 import type { Backend, DeviceArray } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
+import type { Kept, Recall } from "./activations.ts";
 import { type Architecture, EMBEDDING, FINAL_NORM, type Layer, layersOf } from "./architecture.ts";
 import { type Adapter, type Backward, Blocks, type KeysAndValues, type Rows } from "./blocks.ts";
 import { gatherBackward } from "./gather.ts";
@@ -14,6 +15,8 @@ export interface ForwardOptions {
   wanted?: readonly number[];
   /** What each layer keeps for a backward pass: from `inputs` it is computed again. Default `all`. */
   keep?: "all" | "inputs" | "nothing";
+  /** The rows' results as a sampler computed them at these weights. Only the last layer runs again. */
+  recall?: Recall;
 }
 
 export interface Forward {
@@ -59,22 +62,30 @@ export class Decoder {
     };
   }
 
-  /** Computes rows whose ancestors are in a cache, keeping nothing but their keys, values and `hidden`. */
-  infer(rows: Rows, cache: readonly KeysAndValues[], hidden: DeviceArray): void {
+  /** Computes rows whose ancestors are in a cache, into their keys, values, `hidden` and any `kept`. */
+  infer(
+    rows: Rows,
+    cache: readonly KeysAndValues[],
+    hidden: DeviceArray,
+    kept: readonly Kept[] = [],
+  ): void {
     using scope = new Scope(this.backend);
     const stream = this.#embed(scope, rows);
+    let x = stream;
     this.#layers.forEach((layer, index) => {
       using temporaries = new Scope(this.backend);
-      new Blocks(this, temporaries, rows).infer(layer, stream, stream, cache[index]);
+      const into = kept.at(index) ?? { y: stream };
+      new Blocks(this, temporaries, rows).infer(layer, x, into, cache[index]);
+      x = into.y;
     });
-    new Blocks(this, scope, rows).normalize(FINAL_NORM, stream, hidden);
+    new Blocks(this, scope, rows).normalize(FINAL_NORM, x, hidden);
   }
 
   /** Computes a whole tree laid out in preorder, keeping its activations until `stack` is disposed of. */
   forward(
     stack: DisposableStack,
     layout: Layout,
-    { wanted, keep = "all" }: ForwardOptions = {},
+    { wanted, keep = "all", recall }: ForwardOptions = {},
   ): Forward {
     const { backend } = this,
       scope = stack.use(new Scope(backend)),
@@ -82,8 +93,18 @@ export class Decoder {
     const blocks = new Blocks(this, scope, rows);
     const tape: ((pass: Backward, dy: DeviceArray, dx?: DeviceArray) => void)[] = [];
     let stream = this.#embed(scope, rows);
-    for (const layer of this.#layers.slice(0, -1)) {
+    for (const [index, layer] of this.#layers.slice(0, -1).entries()) {
       const x = stream;
+      if (recall) {
+        if (index === this.#layers.length - 2) stream = recall.output(scope, index);
+        tape.push((pass, dy, dx) => {
+          using again = new Scope(backend);
+          const input = index > 0 ? recall.output(again, index - 1) : x;
+          const known = recall.layer(again, index);
+          new Blocks(this, again, rows).train(layer, input, { known }).undo(pass, dy, dx);
+        });
+        continue;
+      }
       if (keep === "all") {
         const { y, undo } = blocks.train(layer, x);
         stream = y;
@@ -92,7 +113,7 @@ export class Decoder {
       }
       if (keep === "inputs") stream = scope.allocate(x.length);
       using temporaries = new Scope(backend);
-      new Blocks(this, temporaries, rows).infer(layer, x, stream);
+      new Blocks(this, temporaries, rows).infer(layer, x, { y: stream });
       tape.push((pass, dy, dx) => {
         using again = new Scope(backend);
         new Blocks(this, again, rows).train(layer, x).undo(pass, dy, dx);
@@ -101,7 +122,7 @@ export class Decoder {
     // The last layer is undone first, so computing it again would save no memory.
     const lastScope = stack.use(new Scope(backend)), lastBlocks = new Blocks(this, lastScope, rows);
     const picks = wanted && wanted.length < rows.count ? wanted : undefined;
-    const last = lastBlocks.train(this.#layers.at(-1)!, stream, picks);
+    const last = lastBlocks.train(this.#layers.at(-1)!, stream, { wanted: picks });
     const normed = blocks.normalize(FINAL_NORM, last.y);
 
     const backward = (dHidden: DeviceArray, gradients: Parameters): void => {

@@ -2,6 +2,7 @@
 
 import { type DeviceArray, type PolicyLoss, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
+import type { Activations } from "./activations.ts";
 import { widestRow } from "./architecture.ts";
 import type { Decoder } from "./decoder.ts";
 import { type Choice, headBatches, Logits } from "./head.ts";
@@ -73,6 +74,8 @@ export interface LossOptions extends Objective {
   divisor?: number;
   /** Hold only each layer's input, and compute the rest again for the gradient. */
   recompute?: boolean;
+  /** Of the tree, from a sampler with this decoder's weights. It must hold every target's path. */
+  activations?: Activations;
 }
 
 /** A run of the head: its targets, and where their results start in an array of all of them. */
@@ -158,6 +161,7 @@ function runPass(
   const { hidden, backward } = decoder.forward(stack, layOut(tree, nodes, rows), {
     wanted: deciding.map((node) => rows[node]),
     keep: !gradients ? "nothing" : options.recompute ? "inputs" : "all",
+    recall: options.activations?.recall(nodes),
   });
   const dHidden = stack.use(new Scope(backend)).zeros(gradients ? hidden.length : 0);
   deciding.forEach((node, row) => rows[node] = row);

@@ -2,6 +2,7 @@
 
 import { type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
+import type { Activations } from "./activations.ts";
 import type { Rows } from "./blocks.ts";
 import { type CacheLimits, KvCache } from "./cache.ts";
 import type { Decoder } from "./decoder.ts";
@@ -65,13 +66,14 @@ export class Sampler implements Disposable {
   readonly tree = new TokenTree();
   readonly #cache: KvCache;
 
-  /** `limits` change the time and the memory, and no result beyond rounding. */
+  /** `limits` change the time and the memory, and no result beyond rounding. It fills `activations`. */
   constructor(
     private readonly decoder: Decoder,
     private readonly sampling: Sampling,
     limits?: CacheLimits,
+    activations?: Activations,
   ) {
-    this.#cache = new KvCache(decoder, this.tree, limits);
+    this.#cache = new KvCache(decoder, this.tree, limits, activations);
   }
 
   /** How many of the first requests fit in the cache together, at their longest. At least 1. */

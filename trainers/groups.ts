@@ -3,6 +3,7 @@
 import type { Environment } from "../envs/environment.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { hash, RandomStream } from "../kernels/random.ts";
+import type { Activations } from "../models/activations.ts";
 import type { Model } from "../models/model.ts";
 import { type Config, playsOneAttempt } from "./config.ts";
 import { type CreditedRow, normalize, returnsOf } from "./credit.ts";
@@ -47,9 +48,11 @@ export function playGroups(
   agent: Model,
   groups: readonly Pairing[][],
   config: Config,
+  activations?: Activations,
 ): Promise<Batch> {
   const sampling = { temperature: config.temperature, topK: 0, topP: 1 };
-  return playBatch(env, agent, groups.flat(), { ...config, ...shapeOf(config), sampling });
+  const options = { ...config, ...shapeOf(config), sampling, activations };
+  return playBatch(env, agent, groups.flat(), options);
 }
 
 /** The returns and advantages of whole groups. */

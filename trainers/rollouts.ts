@@ -3,6 +3,7 @@
 import type { Environment, Opponent } from "../envs/environment.ts";
 import { InputError } from "../errors.ts";
 import { RandomStream } from "../kernels/random.ts";
+import type { Activations } from "../models/activations.ts";
 import type { Model } from "../models/model.ts";
 import { Sampler, type Sampling } from "../models/sampler.ts";
 import type { TokenTree } from "../models/tree.ts";
@@ -34,6 +35,8 @@ export interface RolloutOptions extends Protocol, Manner {
   sampling: Sampling;
   /** Text to use in place of the agent's own `index`-th reflection in a rollout. */
   substitute?: (rollout: number, index: number) => string;
+  /** For the agent's sampler to fill. */
+  activations?: Activations;
 }
 
 export async function playBatch(
@@ -46,7 +49,8 @@ export async function playBatch(
   const samplers = new Map<Model, Sampler>();
   const samplerOf = (model: Model): Sampler => {
     if (!samplers.has(model)) {
-      samplers.set(model, stack.use(new Sampler(model.decoder, options.sampling, model.limits)));
+      const { decoder, limits } = model, kept = model === agent ? options.activations : undefined;
+      samplers.set(model, stack.use(new Sampler(decoder, options.sampling, limits, kept)));
     }
     return samplers.get(model)!;
   };

@@ -13,7 +13,7 @@ export interface LinearShape {
   rank?: number;
   bias?: boolean;
   residual?: "apart" | "y";
-  /** No backward pass follows, so there is no `low`. With `normed`, `x` is read through a norm. */
+  /** There is no `low`, as in sampling. With `normed`, `x` is read through a norm. */
   sampling?: "plain" | "normed";
   /** Activations that overflow f16, against weights that are subnormal in it. */
   extreme?: boolean;
@@ -48,7 +48,7 @@ export function linearCase(shape: LinearShape): Case {
 
 /** A bias and an adapter always get their gradients. Only f32 weights can be `trained`. */
 export function linearBackwardCase(
-  shape: Omit<LinearShape, "sampling"> & { trained?: boolean; withoutDx?: boolean },
+  shape: LinearShape & { sampling?: "plain"; trained?: boolean; withoutDx?: boolean },
 ): Case {
   return defineCase("linearBackward", shape, (random) => {
     const forward = linearArgs(random, shape), { x, y, weight, bias, lora } = forward;

@@ -75,6 +75,14 @@ export const AWKWARD_CASES: readonly Case[] = [
 
   ...TRAINING_LAYERS.flatMap((shape) => [linearCase(shape), linearBackwardCase(shape)]),
   ...SAMPLING_LAYERS.map(linearCase),
+  linearBackwardCase({
+    rows: 37,
+    inputs: 40,
+    sections: [24, 8],
+    format: "bf16",
+    rank: 5,
+    sampling: "plain",
+  }),
   linearCase({
     rows: 301,
     inputs: 72,

@@ -155,6 +155,19 @@ export class LinearLayers {
     const { x, dy, dx, rows, inputs } = args, { rank, scale: alpha } = lora, { products } = this;
     const aStride = outputsOf(args), ranks = args.sections.length * rank;
     const dLow = scope.allocate(rows * ranks), da = args.da!;
+    const lows = args.low ?? scope.allocate(rows * ranks);
+    if (!args.low) {
+      products.multiply({
+        layout: "nt",
+        a: x,
+        b: lora.a,
+        c: lows,
+        m: rows,
+        n: ranks,
+        k: inputs,
+        alpha,
+      });
+    }
     forEachSection(args, lora, (first, size, firstRank) => {
       const a = after(dy, first), b = after(lora.b, first * rank), c = after(dLow, firstRank);
       products.multiply({
@@ -169,7 +182,7 @@ export class LinearLayers {
         aStride,
         cStride: ranks,
       });
-      const low = after(args.low!, firstRank), db = after(args.db!, first * rank);
+      const low = after(lows, firstRank), db = after(args.db!, first * rank);
       products.multiply({
         layout: "tn",
         a,

@@ -1,6 +1,6 @@
 /** The memory and the threads that the cpu kernels run on. */
 
-import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
+import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
 import { type Heap, HEAP_BYTES } from "./heap.ts";
 import { type KernelName, MAX_TASKS, type ThreadPool } from "./threads.ts";
 
@@ -81,12 +81,11 @@ export class Machine implements Disposable {
     else this.run("copy", this.tasks(array.length * 2), undefined, array, array.length);
   }
 
-  copy(source: DeviceArray, target: DeviceArray): void {
-    if (source.length > target.length) {
-      throw new RangeError(`cannot copy ${source.length} words into ${target.length}`);
-    }
-    if (source.length < MIN_KERNEL_COPY) this.words(target).set(this.words(source));
-    else this.run("copy", this.tasks(source.length * 4), source, target, source.length);
+  copy(source: DeviceArray, target: DeviceArray, span?: Span): void {
+    const { from, to, length } = spanOf(source, target, span);
+    const read = after(source, from), written = after(target, to);
+    if (length < MIN_KERNEL_COPY) this.words(written).set(this.words(read).subarray(0, length));
+    else this.run("copy", this.tasks(length * 4), read, written, length);
   }
 
   /** Enough tasks to even out the threads, if the work is worth sharing. */

@@ -51,7 +51,7 @@ export async function openWebGpu(
     write: (array, data) => memory.write(array, data),
     read: (arrays) => memory.read(arrays),
     clear: (array) => memory.clear(array),
-    copy: (source, target) => memory.copy(source, target),
+    copy: (source, target, span) => memory.copy(source, target, span),
     [Symbol.dispose]: () => device[Symbol.dispose](),
   };
 }

@@ -90,7 +90,7 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
 }
 
 export function linearBackward(launcher: Launcher, { tiling }: Plan, args: LinearBackward): void {
-  const { rows, inputs, lora, low, dWeight, dBias, da, db } = args;
+  const { rows, inputs, lora, dWeight, dBias, da, db } = args;
   const run = (product: Product): void => multiply(launcher, tiling, product);
   const outputs = outputsOf(args);
   const [x, dy] = [matrixOf(args.x, rows, inputs), matrixOf(args.dy, rows, outputs)];
@@ -105,12 +105,17 @@ export function linearBackward(launcher: Launcher, { tiling }: Plan, args: Linea
 
   const { rank, scale } = lora, ranks = args.sections.length * rank;
   using dLows = launcher.scratch(rows * ranks);
+  using spare = launcher.scratch(args.low ? 0 : rows * ranks);
+  const low = args.low ?? spare, down = matrixOf(lora.a, ranks, inputs);
+  if (!args.low) {
+    run({ layout: "nt", a: x, b: down, c: matrixOf(low, rows, ranks), accumulate: false, scale });
+  }
   for (const { ranks, rows, outputs } of sectionsOf(args, rank)) {
     const a = outputs(dy);
     run({ layout: "nn", a, b: rows(lora.b), c: ranks(dLows), accumulate: false, scale });
-    if (db && low) run({ layout: "tn", a, b: ranks(low), c: rows(db), accumulate: true });
+    if (db) run({ layout: "tn", a, b: ranks(low), c: rows(db), accumulate: true });
   }
   const a = matrixOf(dLows, rows, ranks);
-  if (dx) run({ layout: "nn", a, b: matrixOf(lora.a, ranks, inputs), c: dx, accumulate: true });
+  if (dx) run({ layout: "nn", a, b: down, c: dx, accumulate: true });
   if (da) run({ layout: "tn", a, b: x, c: matrixOf(da, ranks, inputs), accumulate: true });
 }

@@ -1,7 +1,7 @@
 /** The memory half of `Backend`: arrays in pooled buffers, and transfers to and from the host. */
 
 import { InputError } from "../../errors.ts";
-import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
+import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
 import { BufferPool, largestBufferBytes } from "./pool.ts";
@@ -130,11 +130,16 @@ export class Memory {
     if (length > 0) this.batch.clear(buffer, byteOffset, length * WORD_BYTES);
   }
 
-  copy(source: DeviceArray, target: DeviceArray): void {
-    requireRoom(target, source.length);
-    const [from, to] = [source as GpuArray, target as GpuArray];
-    const bytes = from.length * WORD_BYTES;
-    this.batch.copy(from.buffer, from.byteOffset, to.buffer, to.byteOffset, bytes);
+  copy(source: DeviceArray, target: DeviceArray, span?: Span): void {
+    const { from, to, length } = spanOf(source, target, span);
+    const read = source as GpuArray, written = target as GpuArray;
+    this.batch.copy(
+      read.buffer,
+      read.byteOffset + from * WORD_BYTES,
+      written.buffer,
+      written.byteOffset + to * WORD_BYTES,
+      length * WORD_BYTES,
+    );
   }
 
   #stage(source: GpuArray, contents: ArrayBuffer): Staged[] {

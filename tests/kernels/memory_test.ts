@@ -65,6 +65,21 @@ testOnBackends("write, clear and copy keep inside a view", async (backend) => {
   assert.deepEqual(await valuesOf(backend, parent, nested), [[...expected], [-5, -6]]);
 });
 
+testOnBackends("a span is copied from and to any word, and never past an end", async (backend) => {
+  using scope = new Scope(backend);
+  const values = Float32Array.from({ length: 3000 }, (_, i) => i + 1),
+    source = scope.upload(values);
+  for (const length of [1, 7, 2501]) {
+    const target = scope.zeros(2600), expected = new Float32Array(2600);
+    backend.copy(source, target, { from: 13, to: 99, length });
+    expected.set(values.subarray(13, 13 + length), 99);
+    assert.deepEqual(await valuesOf(backend, target), [[...expected]]);
+  }
+  for (const span of [{ from: 2999, to: 0, length: 2 }, { from: 0, to: 9, length: 2 }]) {
+    assert.throws(() => backend.copy(source, scope.allocate(10), span), RangeError);
+  }
+});
+
 testOnBackends("empty arrays can be written, cleared, copied and read", async (backend) => {
   using scope = new Scope(backend);
   const empty = scope.upload(new Float32Array(0));

@@ -38,7 +38,8 @@ const CASES: Record<string, fc.Arbitrary<Case>> = {
     accumulate: fc.boolean(),
   }).map(matmulCase),
   linear: fc.record({ ...layer, sampling: fc.constantFrom("plain", "normed") }).map(linearCase),
-  linearBackward: fc.record(layer).map(linearBackwardCase),
+  linearBackward: fc.record({ ...layer, sampling: fc.constantFrom(undefined, "plain") })
+    .map(linearBackwardCase),
   attention: fc.record({
     rows: size(200),
     heads: fc.constant(4),

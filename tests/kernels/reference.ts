@@ -184,6 +184,9 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
     for (let row = 0; row < args.rows; row++) {
       const input = rowOf(x, row, inputs), dInput = new Float64Array(inputs);
       const dLow = new Float64Array(sections.length * (lora?.rank ?? 0));
+      const lows = low
+        ? rowOf(low, row, dLow.length)
+        : dLow.map((_, i) => lora!.scale * dot(input, rowOf(lora!.a, i, inputs)));
       sectionOf.forEach((section, j) => {
         const slope = dy[row * sectionOf.length + j];
         addScaled(dInput, slope, rowOf(weight, j, inputs));
@@ -191,7 +194,7 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
         if (dBias) dBias[j] += slope;
         if (!lora) return;
         const { b, rank, scale } = lora;
-        addScaled(rowOf(db!, j, rank), slope, rowOf(low!, row * sections.length + section, rank));
+        addScaled(rowOf(db!, j, rank), slope, rowOf(lows, section, rank));
         addScaled(rowOf(dLow, section, rank), slope * scale, rowOf(b, j, rank));
       });
       dLow.forEach((slope, i) => {
