@@ -63,6 +63,12 @@ export const AWKWARD_CASES: readonly Case[] = [
       .map(([m, n, k], i) => matmulCase({ layout, m, n, k, accumulate: i % 3 === 1 || i === 5 }))
   ),
 
+  ...[9, 10, 11, 12, 13, 14].map((m) =>
+    matmulCase({ layout: m % 2 ? "nt" : "nn", m, n: 35, k: 570 + m, accumulate: m % 3 === 0 })
+  ),
+  matmulCase({ layout: "nn", m: 19, n: 1061, k: 18, accumulate: false }),
+  matmulCase({ layout: "tn", m: 531, n: 17, k: 35, accumulate: false }),
+
   ...[7, 16, 17].map((m) =>
     matmulCase({ layout: "nt", format: "bf16", m, n: 71, k: 272, accumulate: m === 7 })
   ),

@@ -10,7 +10,7 @@ import type {
 } from "../backend.ts";
 import { Scope } from "../scope.ts";
 import { after, type Machine } from "./machine.ts";
-import type { Products } from "./products.ts";
+import { type Products, suitsMatvec, type Update } from "./products.ts";
 
 function outputsOf({ sections }: LinearOperands): number {
   return sections.reduce((a, b) => a + b);
@@ -66,28 +66,50 @@ export class LinearLayers {
         epsilon: norm.epsilon,
       });
     }
-    const weight = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
-    products.multiply({ layout: "nt", a: x, b: weight, format, c: y, start: residual, m, n, k });
+    if (lora && !merges) this.#adapted(scope, args, x, lora);
+    else {
+      const b = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
+      products.multiply({ layout: "nt", a: x, b, format, c: y, start: residual, m, n, k });
+    }
     if (bias) backend.run("addBias", backend.tasks(m * n * 4), bias, y, m, n);
-    if (!lora || merges) return;
+  }
 
-    const { rank, scale: alpha } = lora, ranks = args.sections.length * rank;
-    const low = args.low ?? scope.allocate(m * ranks);
-    products.multiply({ layout: "nt", a: x, b: lora.a, c: low, m, n: ranks, k, alpha });
+  /** Fills `low` with `scale · x · aᵀ`. */
+  #lower(
+    { rows, inputs, sections }: LinearOperands,
+    x: DeviceArray,
+    lora: Lora,
+    low: DeviceArray,
+  ): void {
+    const { a: b, scale: alpha } = lora, n = sections.length * lora.rank;
+    this.products.multiply({ layout: "nt", a: x, b, c: low, m: rows, n, k: inputs, alpha });
+  }
+
+  /** Each section has its own columns of `low`, and so its own product. */
+  #adapted(scope: Scope, args: Linear, x: DeviceArray, lora: Lora): void {
+    const { weight, format, residual, y, rows: m, inputs: k } = args, { rank } = lora;
+    const { products } = this, n = outputsOf(args), lowStride = args.sections.length * rank;
+    const lows = args.low ?? scope.allocate(m * lowStride), isFused = !suitsMatvec(m, k, format);
+    this.#lower(args, x, lora, lows);
+    if (!isFused) {
+      products.multiply({ layout: "nt", a: x, b: weight, format, c: y, start: residual, m, n, k });
+    }
     forEachSection(args, lora, (first, size, firstRank) => {
-      const a = after(low, firstRank), b = after(lora.b, first * rank), c = after(y, first);
-      products.multiply({
-        layout: "nt",
-        a,
-        b,
-        c,
-        start: c,
-        m,
-        n: size,
-        k: rank,
-        aStride: ranks,
-        cStride: n,
-      });
+      const low = after(lows, firstRank), factor = after(lora.b, first * rank), c = after(y, first);
+      if (isFused) {
+        const b = after(weight, first * (format === "f32" ? k : k / 2));
+        const start = residual && after(residual, first), update = { low, factor, rank, lowStride };
+        // deno-fmt-ignore
+        products.multiply({
+          layout: "nt", a: x, b, format, c, start, m, n: size, k, cStride: n, update,
+        });
+      } else {
+        // deno-fmt-ignore
+        products.multiply({
+          layout: "nt", a: low, b: factor, c, start: c, m, n: size, k: rank,
+          aStride: lowStride, cStride: n,
+        });
+      }
     });
   }
 
@@ -97,9 +119,10 @@ export class LinearLayers {
       outputs = outputsOf(args),
       merges = lora && isMerged(args, lora);
     using scope = new Scope(backend);
+    const update = lora && !merges ? this.#adapterGradients(scope, args, lora) : undefined;
     if (dx) {
-      const weight = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
-      products.multiply({ layout: "nn", a: dy, b: weight, format, c: dx, m: rows, n, k: outputs });
+      const b = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
+      products.multiply({ layout: "nn", a: dy, b, format, c: dx, m: rows, n, k: outputs, update });
     }
     if (dWeight) {
       products.multiply({
@@ -115,7 +138,6 @@ export class LinearLayers {
     }
     if (dBias) backend.run("sumRows", 1, dy, dBias, rows, outputs);
     if (merges) this.#mergedGradients(scope, args, lora);
-    else if (lora) this.#adapterGradients(scope, args, lora);
   }
 
   #mergedGradients(scope: Scope, args: LinearBackward, lora: Lora): void {
@@ -151,23 +173,12 @@ export class LinearLayers {
     });
   }
 
-  #adapterGradients(scope: Scope, args: LinearBackward, lora: Lora): void {
-    const { x, dy, dx, rows, inputs } = args, { rank, scale: alpha } = lora, { products } = this;
-    const aStride = outputsOf(args), ranks = args.sections.length * rank;
-    const dLow = scope.allocate(rows * ranks), da = args.da!;
-    const lows = args.low ?? scope.allocate(rows * ranks);
-    if (!args.low) {
-      products.multiply({
-        layout: "nt",
-        a: x,
-        b: lora.a,
-        c: lows,
-        m: rows,
-        n: ranks,
-        k: inputs,
-        alpha,
-      });
-    }
+  /** Adds to `da` and `db`, and returns the adapter's share of `dx`. */
+  #adapterGradients(scope: Scope, args: LinearBackward, lora: Lora): Update {
+    const { x, dy, rows, inputs } = args, { rank, scale: alpha } = lora, { products } = this;
+    const aStride = outputsOf(args), ranks = args.sections.length * rank, da = args.da!;
+    const dLow = scope.allocate(rows * ranks), lows = args.low ?? scope.allocate(rows * ranks);
+    if (!args.low) this.#lower(args, x, lora, lows);
     forEachSection(args, lora, (first, size, firstRank) => {
       const a = after(dy, first), b = after(lora.b, first * rank), c = after(dLow, firstRank);
       products.multiply({
@@ -196,18 +207,6 @@ export class LinearLayers {
         bStride: ranks,
       });
     });
-    if (dx) {
-      products.multiply({
-        layout: "nn",
-        a: dLow,
-        b: lora.a,
-        c: dx,
-        start: dx,
-        m: rows,
-        n: inputs,
-        k: ranks,
-      });
-    }
     products.multiply({
       layout: "tn",
       a: dLow,
@@ -218,5 +217,6 @@ export class LinearLayers {
       n: inputs,
       k: rows,
     });
+    return { low: dLow, factor: lora.a, rank: ranks, lowStride: ranks };
   }
 }

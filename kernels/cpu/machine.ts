@@ -93,7 +93,7 @@ export class Machine implements Disposable {
     const { threads } = this.pool;
     const worthwhile = Math.max(1, Math.ceil(cost / MIN_TASK_COST));
     if (threads === 1 || worthwhile < threads) return Math.min(threads, worthwhile);
-    return threads * Math.min(perThread, Math.floor(worthwhile / threads));
+    return threads * Math.min(perThread, Math.floor(Math.min(worthwhile, MAX_TASKS) / threads));
   }
 
   /** An absent array is passed as address 0. */

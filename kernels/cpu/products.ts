@@ -1,15 +1,26 @@
 /** How a matrix product is shared between threads, and which kernel and tile compute it. */
 
-import type { DeviceArray, Matmul } from "../backend.ts";
+import type { DeviceArray, Matmul, WeightFormat } from "../backend.ts";
 import { FORMATS, type Machine } from "./machine.ts";
 import { SCRATCH_BYTES } from "./threads.ts";
 
+/** As `assembly/matmul.ts` numbers them. */
+const LAYOUTS = { nt: 0, nn: 1, tn: 2 };
 /** Up to this many rows, reading b where it lies costs less than packing it. */
 const MATVEC_ROWS = { f32: 6, bf16: 16, f16: 2 };
-/** Packing a value costs about as much as this many multiply-adds. */
-const PACKING_COST = 6;
+/** What reading a value of a, and packing one of b, cost in multiply-adds. */
+const READING_COST = 4;
+const PACKING_COST = 8;
 
-/** `c = start + alpha · a · b`. A stride is given where an operand is part of a wider matrix. */
+/** `low[m, rank] · factor`, where `factor` is f32 and has the layout of the product's b. */
+export interface Update {
+  low: DeviceArray;
+  factor: DeviceArray;
+  rank: number;
+  lowStride: number;
+}
+
+/** `c = start + alpha · a · b + update`. A stride is given where an operand is part of a wider matrix. */
 export interface Product extends Omit<Matmul, "accumulate"> {
   /** Laid out like `c`, which it may be. */
   start?: DeviceArray;
@@ -17,18 +28,27 @@ export interface Product extends Omit<Matmul, "accumulate"> {
   aStride?: number;
   bStride?: number;
   cStride?: number;
+  /** Not in `tn`. */
+  update?: Update;
 }
 
-/** The number of columns in the grid of tasks that packs least: each packs its rows and columns. */
+/** The number of columns in the cheapest grid of tasks: each reads its rows and packs its columns. */
 function columnTasksFor(m: number, n: number, tasks: number): number {
   let best = 1, leastWork = Infinity;
   for (let across = 1; across <= tasks; across++) {
     if (tasks % across !== 0) continue;
-    const rows = 4 * Math.ceil(m * across / tasks / 4), columns = 16 * Math.ceil(n / across / 16);
-    const work = rows * columns + PACKING_COST * (rows + columns);
+    const rows = 12 * Math.ceil(m * across / tasks / 12), columns = 16 * Math.ceil(n / across / 16);
+    const work = rows * columns + READING_COST * rows + PACKING_COST * columns;
     if (work < leastWork) best = across, leastWork = work;
   }
   return best;
+}
+
+/** Whether an `nt` product has so few rows that b is not worth packing. */
+export function suitsMatvec(m: number, k: number, format: WeightFormat): boolean {
+  // A short sum does not repay adding up its lanes so often.
+  const hasFewRows = m <= (k < 256 ? 2 : MATVEC_ROWS[format]);
+  return hasFewRows && k % 16 === 0 && m * k * 4 < SCRATCH_BYTES / 2;
 }
 
 export class Products {
@@ -40,39 +60,25 @@ export class Products {
   constructor(private readonly machine: Machine) {}
 
   multiply(product: Product): void {
-    const { layout, a, b, c, start, m, n, k, alpha = 1, cStride = n } = product;
+    const { layout, a, b, c, start, m, n, k, alpha = 1, cStride = n, update } = product;
     const { aStride = layout === "tn" ? m : k, bStride = layout === "nt" ? k : n } = product;
     const { machine } = this, { format: stored = "f32" } = product, format = FORMATS[stored];
-    // A short sum does not repay adding up its lanes so often.
-    const hasFewRows = m <= (k < 256 ? 2 : MATVEC_ROWS[stored]);
     const cost = (m + PACKING_COST) * n * k;
     if ((this.#workDone += cost) >= this.#nextTiming) this.#timeTiles();
-    if (layout === "nt" && hasFewRows && k % 16 === 0 && m * k * 4 < SCRATCH_BYTES / 2) {
+    if (layout === "nt" && !update && suitsMatvec(m, k, stored)) {
       const tasks = machine.tasks(cost);
+      // deno-fmt-ignore
       return machine.run(
-        "matvec",
-        tasks,
-        a,
-        b,
-        c,
-        start,
-        m,
-        n,
-        k,
-        aStride,
-        bStride,
-        cStride,
-        format,
-        alpha,
+        "matvec", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
       );
     }
-    // More tasks even out the threads, but each packs one operand again.
-    const perThread = Math.min(4, Math.ceil(Math.max(m, n) / 256 / machine.pool.threads));
+    // More tasks even out the threads, but each reads one operand again.
+    const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / machine.pool.threads));
     const tasks = machine.tasks(cost, perThread), across = columnTasksFor(m, n, tasks);
     // deno-fmt-ignore
     machine.run(
       "matmul", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
-      layout === "tn", layout === "nt", across,
+      LAYOUTS[layout], across, update?.low, update?.factor, update?.rank, update?.lowStride,
     );
   }
 

@@ -1,22 +1,46 @@
 // c[m, n] = start + alpha · a · b, with a as [m, k] or [k, m] and b as [k, n] or [n, k].
-// `start` is laid out like c and may be c, or 0 for none. Here strides count elements.
+// `start` is laid out like c and may be c, or 0 for none.
 //
-// A task owns a block of c. It packs b into panels of 16 columns, widening 16-bit weights as it goes,
-// and a into strips of 4 rows. A panel stays in L1 while the strips stream past it from L2.
+// A task owns a block of c. It packs b into panels of 16 columns that stay in L2, widening 16-bit
+// weights as it goes. `rowTile` reads a where it lies. Without that tile's registers, or if a is
+// transposed, a is packed into strips of 4 rows.
 
 import { bytesOf, F32 } from "./formats.ts";
-import { packLines, packPanels, packStrips } from "./pack.ts";
+import { groupBytes, packLines, packPanels, packStrips } from "./pack.ts";
+import { rowTile, TILE_ROWS } from "./row_tile.ts";
 import { loadSome, scale, shareStart, storeSome } from "./simd.ts";
-import { tile, ZEROS } from "./tile.ts";
+import { IS_WIDE, MOST_COLUMNS, tile, ZEROS } from "./tile.ts";
 
-const DEPTH: usize = 320;
-const BLOCK_ROWS: usize = 64;
-const BLOCK_COLUMNS: usize = 512;
+// The layouts, numbered as the host numbers them. nn is 1.
+const NT: u32 = 0;
+const TN: u32 = 2;
+
+/** The most steps of the sum in one pass over c. */
+const DEPTH: usize = 576;
+/**
+ * Both operands of `tn` lie step by step, so fewer steps mean longer runs of memory. That is worth
+ * more passes over c only while c is small.
+ */
+const TN_DEPTH: usize = 288;
+const THIN_TN_DEPTH: usize = 96;
+const THIN: usize = 48;
+/** The most values that are packed at once, of a and of b. */
+const STRIP_VALUES: usize = 48 * DEPTH;
+const PANEL_VALUES: usize = 208 * DEPTH;
+const MOST_ROWS: usize = 512;
+/** Whole tiles of either height. */
+const TASK_ROWS: usize = 12;
 
 // Offsets into scratch.
 const EDGE: usize = 0;
-const STRIPS: usize = EDGE + BLOCK_ROWS * 64;
-const PANELS: usize = STRIPS + BLOCK_ROWS * DEPTH * 4;
+const STRIPS: usize = EDGE + MOST_ROWS * 64;
+const PANELS: usize = STRIPS + STRIP_VALUES * 4 + MOST_ROWS * 16;
+
+/** The size that cuts `total` evenly into the fewest parts of up to `most`, in multiples of 16. */
+function evenPart(total: usize, most: usize): usize {
+  const parts = (total - 1) / (most & ~15) + 1;
+  return ((total - 1) / parts + 16) & ~15;
+}
 
 /** Finishes tiles that overhang c, from their sums at `edge`. */
 function storeEdge(
@@ -36,10 +60,9 @@ function storeEdge(
   }
 }
 
-/** The packed strips against one panel, of which `columns` are inside c. */
-function multiplyPanel(
+/** The packed strips against the packed panels. */
+function multiplyStrips(
   scratch: usize,
-  panel: usize,
   rows: usize,
   columns: usize,
   depth: usize,
@@ -47,29 +70,117 @@ function multiplyPanel(
   stride: usize,
   start: usize,
 ): void {
-  const stripBytes = ((depth + 3) & ~3) * 16, whole = columns >= 16 ? rows / 4 : 0;
-  const strips = scratch + STRIPS, edge = scratch + EDGE, left = rows - whole * 4;
-  if (whole) {
-    tile(
-      strips,
-      16,
-      stripBytes,
-      whole,
-      panel,
-      depth,
-      c,
-      stride,
-      start ? start : ZEROS,
-      start ? stride : 0,
-    );
+  const strips = scratch + STRIPS, next = groupBytes(depth, 4), edge = scratch + EDGE;
+  for (let j: usize = 0, panel = scratch + PANELS; j < columns; j += 16) {
+    const whole = j + 16 <= columns ? rows / 4 : 0, left = rows - whole * 4;
+    const to = c + j * 4, before = start ? start + j * 4 : ZEROS;
+    tile(strips, 16, next, whole, panel, depth, to, stride, before, start ? stride : 0);
+    if (left) {
+      const done = whole * 4 * stride, valid = min<usize>(columns - j, 16);
+      tile(strips + whole * next, 16, next, (left + 3) / 4, panel, depth, edge, 64, ZEROS, 0);
+      storeEdge(edge, left, valid, to + done, stride, start ? before + done : 0);
+    }
+    panel += groupBytes(depth, 16);
   }
-  if (!left) return;
-  const rest = strips + whole * stripBytes, done = whole * 4 * stride;
-  tile(rest, 16, stripBytes, (left + 3) / 4, panel, depth, edge, 64, ZEROS, 0);
-  storeEdge(edge, left, min<usize>(columns, 16), c + done, stride, start ? start + done : 0);
 }
 
-/** The tasks form a grid with `columnTasks` columns. */
+/** The rows of a against the packed panels. */
+function multiplyRows(
+  scratch: usize,
+  a: usize,
+  aStride: usize,
+  rows: usize,
+  columns: usize,
+  depth: usize,
+  c: usize,
+  stride: usize,
+  start: usize,
+): void {
+  const panels = scratch + PANELS, next = groupBytes(depth, 16), edge = scratch + EDGE;
+  const whole = columns / 16, done = whole * 64;
+  for (let row: usize = 0; row < rows; row += TILE_ROWS) {
+    const count = min(TILE_ROWS, rows - row), from = a + row * aStride, to = c + row * stride;
+    const before = start ? start + row * stride : ZEROS;
+    rowTile(
+      from,
+      aStride,
+      count,
+      panels,
+      next,
+      whole,
+      depth,
+      to,
+      stride,
+      before,
+      start ? stride : 0,
+    );
+    if (columns % 16 == 0) continue;
+    rowTile(from, aStride, count, panels + whole * next, 0, 1, depth, edge, 64, ZEROS, 0);
+    storeEdge(edge, count, columns % 16, to + done, stride, start ? before + done : 0);
+  }
+}
+
+/** A whole product, on one thread. */
+export function multiply(
+  scratch: usize,
+  layout: u32,
+  a: usize,
+  aStride: usize,
+  b: usize,
+  bStride: usize,
+  format: u32,
+  alpha: f32,
+  m: usize,
+  n: usize,
+  k: usize,
+  mostDepth: usize,
+  c: usize,
+  cStride: usize,
+  start: usize,
+): void {
+  const strips = scratch + STRIPS, panels = scratch + PANELS, size = bytesOf(format);
+  const fullDepth = evenPart(k, mostDepth);
+  const width = evenPart(n, min(MOST_COLUMNS, PANEL_VALUES / fullDepth));
+  // Strips fit a few rows more tightly.
+  const isInPlace = layout != TN && m > 8 && load<bool>(IS_WIDE);
+  const height = isInPlace ? m : evenPart(m, min(MOST_ROWS, STRIP_VALUES / fullDepth));
+  for (let step: usize = 0; step < k; step += fullDepth, start = c) {
+    const depth = min(fullDepth, k - step);
+    for (let column: usize = 0; column < n; column += width) {
+      const columns = min(width, n - column);
+      if (layout == NT) {
+        packLines(b + column * bStride + step * size, bStride, columns, depth, panels, 16, format);
+      } else {packPanels(
+          b + step * bStride + column * size,
+          bStride,
+          columns,
+          depth,
+          panels,
+          format,
+        );}
+      if (alpha != 1) scale(panels, (columns + 15) / 16 * groupBytes(depth, 16) / 4, alpha);
+      for (let row: usize = 0; row < m; row += height) {
+        const rows = min(height, m - row), at = row * cStride + column * 4;
+        const from = layout == TN ? a + step * aStride + row * 4 : a + row * aStride + step * 4;
+        const before = start ? start + at : 0;
+        if (isInPlace) {
+          multiplyRows(scratch, from, aStride, rows, columns, depth, c + at, cStride, before);
+          continue;
+        }
+        if (layout == TN) packStrips(from, aStride, rows, depth, strips);
+        else packLines(from, aStride, rows, depth, strips, 4, F32);
+        multiplyStrips(scratch, rows, columns, depth, c + at, cStride, before);
+      }
+    }
+  }
+}
+
+/**
+ * The tasks form a grid with `columnTasks` columns. Here strides count elements.
+ *
+ * If `rank` is not 0, `low[m, rank] · factor` is added too, while a task's block of c is in its
+ * cache. `factor` is f32, and [n, rank] in `nt` or [rank, n] in `nn`.
+ */
 export function matmul(
   task: usize,
   tasks: usize,
@@ -86,60 +197,34 @@ export function matmul(
   cStride: usize,
   format: u32,
   alpha: f32,
-  aTransposed: bool,
-  bTransposed: bool,
+  layout: u32,
   columnTasks: usize,
+  low: usize,
+  factor: usize,
+  rank: usize,
+  lowStride: usize,
 ): void {
   const down = task / columnTasks, across = task % columnTasks, rowTasks = tasks / columnTasks;
-  const firstRow = shareStart((m + 3) / 4, down, rowTasks) * 4;
-  const endRow = min(m, shareStart((m + 3) / 4, down + 1, rowTasks) * 4);
-  const firstColumn = shareStart((n + 15) / 16, across, columnTasks) * 16;
-  const endColumn = min(n, shareStart((n + 15) / 16, across + 1, columnTasks) * 16);
-  if (firstRow >= endRow) return;
+  const bands = (m + TASK_ROWS - 1) / TASK_ROWS, panels = (n + 15) / 16;
+  const row = shareStart(bands, down, rowTasks) * TASK_ROWS;
+  const endRow = min(m, shareStart(bands, down + 1, rowTasks) * TASK_ROWS);
+  const column = shareStart(panels, across, columnTasks) * 16;
+  const endColumn = min(n, shareStart(panels, across + 1, columnTasks) * 16);
+  if (row >= endRow || column >= endColumn) return;
 
-  const strips = scratch + STRIPS, panels = scratch + PANELS, size = bytesOf(format);
-  const passes = (k + DEPTH - 1) / DEPTH, fullDepth = ((k + passes - 1) / passes + 7) & ~7;
-  for (let column = firstColumn; column < endColumn; column += BLOCK_COLUMNS) {
-    const columns = min(BLOCK_COLUMNS, endColumn - column);
-    for (let step: usize = 0; step < k; step += fullDepth) {
-      const depth = min(fullDepth, k - step), padded = (depth + 3) & ~3, before = step ? c : start;
-      if (!bTransposed) {
-        packPanels(
-          b + (step * bStride + column) * size,
-          bStride * size,
-          columns,
-          depth,
-          panels,
-          format,
-        );
-      }
-      for (let row = firstRow; row < endRow; row += BLOCK_ROWS) {
-        const rows = min(BLOCK_ROWS, endRow - row);
-        if (aTransposed) {
-          packStrips(a + (step * aStride + row) * 4, aStride * 4, rows, depth, strips);
-        } else packLines(a + (row * aStride + step) * 4, aStride * 4, rows, depth, strips, 4, F32);
-        if (alpha != 1) scale(strips, ((rows + 3) & ~3) * padded, alpha);
-        for (let j: usize = 0; j < columns; j += 16) {
-          // A panel that only one block of rows reads need never leave L1.
-          const isKept = !bTransposed || endRow - firstRow > BLOCK_ROWS;
-          const panel = isKept ? panels + j * padded * 4 : panels;
-          if (bTransposed && row == firstRow) {
-            const from = b + ((column + j) * bStride + step) * size;
-            packLines(from, bStride * size, min<usize>(16, columns - j), depth, panel, 16, format);
-          }
-          const at = (row * cStride + column + j) * 4;
-          multiplyPanel(
-            scratch,
-            panel,
-            rows,
-            columns - j,
-            depth,
-            c + at,
-            cStride * 4,
-            before ? before + at : 0,
-          );
-        }
-      }
-    }
+  const rows = endRow - row, columns = endColumn - column, size = bytesOf(format);
+  aStride *= 4, bStride *= size, cStride *= 4, lowStride *= 4;
+  a += row * (layout == TN ? 4 : aStride), b += column * (layout == NT ? bStride : size);
+  c += row * cStride + column * 4;
+  if (start) start += row * cStride + column * 4;
+  if (rank) {
+    const stride = (layout == NT ? rank : n) * 4;
+    low += row * lowStride, factor += column * (layout == NT ? stride : 4);
+    // deno-fmt-ignore
+    multiply(scratch, layout, low, lowStride, factor, stride, F32, 1, rows, columns, rank, DEPTH, c, cStride, start);
+    start = c;
   }
+  const depth = layout != TN ? DEPTH : min(m, n) > THIN ? TN_DEPTH : THIN_TN_DEPTH;
+  // deno-fmt-ignore
+  multiply(scratch, layout, a, aStride, b, bStride, format, alpha, rows, columns, k, depth, c, cStride, start);
 }

@@ -3,6 +3,17 @@
 
 import { BF16, bf16, evens, f16, F32, loadFour, odds } from "./formats.ts";
 
+/** Lines shorter than this belong to weights small enough to stay in the cache. */
+const LEAST_FETCHED_DEPTH: usize = 256;
+
+/**
+ * How far apart groups of 4 lines (strips) or 16 (panels) are. The spare cache line keeps them from
+ * falling into the same sets of the cache.
+ */
+export function groupBytes(depth: usize, group: usize): usize {
+  return ((depth + 3) & ~3) * group * 4 + 64;
+}
+
 /** Stores one step, or the two that a vector of a 16-bit format holds. */
 function storeStep<T>(to: usize, pitch: usize, values: v128): void {
   if (isFloat<T>()) return v128.store(to, values);
@@ -47,6 +58,18 @@ export function transpose(
   inline.always(transposeAs<f32>(line0, line1, line2, line3, depth, to, pitch));
 }
 
+/**
+ * WebAssembly has no prefetch. This loop is short enough for many of its loads to wait for memory at
+ * once. The word stored at `spare` only keeps them from being optimized away.
+ */
+function fetchLines(from: usize, stride: usize, lines: usize, bytes: usize, spare: usize): void {
+  let seen = 0;
+  for (; lines > 0; lines--, from += stride) {
+    for (let at = from; at < from + bytes; at += 64) seen |= load<i32>(at);
+  }
+  store<i32>(spare, seen);
+}
+
 function packLinesAs<T>(
   from: usize,
   stride: usize,
@@ -55,8 +78,11 @@ function packLinesAs<T>(
   to: usize,
   group: usize,
 ): void {
-  const last = from + (lines - 1) * stride, groupBytes = ((depth + 3) & ~3) * group * 4;
+  const last = from + (lines - 1) * stride, next = groupBytes(depth, group);
   for (let line: usize = 0, lane: usize = 0; line < lines; line += 4, from += 4 * stride) {
+    if (group == 16 && lane == 0 && depth >= LEAST_FETCHED_DEPTH) {
+      fetchLines(from, stride, min<usize>(16, lines - line), depth * sizeof<T>(), to);
+    }
     const second = line + 1 < lines ? from + stride : last;
     const third = line + 2 < lines ? second + stride : last;
     const fourth = line + 3 < lines ? third + stride : last;
@@ -64,14 +90,11 @@ function packLinesAs<T>(
       transposeAs<T>(from, second, third, fourth, depth, to + lane * 4, group * 4),
     );
     lane += 4;
-    if (lane == group) lane = 0, to += groupBytes;
+    if (lane == group) lane = 0, to += next;
   }
 }
 
-/**
- * Packs an operand stored as [lines, depth] into groups of 4 lines (strips) or 16 (panels). A group
- * takes up `depth` steps, rounded up to a multiple of 4.
- */
+/** Packs an operand stored as [lines, depth] into strips or panels. */
 export function packLines(
   from: usize,
   stride: usize,
@@ -94,7 +117,7 @@ export function packStrips(
   depth: usize,
   to: usize,
 ): void {
-  const stripBytes = ((depth + 3) & ~3) * 16;
+  const stripBytes = groupBytes(depth, 4);
   // Four steps at a time fill a cache line of each strip.
   for (let step: usize = 0; step < depth; step += 4, from += 4 * stride, to += 64) {
     const second = step + 1 < depth ? from + stride : from;
@@ -114,7 +137,7 @@ function packPanelsAs<T>(
   depth: usize,
   to: usize,
 ): void {
-  const panelBytes = ((depth + 3) & ~3) * 64, four = 4 * sizeof<T>();
+  const panelBytes = groupBytes(depth, 16), four = 4 * sizeof<T>();
   for (; depth > 0; depth--, from += stride, to += 64) {
     for (let line: usize = 0, at = from, out = to; line < lines; line += 16, at += 4 * four) {
       const v0 = inline.always(loadFour<T>(at));

@@ -1,4 +1,4 @@
-// The inner loop of every product: c[4 · strips, 16] = start + a · b.
+// The inner loop of products whose a lies step by step: c[4 · strips, 16] = start + a · b.
 //
 // Step i of the sum reads 4 values of a strip of a at `a + i · aStep`, and 16 of the panel b at
 // `b + i · 64`. Strips are `aNext` apart. `start` may be c, or ZEROS with a stride of 0.
@@ -9,7 +9,9 @@
 
 import { clearWords, madd } from "./simd.ts";
 
-export const ZEROS = memory.data(64, 64);
+/** The widest block of c, and a row of zeros that long. */
+export const MOST_COLUMNS: usize = 1024;
+export const ZEROS = memory.data(i32(MOST_COLUMNS) * 4, 64);
 export const IS_WIDE = memory.data(4, 4);
 
 /** V8 pairs stores only if they are next to each other, and differ by a constant offset. */
@@ -18,7 +20,7 @@ function storePair(to: usize, start: usize, left: v128, right: v128): void {
   v128.store(to, first), v128.store(to, second, 16);
 }
 
-function storeFour(to: usize, start: usize, v0: v128, v1: v128, v2: v128, v3: v128): void {
+export function storeFour(to: usize, start: usize, v0: v128, v1: v128, v2: v128, v3: v128): void {
   v0 = f32x4.add(v0, v128.load(start)), v1 = f32x4.add(v1, v128.load(start, 16));
   v2 = f32x4.add(v2, v128.load(start, 32)), v3 = f32x4.add(v3, v128.load(start, 48));
   v128.store(to, v0), v128.store(to, v1, 16), v128.store(to, v2, 32), v128.store(to, v3, 48);
