@@ -124,6 +124,7 @@ export const AWKWARD_CASES: readonly Case[] = [
   attentionCase({ rows: 13, slots: 499, heads: 4, kvHeads: 2, headDim: 16, depth: 131, roots: 2 }),
   attentionCase({ rows: 67, slots: 331, heads: 5, kvHeads: 1, headDim: 24, depth: 131, roots: 1 }),
   decodingCase({ rows: 37, heads: 6, kvHeads: 2, headDim: 24, prompt: 71, depth: 45 }),
+  decodingCase({ rows: 7, heads: 9, kvHeads: 3, headDim: 40, prompt: 107, depth: 45 }),
   decodingCase({ rows: 23, heads: 5, kvHeads: 1, headDim: 64, prompt: 9, depth: 83 }),
   attentionCase({ rows: 3, slots: 401, heads: 2, kvHeads: 1, headDim: 128, depth: 307, roots: 1 }),
 

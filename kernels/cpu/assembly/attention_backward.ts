@@ -5,49 +5,50 @@
 // shares[chunk, position, kvHeads, 2, dim], which `addAncestorShares` then adds in order.
 
 import {
+  addWeighted,
+  BAND,
+  BAND_BYTES,
   copyListed,
-  ENDS,
+  endSeeing,
   endSeen,
   FIRSTS,
   firstSeen,
   FREE,
   INDICES,
-  KEY_BYTES,
+  KEY_PANEL_BYTES,
   KEYS,
   listKeys,
   maskScores,
+  multiplyBand,
   openBlock,
-  packListed,
+  packQueries,
+  paddedBytes,
+  PITCH,
   QUERIES,
   QUERY_BYTES,
+  QUERY_PANEL_BYTES,
+  scoreBand,
+  scoreFactor,
   SCORES,
   SLOTS,
-  unpackQueries,
+  storeQueries,
 } from "./attention_block.ts";
-import { transpose } from "./pack.ts";
-import { addRow, clearWords, dot, exp, scale, shareStart, word } from "./simd.ts";
-import { tile, ZEROS } from "./tile.ts";
-
-const STRIP_BYTES: usize = QUERIES * 16;
+import { addRow, clearWords, dot, exp2, scale, shareStart, word } from "./simd.ts";
 
 // Offsets into scratch. Slopes are the gradients of the scores.
 const SLOPES: usize = FREE;
-const LOG_SUMS: usize = SLOPES + KEYS * 64;
+const LOG_SUMS: usize = SLOPES + KEYS * PITCH;
 /** Each query's `dOut · out`. */
 const DELTAS: usize = LOG_SUMS + QUERIES * 4;
 const KEY_SUMS: usize = DELTAS + QUERIES * 4;
-const VALUE_SUMS: usize = KEY_SUMS + 4096;
-const WEIGHT_STRIPS: usize = VALUE_SUMS + 4096;
-const SLOPE_STRIPS: usize = WEIGHT_STRIPS + KEYS * QUERIES * 4;
-const QUERY_PANELS: usize = SLOPE_STRIPS + KEYS * QUERIES * 4;
+const VALUE_SUMS: usize = KEY_SUMS + BAND_BYTES;
+const QUERY_PANELS: usize = VALUE_SUMS + BAND_BYTES;
 /** Panels of [query, 16 values], as is D_OUT_ROWS. */
 const QUERY_ROWS: usize = QUERY_PANELS + QUERY_BYTES;
 const D_OUT_PANELS: usize = QUERY_ROWS + QUERY_BYTES;
 const D_OUT_ROWS: usize = D_OUT_PANELS + QUERY_BYTES;
-const DQ_PANELS: usize = D_OUT_ROWS + QUERY_BYTES;
-const KEY_STRIPS: usize = DQ_PANELS + QUERY_BYTES;
-const KEY_ROWS: usize = KEY_STRIPS + KEY_BYTES;
-const VALUE_STRIPS: usize = KEY_ROWS + KEY_BYTES;
+const QUERY_SUMS: usize = D_OUT_ROWS + QUERY_BYTES;
+const KEY_ROWS: usize = QUERY_SUMS + QUERY_BYTES;
 
 function loadQueries(
   scratch: usize,
@@ -59,17 +60,15 @@ function loadQueries(
   dim: usize,
 ): void {
   const padded = (queries + 15) & ~15, bytes = dim * 4, indices = scratch + INDICES;
-  packListed(indices, padded, q, bytes, dim, scratch + QUERY_PANELS, 16);
-  scale(scratch + QUERY_PANELS, padded * dim, 1 / sqrt(f32(dim)));
-  packListed(indices, padded, dOut, bytes, dim, scratch + D_OUT_PANELS, 16);
-  for (let at: usize = 0; at < bytes; at += 64) {
-    copyListed(indices, queries, q + at, bytes, 16, scratch + QUERY_ROWS + at * QUERIES, 64);
-    copyListed(indices, queries, dOut + at, bytes, 16, scratch + D_OUT_ROWS + at * QUERIES, 64);
-  }
-  clearWords(scratch + DQ_PANELS, padded * dim);
+  packQueries(scratch, padded, q, dim, scratch + QUERY_PANELS);
+  scale(scratch + QUERY_PANELS, padded * dim, scoreFactor(dim));
+  packQueries(scratch, padded, dOut, dim, scratch + D_OUT_PANELS);
+  copyListed(indices, queries, q, bytes, dim, scratch + QUERY_ROWS, 64, QUERY_PANEL_BYTES);
+  copyListed(indices, queries, dOut, bytes, dim, scratch + D_OUT_ROWS, 64, QUERY_PANEL_BYTES);
+  clearWords(scratch + QUERY_SUMS, padded * paddedBytes(dim) / 4);
   for (let i: usize = 0; i < padded; i++) {
     const index = word(indices, i);
-    store<f32>(scratch + i * 4, load<f32>(logSums + index * 4), LOG_SUMS);
+    store<f32>(scratch + i * 4, load<f32>(logSums + index * 4) * Mathf.LOG2E, LOG_SUMS);
     store<f32>(
       scratch + i * 4,
       inline.always(dot(dOut + index * bytes, out + index * bytes, dim)),
@@ -82,9 +81,9 @@ function loadQueries(
 function differentiate(at: usize, keys: usize, state: usize, factor: f32): void {
   const logSum0 = v128.load(state, LOG_SUMS), logSum1 = v128.load(state, LOG_SUMS + 16);
   const delta0 = v128.load(state, DELTAS), delta1 = v128.load(state, DELTAS + 16);
-  for (const end = at + keys * 64, unit = f32x4.splat(factor); at < end; at += 64) {
-    const weight0 = inline.always(exp(f32x4.sub(v128.load(at, SCORES), logSum0)));
-    const weight1 = inline.always(exp(f32x4.sub(v128.load(at, SCORES + 16), logSum1)));
+  for (const end = at + keys * PITCH, unit = f32x4.splat(factor); at < end; at += PITCH) {
+    const weight0 = inline.always(exp2(f32x4.sub(v128.load(at, SCORES), logSum0)));
+    const weight1 = inline.always(exp2(f32x4.sub(v128.load(at, SCORES + 16), logSum1)));
     const slope0 = f32x4.mul(f32x4.mul(weight0, unit), f32x4.sub(v128.load(at, SLOPES), delta0));
     const slope1 = f32x4.mul(
       f32x4.mul(weight1, unit),
@@ -95,79 +94,55 @@ function differentiate(at: usize, keys: usize, state: usize, factor: f32): void 
   }
 }
 
-/** Moves a panel's [key, 16 queries], held for keys `first .. end`, into strips of [query, 4 keys]. */
-function toStrips(from: usize, first: usize, end: usize, keys: usize, to: usize): void {
-  for (let key: usize = 0; key < keys; key += 4, to += STRIP_BYTES) {
-    const at = from + (key - first) * 64;
-    if (key >= first && key < end) transpose(at, at + 64, at + 128, at + 192, 16, to, 16);
-    else clearWords(to, 64);
+/** Leaves the slopes of the keys `first .. end`, and their gradients in KEY_SUMS and VALUE_SUMS. */
+export function differentiateBand(
+  scratch: usize,
+  queries: usize,
+  first: usize,
+  end: usize,
+  k: usize,
+  v: usize,
+  stride: usize,
+  dim: usize,
+): void {
+  scoreBand(scratch, first, end, k, stride, dim, scratch + QUERY_PANELS, scratch + SCORES);
+  scoreBand(scratch, first, end, v, stride, dim, scratch + D_OUT_PANELS, scratch + SLOPES);
+  const firstQuery = word(scratch + FIRSTS, first), endQuery = endSeeing(scratch, first, end);
+  const keys = end - first, band = scratch + first * PITCH, factor: f32 = 1 / sqrt(f32(dim));
+  let panel = firstQuery & ~15;
+  for (; panel < endQuery; panel += 16) {
+    maskScores(scratch, first, end, panel);
+    differentiate(band + panel * 4, keys, scratch + panel * 4, factor);
+    differentiate(band + panel * 4 + 32, keys, scratch + panel * 4 + 32, factor);
   }
+  // A later panel may see keys on both sides of these, and then sums over them too.
+  for (let key: usize = 0; key < keys && panel < queries; key++) {
+    inline.always(clearWords(band + SLOPES + key * PITCH + panel * 4, QUERIES - panel));
+  }
+
+  const a = band + firstQuery * 4, b = scratch + firstQuery * 64, next = QUERY_PANEL_BYTES;
+  const pitch = paddedBytes(dim), panels = pitch / 64, depth = endQuery - firstQuery;
+  const dk = scratch + KEY_SUMS, dv = scratch + VALUE_SUMS;
+  multiplyBand(scratch, a + SLOPES, PITCH, keys, b + QUERY_ROWS, next, panels, depth, dk, pitch);
+  multiplyBand(scratch, a + SCORES, PITCH, keys, b + D_OUT_ROWS, next, panels, depth, dv, pitch);
 }
 
-/** Adds the listed keys' terms to dq, and leaves their weights and slopes in strips. */
-export function differentiateKeys(scratch: usize, queries: usize, keys: usize, dim: usize): void {
-  const bytes = dim * 4, scores = scratch + SCORES, slopes = scratch + SLOPES;
+/** Adds the listed keys' terms to the gradients of the queries. */
+function sumOverKeys(
+  scratch: usize,
+  queries: usize,
+  keys: usize,
+  k: usize,
+  stride: usize,
+  dim: usize,
+): void {
+  const vectors = scratch + KEY_ROWS, sums = scratch + QUERY_SUMS;
+  copyListed(scratch + SLOTS, keys, k, stride, dim, vectors, 64, KEY_PANEL_BYTES);
   for (let panel: usize = 0; panel < queries; panel += 16) {
-    const first = firstSeen(scratch, keys, panel),
-      end = first < keys ? endSeen(scratch, keys, panel) : keys;
-    const count = end - first, byKey = scratch + first * bytes, byQuery = scratch + panel * bytes;
-    if (count) {
-      tile(
-        byKey + KEY_STRIPS,
-        16,
-        4 * bytes,
-        count / 4,
-        byQuery + QUERY_PANELS,
-        dim,
-        scores,
-        64,
-        ZEROS,
-        0,
-      );
-      tile(
-        byKey + VALUE_STRIPS,
-        16,
-        4 * bytes,
-        count / 4,
-        byQuery + D_OUT_PANELS,
-        dim,
-        slopes,
-        64,
-        ZEROS,
-        0,
-      );
-      maskScores(scratch, first, end, panel);
-      differentiate(scratch, count, scratch + panel * 4, 1 / sqrt(f32(dim)));
-      differentiate(scratch + 32, count, scratch + panel * 4 + 32, 1 / sqrt(f32(dim)));
-      const dq = byQuery + DQ_PANELS;
-      tile(byKey + KEY_ROWS, bytes, 16, dim / 4, slopes, count, dq, 64, dq, 64);
-    }
-    toStrips(scores, first, end, keys, scratch + WEIGHT_STRIPS + panel * 16);
-    toStrips(slopes, first, end, keys, scratch + SLOPE_STRIPS + panel * 16);
-  }
-}
-
-/** Leaves the gradients of the four keys from `key` on in KEY_SUMS and VALUE_SUMS, 1,024 bytes apart. */
-function sumOverQueries(scratch: usize, key: usize, dim: usize): void {
-  const first = word(scratch + FIRSTS, key), bytes = dim * 4;
-  let end: usize = 0;
-  for (let i = key; i < key + 4; i++) end = max(end, word(scratch + ENDS, i));
-  const strip = scratch + key / 4 * STRIP_BYTES + first * 16, depth = end - first;
-  for (let at = scratch; at < scratch + bytes; at += 64) {
-    const rows = scratch + (at - scratch) * QUERIES + first * 64;
-    tile(strip + SLOPE_STRIPS, 16, 0, 1, rows + QUERY_ROWS, depth, at + KEY_SUMS, 1024, ZEROS, 0);
-    tile(
-      strip + WEIGHT_STRIPS,
-      16,
-      0,
-      1,
-      rows + D_OUT_ROWS,
-      depth,
-      at + VALUE_SUMS,
-      1024,
-      ZEROS,
-      0,
-    );
+    const first = firstSeen(scratch, keys, panel);
+    if (first == keys) continue;
+    const end = endSeen(scratch, keys, panel);
+    addWeighted(scratch + SLOPES, vectors, first, end, panel, queries, dim, sums);
   }
 }
 
@@ -212,19 +187,18 @@ export function attentionBackward(
     openBlock(scratch, first, queries, kvHead, heads, group, positions, pathStarts, paths);
     loadQueries(scratch, queries, q, out, logSums, dOut, dim);
     for (let keys = listKeys(scratch, queries); keys; keys = listKeys(scratch, queries)) {
-      packListed(slots, keys, k, stride, dim, scratch + KEY_STRIPS, 4);
-      packListed(slots, keys, v, stride, dim, scratch + VALUE_STRIPS, 4);
-      copyListed(slots, keys, k, stride, dim, scratch + KEY_ROWS, bytes);
-      differentiateKeys(scratch, queries, keys, dim);
-      for (let key: usize = 0; key < keys && word(scratch + ENDS, key); key++) {
-        if (key % 4 == 0) sumOverQueries(scratch, key, dim);
-        const slot = word(slots, key), sums = scratch + key % 4 * 1024;
+      for (let key: usize = 0; key < keys; key++) {
+        if (key % BAND == 0) {
+          differentiateBand(scratch, queries, key, min(key + BAND, keys), k, v, stride, dim);
+        }
+        const slot = word(slots, key), sums = scratch + key % BAND * paddedBytes(dim);
         const share = shares + 2 * word(positions, slot) * stride, isOwn = slot >= firstRow;
         inline.always(addRow(sums + KEY_SUMS, isOwn ? dk + slot * stride : share, dim));
         inline.always(addRow(sums + VALUE_SUMS, isOwn ? dv + slot * stride : share + bytes, dim));
       }
+      sumOverKeys(scratch, queries, keys, k, stride, dim);
     }
-    unpackQueries(scratch, queries, scratch + DQ_PANELS, dim, dq);
+    storeQueries(scratch, queries, scratch + QUERY_SUMS, dim, dq);
   }
 }
 

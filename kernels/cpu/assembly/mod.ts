@@ -15,7 +15,7 @@ export { chooseTile } from "./tile.ts";
 // The host never calls these. An export is not inlined into its only caller, so V8 optimizes it as
 // soon as it is hot, and pairs its vectors without regard to the code around it.
 export { attendBlock } from "./attention.ts";
-export { differentiateKeys } from "./attention_backward.ts";
+export { differentiateBand } from "./attention_backward.ts";
 export { multiply } from "./matmul.ts";
 export { dotFourBf16, dotFourF16, dotFourF32, dotRowsBf16 } from "./matvec.ts";
 export { toGradients } from "./policy.ts";

@@ -2,6 +2,7 @@
 // Lanes past the last line, and steps past the last, hold neighbouring data that reaches no result.
 
 import { BF16, bf16, evens, f16, F32, loadFour, odds } from "./formats.ts";
+import { fetchLines } from "./simd.ts";
 
 /** Lines shorter than this belong to weights small enough to stay in the cache. */
 const LEAST_FETCHED_DEPTH: usize = 256;
@@ -58,15 +59,10 @@ export function transpose(
   inline.always(transposeAs<f32>(line0, line1, line2, line3, depth, to, pitch));
 }
 
-/**
- * WebAssembly has no prefetch. This loop is short enough for many of its loads to wait for memory at
- * once. The word stored at `spare` only keeps them from being optimized away.
- */
-function fetchLines(from: usize, stride: usize, lines: usize, bytes: usize, spare: usize): void {
+/** Fetches a panel's lines before they are needed. It overwrites the word at `spare`. */
+function fetchPanel(from: usize, stride: usize, lines: usize, bytes: usize, spare: usize): void {
   let seen = 0;
-  for (; lines > 0; lines--, from += stride) {
-    for (let at = from; at < from + bytes; at += 64) seen |= load<i32>(at);
-  }
+  for (; lines > 0; lines--, from += stride) seen |= inline.always(fetchLines(from, bytes));
   store<i32>(spare, seen);
 }
 
@@ -81,7 +77,7 @@ function packLinesAs<T>(
   const last = from + (lines - 1) * stride, next = groupBytes(depth, group);
   for (let line: usize = 0, lane: usize = 0; line < lines; line += 4, from += 4 * stride) {
     if (group == 16 && lane == 0 && depth >= LEAST_FETCHED_DEPTH) {
-      fetchLines(from, stride, min<usize>(16, lines - line), depth * sizeof<T>(), to);
+      fetchPanel(from, stride, min<usize>(16, lines - line), depth * sizeof<T>(), to);
     }
     const second = line + 1 < lines ? from + stride : last;
     const third = line + 2 < lines ? second + stride : last;

@@ -85,6 +85,25 @@ export function exp(x: v128): v128 {
   return v128.andnot(f32x4.mul(series, i32x4.shl(biased, 23)), f32x4.lt(x, least));
 }
 
+/** The least power, 1.5 · 2²³ + 127, and a minimax polynomial that is within 1e-7 of 2ʳ. */
+// deno-fmt-ignore
+const EXP2 = memory.data<f32>([
+  -115, 12583039, 0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1,
+]);
+
+/** 2ˣ for x < 127, in two thirds of the steps of `exp`. It too is 0 before it would be subnormal. */
+export function exp2(x: v128): v128 {
+  const bias = v128.load32_splat(EXP2, 4), biased = f32x4.add(x, bias);
+  const r = f32x4.sub(x, f32x4.sub(biased, bias));
+  let series = madd(r, v128.load32_splat(EXP2, 8), v128.load32_splat(EXP2, 12));
+  series = madd(r, series, v128.load32_splat(EXP2, 16));
+  series = madd(r, series, v128.load32_splat(EXP2, 20));
+  series = madd(r, series, v128.load32_splat(EXP2, 24));
+  series = madd(r, series, v128.load32_splat(EXP2, 28));
+  const power = f32x4.mul(series, i32x4.shl(biased, 23));
+  return v128.andnot(power, f32x4.lt(x, v128.load32_splat(EXP2)));
+}
+
 // `memory.fill` and `memory.copy` are slow on shared memory.
 
 export function clearWords(to: usize, count: usize): void {
@@ -97,16 +116,30 @@ export function copyWords(from: usize, to: usize, count: usize): void {
   for (; count > 0; count--, from += 4, to += 4) store<u32>(to, load<u32>(from));
 }
 
-/** `length` is a multiple of 4. */
-export function addRow(from: usize, to: usize, length: usize): void {
-  for (let at: usize = 0; at < length * 4; at += 16) {
-    v128.store(to + at, f32x4.add(v128.load(to + at), v128.load(from + at)));
-  }
+/**
+ * WebAssembly has no prefetch, so this reads a word of each cache line. That is so little work that
+ * many lines are on their way from memory at once. The caller must store the result somewhere.
+ */
+export function fetchLines(from: usize, bytes: usize): i32 {
+  let seen = 0;
+  for (const end = from + bytes; from < end; from += 64) seen |= load<i32>(from);
+  return seen;
 }
 
-/** `length` is a multiple of 4. */
+/** `length` is a multiple of 4. Eight values at a time, which V8 can pair. */
+export function addRow(from: usize, to: usize, length: usize): void {
+  for (; length >= 8; length -= 8, from += 32, to += 32) {
+    const first = f32x4.add(v128.load(to), v128.load(from));
+    const second = f32x4.add(v128.load(to, 16), v128.load(from, 16));
+    v128.store(to, first), v128.store(to, second, 16);
+  }
+  if (length) v128.store(to, f32x4.add(v128.load(to), v128.load(from)));
+}
+
+/** `length` is a multiple of 8. */
 export function scale(x: usize, length: usize, factor: f32): void {
-  for (const end = x + length * 4; x < end; x += 16) {
-    v128.store(x, f32x4.mul(v128.load(x), f32x4.splat(factor)));
+  for (const end = x + length * 4, lanes = f32x4.splat(factor); x < end; x += 32) {
+    const first = f32x4.mul(v128.load(x), lanes), second = f32x4.mul(v128.load(x, 16), lanes);
+    v128.store(x, first), v128.store(x, second, 16);
   }
 }
