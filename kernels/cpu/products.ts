@@ -6,6 +6,8 @@ import { SCRATCH_BYTES } from "./threads.ts";
 
 /** As `assembly/matmul.ts` numbers them. */
 const LAYOUTS = { nt: 0, nn: 1, tn: 2 };
+/** A task's rows are a multiple of this, as in `assembly/matmul.ts`. */
+const TASK_ROWS = 12;
 /** Up to this many rows, reading b where it lies costs less than packing it. */
 const MATVEC_ROWS = { f32: 6, bf16: 16, f16: 2 };
 /** What reading a value of a, and packing one of b, cost in multiply-adds. */
@@ -20,7 +22,7 @@ export interface Update {
   lowStride: number;
 }
 
-/** `c = start + alpha · a · b + update`. A stride is given where an operand is part of a wider matrix. */
+/** `c = start + alpha · a · b + update`. An operand within a wider matrix has a stride. */
 export interface Product extends Omit<Matmul, "accumulate"> {
   /** Laid out like `c`, which it may be. */
   start?: DeviceArray;
@@ -37,7 +39,8 @@ function columnTasksFor(m: number, n: number, tasks: number): number {
   let best = 1, leastWork = Infinity;
   for (let across = 1; across <= tasks; across++) {
     if (tasks % across !== 0) continue;
-    const rows = 12 * Math.ceil(m * across / tasks / 12), columns = 16 * Math.ceil(n / across / 16);
+    const rows = TASK_ROWS * Math.ceil(m * across / tasks / TASK_ROWS);
+    const columns = 16 * Math.ceil(n / across / 16);
     const work = rows * columns + READING_COST * rows + PACKING_COST * columns;
     if (work < leastWork) best = across, leastWork = work;
   }

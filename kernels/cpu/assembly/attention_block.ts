@@ -2,8 +2,8 @@
 //
 // A key head's queries are numbered row by row. Neighbours usually share most of their paths, so
 // each key is listed once, with the range of the block's queries that attend to it. Scores are held
-// as [key, query], in bits rather than nats: a softmax then runs down the lanes, with no sums across
-// them, in powers of 2.
+// as [key, query]: a softmax then runs down the lanes, with no sums across them. They are scaled by
+// log₂ e, as a power of 2 takes fewer steps than one of e.
 
 import { transpose } from "./pack.ts";
 import { rowTile, TILE_ROWS } from "./row_tile.ts";
@@ -37,7 +37,9 @@ export const FIRSTS: usize = SLOTS + KEYS * 4;
 export const ENDS: usize = FIRSTS + KEYS * 4;
 /** Where `listKeys` stopped: the query, and at most how many of its keys are left. */
 const CURSOR: usize = ENDS + KEYS * 4;
+/** Four rows, packed for the narrow tile. */
 const STRIP: usize = CURSOR + 64;
+/** The vectors of a band's keys, side by side. */
 const BAND_ROWS: usize = STRIP + 4096;
 export const SCORES: usize = BAND_ROWS + BAND_BYTES;
 export const FREE: usize = SCORES + KEYS * PITCH;
@@ -173,7 +175,7 @@ export function packQueries(
   }
 }
 
-/** Copies the vectors at `base + list[i] · stride` to `to`, `pitch` apart and their 16s `next` apart. */
+/** Copies the vector at `base + list[i] · stride` to `to + i · pitch`, 16 values every `next`. */
 export function copyListed(
   list: usize,
   count: usize,

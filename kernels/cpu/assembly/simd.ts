@@ -85,13 +85,13 @@ export function exp(x: v128): v128 {
   return v128.andnot(f32x4.mul(series, i32x4.shl(biased, 23)), f32x4.lt(x, least));
 }
 
-/** The least power, 1.5 · 2²³ + 127, and a minimax polynomial that is within 1e-7 of 2ʳ. */
+/** The least power, 1.5 · 2²³ + 127, and a minimax polynomial that is within 1.1e-7 of 2ʳ. */
 // deno-fmt-ignore
 const EXP2 = memory.data<f32>([
   -115, 12583039, 0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1,
 ]);
 
-/** 2ˣ for x < 127, in two thirds of the steps of `exp`. It too is 0 before it would be subnormal. */
+/** 2ˣ for x < 127, in fewer steps than `exp`. It too is 0 before it would be subnormal. */
 export function exp2(x: v128): v128 {
   const bias = v128.load32_splat(EXP2, 4), biased = f32x4.add(x, bias);
   const r = f32x4.sub(x, f32x4.sub(biased, bias));
