@@ -15,7 +15,7 @@ const WARM_TOKENS = 50_000;
 export async function defaultTrainer(backend: Backend): Promise<Trainer> {
   const config = resolveConfig(tictactoe, { builtin: { tokens: WARM_TOKENS } });
   using cpu = await openCpu();
-  const base = await warmStart(cpu, tictactoe, config, () => {});
+  const base = await warmStart(cpu, tictactoe, config);
   const population = await loadPopulation(tictactoe, config.opponents, backend);
   const learner = await placeLearner(backend, base, config);
   return new Trainer(backend, tictactoe, config, learner, population);

@@ -2,6 +2,7 @@
 
 import { InputError } from "../errors.ts";
 import type { Backend, WeightFormat } from "../kernels/backend.ts";
+import { keptBytes } from "./activations.ts";
 import {
   type Architecture,
   baseShapes,
@@ -26,6 +27,8 @@ const TOKENIZER_BYTES = 900;
 const TREE_BYTES = 300;
 /** An iteration may be this much larger than expected before the cache has to forget. */
 const CACHE_MARGIN = 1.25;
+/** A few groups vary more than a whole iteration, and a cache that forgets loses their activations. */
+const KEEPING_MARGIN = 1.5;
 /** Evaluations may play more attempts than training. Where it fits, the cache holds this many contexts. */
 const CONTEXT_MARGIN = 4;
 /** A cache this small is not worth making smaller than the model's longest context. */
@@ -34,6 +37,8 @@ const SMALL_CACHE_BYTES = 32 * MB;
 const SPARE_SLOTS = 256;
 /** Shorter prefill passes would leave the kernels idle. */
 const MIN_PREFILL_ROWS = 64;
+/** Longer ones gain little, and would take room from kept activations. */
+const KEEPING_PREFILL_ROWS = 1024;
 
 export interface MemoryNeeds {
   architecture: Architecture;
@@ -54,14 +59,27 @@ export interface MemoryNeeds {
   minibatchTokens: number;
   /** The user's cap on the tokens in one training pass. A longer path is still taken whole. */
   maxTokens: number;
+  /** Numbers of groups worth playing with their activations kept, the most first, and their sizes. */
+  keepable?: readonly { groups: number; tokens: number }[];
   /** In bytes, for the host and the device together. */
   budget: number;
+}
+
+/** How a few groups are played and learned from while their sampler's activations are kept. */
+export interface Keeping {
+  groups: number;
+  /** The most that the activations may take. */
+  bytes: number;
+  cache: CacheLimits;
+  /** A pass that starts from them holds one layer at a time, so it can be long. */
+  maxTokens: number;
 }
 
 /** The settings that trade time for memory. */
 export interface MemorySettings extends CacheLimits {
   maxTokens: number;
   recompute: boolean;
+  keeping?: Keeping;
 }
 
 export interface MemoryPlan extends MemorySettings {
@@ -96,7 +114,7 @@ function usefulSlots({ architecture, contextTokens, treeTokens }: MemoryNeeds): 
 /** Bytes for each row of a pass, counted from the arrays of blocks.ts. */
 function rowBytes(
   { architecture, lora }: MemoryNeeds,
-): Record<"infer" | "keep" | "recompute", number> {
+): Record<"infer" | "keep" | "recompute" | "recall", number> {
   const { width, mlpWidth, layers, heads, kvHeads, headDim } = architecture;
   const queries = heads * headDim, qkv = queries + 2 * kvHeads * headDim;
   const attention = qkv + 2 * queries + heads;
@@ -106,6 +124,7 @@ function rowBytes(
     infer: 4 * (attention + 2 * width + 3 * mlpWidth),
     keep: 4 * (layers * kept + undoing),
     recompute: 4 * ((layers - 1) * width + kept + undoing),
+    recall: 4 * (3 * width + kept + undoing),
   };
 }
 
@@ -123,12 +142,20 @@ function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan
   const lists = 4 *
     (contextTokens * headDim + Math.min(MAX_PATH_WORDS, contextTokens * treeTokens / 16));
 
+  const samplingOf = ({ cacheSlots, prefillRows }: CacheLimits): number =>
+    cacheSlots * slotBytes(architecture) * (1 + snapshots) +
+    Math.min(prefillRows, cacheSlots, treeTokens) * row.infer;
+
   return (settings) => {
-    const { maxTokens, recompute, cacheSlots, prefillRows } = settings;
-    const cache = cacheSlots * slotBytes(architecture) * (1 + snapshots);
-    const sampling = cache + Math.min(prefillRows, cacheSlots, treeTokens) * row.infer;
+    const { maxTokens, recompute, keeping } = settings, sampling = samplingOf(settings);
     const rows = Math.max(contextTokens, Math.min(maxTokens, needs.minibatchTokens));
-    const training = rows * (recompute ? row.recompute : row.keep);
+    const training = Math.max(
+      rows * (recompute ? row.recompute : row.keep),
+      keeping
+        ? keeping.bytes +
+          Math.max(samplingOf(keeping.cache), keeping.maxTokens * row.recall)
+        : 0,
+    );
     // The sampler is gone before the update starts, which takes over its memory.
     const working: Record<string, number> = sampling > training
       ? { cache: sampling }
@@ -219,7 +246,27 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
   raise("cacheSlots");
   raise("maxTokens");
   raise("prefillRows");
-  return estimate(settings);
+  const keeping = planKeeping(needs, settings, (keeping) => fits({ ...settings, keeping }));
+  return estimate(keeping ? { ...settings, keeping } : settings);
+}
+
+/** The most groups whose activations fit whole, or else the fewest, if the costlier half fits. */
+function planKeeping(
+  { architecture, keepable = [] }: MemoryNeeds,
+  settings: CacheLimits,
+  fits: (keeping: Keeping) => boolean,
+): Keeping | undefined {
+  for (const [index, { groups, tokens }] of keepable.entries()) {
+    const maxTokens = Math.ceil(KEEPING_MARGIN * tokens), cacheSlots = maxTokens + SPARE_SLOTS;
+    const cache = { cacheSlots, prefillRows: Math.min(settings.prefillRows, KEEPING_PREFILL_ROWS) };
+    const sized = (bytes: number): Keeping => ({ groups, bytes, cache, maxTokens });
+    const whole = Math.ceil(CACHE_MARGIN * tokens) * keptBytes(architecture);
+    const lean = Math.min(whole, maxTokens * keptBytes(architecture, 0));
+    const least = index < keepable.length - 1 ? whole : lean;
+    if (fits(sized(least))) {
+      return sized(largestPassing(least, whole, (bytes) => fits(sized(bytes))));
+    }
+  }
 }
 
 function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): InputError {

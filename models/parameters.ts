@@ -118,8 +118,13 @@ export class Parameters extends Weights {
     return this;
   }
 
+  /** A copy of `flat`. */
+  async values(): Promise<Float32Array<ArrayBuffer>> {
+    return new Float32Array((await this.backend.read([this.flat]))[0]);
+  }
+
   async read(): Promise<Tensors> {
-    const [buffer] = await this.backend.read([this.flat]);
+    const { buffer } = await this.values();
     return new Map(Array.from(this.shapes, ([name, shape]) => {
       const data = new Float32Array(buffer, this.#offsets.get(name)! * 4, sizeOf(shape));
       return [name, { shape, data }];

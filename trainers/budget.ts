@@ -5,15 +5,17 @@ import process from "node:process";
 import type { Environment } from "../envs/environment.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { hash, RandomStream } from "../kernels/random.ts";
-import { type MemoryPlan, planMemory } from "../models/memory.ts";
+import { type MemoryNeeds, type MemoryPlan, planMemory } from "../models/memory.ts";
 import { TokenTree } from "../models/tree.ts";
 import { lineOf } from "./attempts.ts";
 import type { BaseModel } from "./base_model.ts";
 import { type Config, hasKl } from "./config.ts";
 import { instanceFor } from "./keys.ts";
+import { RUN_PREFIX } from "./population.ts";
 import { playAtRandom } from "./random_play.ts";
 import { replay } from "./replay.ts";
 import { contextLimit, styleOf, transcriptFor } from "./seating.ts";
+import { minibatchesOf } from "./update.ts";
 
 const GB = 1e9;
 /** The share of the machine's memory that a run takes by default. */
@@ -34,16 +36,24 @@ export function budgetOf({ memoryBudget }: Config, backend: Pick<Backend, "name"
   );
 }
 
-/** The tokens of an iteration, of its largest minibatch and of its longest context. */
+/** In forward passes: an update's work on a token, and all work on one whose activations are kept. */
+const COST = { update: 2.7, kept: 3 };
+
+interface Rehearsal {
+  /** The size of the largest tree that so many groups make. */
+  tokensOf(groups: number): number;
+  /** The longest path. */
+  context: number;
+}
+
 async function rehearse(
   env: Environment,
   base: BaseModel,
   config: Config,
   heldOut: boolean,
-): Promise<Record<"tokens" | "minibatch" | "context", number>> {
+): Promise<Rehearsal> {
   const { groupSize, reflection } = config, tree = new TokenTree(), random = new RandomStream(0);
   const groups = Math.min(config.groups, Math.ceil(REHEARSED_ROLLOUTS / groupSize));
-  const minibatches = Math.min(config.update.minibatches, config.groups);
   // Free text is taken to run to its limit, and to be shared with no other rollout.
   const reasoning = config.mode === "free" ? config.replyTokens : 0;
   const anyReflection = (): number[] =>
@@ -66,16 +76,32 @@ async function rehearse(
       replies += attempt.moves.length * reasoning;
     });
   }
-  const sizeOf = (part: number[][], wanted: number): number =>
-    Math.ceil((tree.preorder(part.flat()).length / part.length + replies / groups) * wanted);
-  const perMinibatch = Math.ceil(config.groups / minibatches);
-  const parts = ends.map((_, first) => ends.slice(first, first + perMinibatch))
-    .filter((part, first) => first === 0 || part.length === perMinibatch);
-  return {
-    tokens: sizeOf(ends, config.groups),
-    minibatch: Math.max(...parts.map((part) => sizeOf(part, perMinibatch))),
-    context: tree.depths.reduce((a, b) => Math.max(a, b)) + 1 + reasoning,
+  const tokensOf = (wanted: number): number => {
+    const parts = ends.map((_, first) => ends.slice(first, first + wanted))
+      .filter((part, first) => first === 0 || part.length === wanted);
+    const perGroup = parts.map((part) => tree.preorder(part.flat()).length / part.length);
+    return Math.ceil((Math.max(...perGroup) + replies / groups) * wanted);
   };
+  return { tokensOf, context: tree.depths.reduce((a, b) => Math.max(a, b)) + 1 + reasoning };
+}
+
+/**
+ * The parts of the first minibatch that would gain from keeping their activations. Smaller batches
+ * share fewer prefixes and decode more slowly, which a GPU or free replies would feel most.
+ */
+function keepableParts(
+  { tokensOf }: Rehearsal,
+  config: Config,
+  backend: Backend,
+): MemoryNeeds["keepable"] {
+  const hasModelRival = config.league.every > 0 ||
+    Object.keys(config.opponents).some((name) => name.startsWith(RUN_PREFIX));
+  if (backend.name !== "cpu" || config.mode !== "choose" || hasModelRival) return [];
+  const [{ length: size }] = minibatchesOf(config), rest = config.groups - size;
+  const gain = tokensOf(config.groups) + COST.update * tokensOf(size) - (rest && tokensOf(rest));
+  const sizes = new Set(Array.from({ length: size }, (_, parts) => Math.ceil(size / (parts + 1))));
+  return Array.from(sizes, (groups) => ({ groups, tokens: tokensOf(groups) }))
+    .filter(({ groups, tokens }) => COST.kept * tokens * size / groups < gain);
 }
 
 /**
@@ -89,7 +115,7 @@ export async function planRunMemory(
   backend: Backend,
   { heldOut = false } = {},
 ): Promise<MemoryPlan> {
-  const { tokens, minibatch, context } = await rehearse(env, base, config, heldOut);
+  const rehearsal = await rehearse(env, base, config, heldOut), { tokensOf, context } = rehearsal;
   const { architecture } = base;
   const limit = contextLimit(config.contextTokens, architecture.maxPositions);
   const headroom = "files" in base ? 1 : BUILT_IN_HEADROOM;
@@ -101,8 +127,9 @@ export async function planRunMemory(
     reference: hasKl(config),
     snapshots: config.league.every > 0 ? config.league.size : 0,
     contextTokens: Math.min(limit, context),
-    treeTokens: headroom * tokens,
-    minibatchTokens: headroom * minibatch,
+    treeTokens: headroom * tokensOf(config.groups),
+    minibatchTokens: headroom * tokensOf(minibatchesOf(config)[0].length),
+    keepable: "files" in base && !heldOut ? keepableParts(rehearsal, config, backend) : [],
     maxTokens: config.update.maxTokens,
     budget: budgetOf(config, backend),
   });

@@ -6,9 +6,10 @@ import type { Checkpoints } from "./checkpoints.ts";
 import type { Plan } from "./plan.ts";
 import type { Rival } from "./population.ts";
 import type { Watchers } from "./progress.ts";
+import type { Workers } from "./rounds.ts";
 import { writeAgent } from "./saved_agent.ts";
 import { TensorBoardLog } from "./tensorboard.ts";
-import type { Trainer, Workers } from "./trainer.ts";
+import type { Trainer } from "./trainer.ts";
 import { validationScore } from "./validation.ts";
 import { Warnings } from "./warnings.ts";
 
@@ -22,7 +23,7 @@ export interface Records {
   examiners: readonly Rival[];
   /** The iteration of the checkpoint that the run resumed from. */
   resumedAt?: number;
-  /** Those of a cluster run. */
+  /** Absent if an iteration is one batch. */
   workers?: Workers;
 }
 

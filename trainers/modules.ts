@@ -36,6 +36,12 @@ export function isBuiltIn({ config, envInCode }: SavedConfig): boolean {
   return !envInCode && BUILT_IN.has(config.env.name);
 }
 
+/** Whether another thread may load the environment too: it is ours, and reads no large data. */
+export function isCheapToCopy(saved: SavedConfig): boolean {
+  const { name, data } = saved.config.env;
+  return isBuiltIn(saved) && ["tictactoe", "kuhn", "sokoban"].includes(name) && data === undefined;
+}
+
 export function isModule(name: string): boolean {
   return /^(https?|file):\/\//.test(name) || /\.m?[jt]s$/.test(name);
 }

@@ -7,6 +7,7 @@ import type { MemoryPlan } from "../models/memory.ts";
 import { type BaseModel, openBaseModel } from "./base_model.ts";
 import { budgetOf, planRunMemory } from "./budget.ts";
 import type { Demonstrations } from "./demonstrations.ts";
+import type { Halves } from "./halves/halves.ts";
 import { imitateDemonstrations } from "./imitation.ts";
 import { type Learner, placeLearner } from "./learner.ts";
 import type { Plan } from "./plan.ts";
@@ -53,17 +54,15 @@ export class Preparation {
   async settleBase(
     backend: Backend,
     found: BaseModel | undefined,
-    demonstrations?: Demonstrations,
+    { demonstrations, halves }: { demonstrations?: Demonstrations; halves?: Halves },
   ): Promise<BaseModel> {
     const { env, config, folder } = this.plan, { model, demonstrations: { from } } = config;
     const total = config.builtin.tokens;
-    let base = found ?? await warmStart(
-      backend,
-      env,
-      config,
-      (done, loss) => this.#report({ phase: "warm-start", done, total, loss }),
+    let base = found ?? await warmStart(backend, env, config, {
+      onStep: (done, loss) => this.#report({ phase: "warm-start", done, total, loss }),
       demonstrations,
-    );
+      tutorFor: (model) => halves?.tutor(model),
+    });
     const learned = model === undefined ? null : await demonstrationsOf(model);
     if (!("files" in base) && demonstrations && from !== learned) {
       base = await this.#taught(backend, base, demonstrations);

@@ -15,6 +15,7 @@ import type { Cluster } from "./cluster/learner.ts";
 import type { Config } from "./config.ts";
 import { type Demonstrations, openDemonstrations } from "./demonstrations.ts";
 import { evaluateModel, type Evaluation } from "./evaluate.ts";
+import { Halves } from "./halves/halves.ts";
 import { runIterations } from "./iterations.ts";
 import { placeLearner, startingAdapter } from "./learner.ts";
 import { closing, isBuiltIn } from "./modules.ts";
@@ -22,6 +23,7 @@ import { type Plan, planRun, type RunOptions } from "./plan.ts";
 import { loadPopulation, type Rival } from "./population.ts";
 import { Preparation } from "./preparation.ts";
 import type { Watchers } from "./progress.ts";
+import { Relay } from "./relay.ts";
 import { demonstrationsOf } from "./saved_agent.ts";
 import { styleOf } from "./seating.ts";
 import { Trainer } from "./trainer.ts";
@@ -114,7 +116,10 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   onProgress?.({ phase: "start", run: folder.path, config, backend: name, device });
   warnings.forEach(warn);
 
-  const base = isSaved ? found! : await preparation.settleBase(backend, found, demonstrations);
+  await using halves = Halves.of(plan, backend);
+  const base = isSaved
+    ? found!
+    : await preparation.settleBase(backend, found, { demonstrations, halves });
   limits ??= await preparation.planMemory(backend, base);
   checkpoints ??= checkpointsOf(base);
   if (text === "full") await preparation.announceMemory(backend, limits);
@@ -128,7 +133,11 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
   {
-    await using workers = await cluster?.offer(plan, base, population);
+    await using crew = await cluster?.offer(plan, base, population);
+    const workers = crew ??
+      ("files" in base
+        ? Relay.ifPlanned({ env, config, learner })
+        : await halves?.workers(base, population));
     const records = { base, checkpoints, examiners, resumedAt: checkpoint?.iteration, workers };
     await runIterations(trainer, plan, records, watchers);
   }

@@ -12,23 +12,22 @@ import type { Backend } from "../kernels/backend.ts";
 import type { SavedAdapter } from "../models/folders.ts";
 import type { Model } from "../models/model.ts";
 import { Optimizer } from "../models/optimizer.ts";
-import type { Parameters } from "../models/parameters.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import type { Config } from "./config.ts";
-import {
-  creditGroups,
-  drawGroups,
-  playGroups,
-  type RolloutSummary,
-  shapeOf,
-  summaryOf,
-} from "./groups.ts";
+import { creditGroups, drawGroups, playGroups, shapeOf, summaryOf } from "./groups.ts";
 import { League } from "./league.ts";
 import type { Learner } from "./learner.ts";
 import type { Rival } from "./population.ts";
 import { type Batch, describeRollout } from "./rollouts.ts";
+import type { Played, Workers } from "./rounds.ts";
 import { type Results, summarize, summarizeByOpponent } from "./statistics.ts";
-import { addGradient, type Sums, type UpdateMetrics, updatePolicy } from "./update.ts";
+import {
+  addGradient,
+  prepareLesson,
+  type Sums,
+  type UpdateMetrics,
+  updatePolicy,
+} from "./update.ts";
 
 /** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
 export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "reward" | "played"> {
@@ -46,28 +45,6 @@ export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "rewar
   tokens: number;
   /** How long the iteration took. */
   seconds: number;
-}
-
-/** What is left of an iteration's rollouts once they are learned from. */
-export interface Played {
-  /** In the order of their groups. */
-  rollouts: RolloutSummary[];
-  tokens: number;
-  /** The first rollout, as text. */
-  sample: string;
-}
-
-/** One iteration's rollouts and gradients, made by other processes. */
-export interface Round {
-  /** Sets `gradients` to the mean gradient of these groups, at the weights as they are now. */
-  gradientOf(groups: readonly number[], gradients: Parameters): Promise<Sums>;
-  /** It is whole once every group has been asked for. */
-  played: Played;
-}
-
-export interface Workers {
-  /** Starts an iteration whose rollouts are all sampled from the weights as they are now. */
-  begin(done: number, weights: Parameters, rivals: readonly Rival[]): Promise<Round>;
 }
 
 export class Trainer {
@@ -113,13 +90,15 @@ export class Trainer {
 
   /** A wait for workers may be cut short between steps. Those steps are then taken back. */
   async #improveOn(workers: Workers): Promise<[Played, UpdateMetrics]> {
-    const { config, iteration, learner: { weights } } = this, before = await this.checkpoint();
+    const { config, iteration, learner: { weights } } = this;
+    const before = workers.isAbortable ? await this.checkpoint() : undefined;
     try {
       const round = await workers.begin(iteration, weights, this.#league.rivals());
       const gradientOf = (groups: number[]): Promise<Sums> =>
         round.gradientOf(groups, this.#optimizer.gradients);
       return [round.played, await updatePolicy(this.#optimizer, config, iteration, gradientOf)];
     } catch (error) {
+      if (!before) throw error;
       this.#optimizer[Symbol.dispose]();
       this.#optimizer = new Optimizer(weights.write(before.adapter), before.optimizer);
       throw error;
@@ -135,9 +114,10 @@ export class Trainer {
   async learn({ tree, rollouts }: Batch): Promise<UpdateMetrics> {
     const { config, learner, iteration: done } = this, { gradients } = this.#optimizer;
     const credited = await creditGroups(this.backend, rollouts, config);
-    return await updatePolicy(this.#optimizer, config, done, (members) => {
+    return await updatePolicy(this.#optimizer, config, done, async (members) => {
       const groups = members.map((group) => credited[group]);
-      return addGradient(learner, { tree, groups }, config, { done, gradients });
+      const lesson = await prepareLesson(learner, { tree, groups }, config, done);
+      return await addGradient(this.agent.decoder, lesson, gradients);
     });
   }
 

@@ -3,6 +3,8 @@
  * all its sampled tokens. The old log-probabilities are the sampler's own, so no pass repeats them.
  */
 
+import type { Activations } from "../models/activations.ts";
+import type { Decoder } from "../models/decoder.ts";
 import { type LossOptions, scoreTargets, type Target } from "../models/loss.ts";
 import { type Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
 import type { Parameters } from "../models/parameters.ts";
@@ -62,11 +64,26 @@ export function totalOf(parts: readonly Sums[]): Sums {
   ) as Sums;
 }
 
+/** Some groups' tokens with what they are trained towards. */
+export interface Lesson {
+  tree: TokenTree;
+  targets: (Target & { isMove?: boolean })[];
+  /** How many of the groups have an advantage that is not 0. */
+  signals: number;
+  options: LossOptions;
+}
+
+/** Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix. */
+export function minibatchesOf({ groups, update }: UpdateSettings): number[][] {
+  const all = [...Array(groups).keys()];
+  return [...Map.groupBy(all, (group) => group % update.minibatches).values()];
+}
+
 function targetsOf(
   rows: readonly CreditedRow[],
   { update, reflection }: UpdateSettings,
   progress: number,
-): (Target & { isMove: boolean })[] {
+): Lesson["targets"] {
   const anneal = 1 - (1 - update.entropyDecay) * progress;
   return rows.flatMap(({ reply, anchor, advantage }) => {
     if (anchor === null && !reflection.train) return [];
@@ -88,43 +105,56 @@ function targetsOf(
   });
 }
 
-/**
- * Adds to `gradients` the gradient of the groups' summed loss over `divisor`, by default their
- * number of tokens. `done` iterations have come before this one.
- */
-export async function addGradient(
-  { agent: { decoder, limits }, reference: base }: Learner,
-  { tree, groups }: { tree: TokenTree; groups: readonly (readonly CreditedRow[])[] },
+/** Credited groups, with the sampler's `activations` if the weights will not have moved. */
+export interface Material {
+  tree: TokenTree;
+  groups: readonly (readonly CreditedRow[])[];
+  activations?: Activations;
+}
+
+/** Runs the reference model. `done` iterations have come before this one. */
+export async function prepareLesson(
+  { agent: { limits }, reference: base }: Learner,
+  { tree, groups, activations }: Material,
   settings: UpdateSettings,
-  { done, gradients, divisor }: { done: number; gradients: Parameters; divisor?: number },
-): Promise<Sums> {
+  done: number,
+): Promise<Lesson> {
   const { update: { clip, dualClip, maxTokens }, temperature, iterations } = settings;
+  const targets = targetsOf(groups.flat(), settings, done / iterations);
+  const isKept = activations?.holds(targets.map(({ node }) => node));
   const options: LossOptions = {
     objective: "clipped",
     temperature,
     clip,
     dualClip,
-    maxTokens: limits?.maxTokens ?? maxTokens,
+    maxTokens: (isKept ? limits?.keeping : limits)?.maxTokens ?? maxTokens,
     recompute: limits?.recompute,
   };
-  const targets = targetsOf(groups.flat(), settings, done / iterations);
-  const tethered = targets.filter(({ klWeight }) => klWeight > 0);
-  const sums = { ...totalOf([]), decisions: targets.length, tethered: tethered.length };
-  sums.signals = groups.filter((rows) => rows.some(({ advantage }) => advantage !== 0)).length;
-  if (targets.length === 0) return sums;
-
   if (base) {
+    const tethered = targets.filter(({ klWeight }) => klWeight > 0);
     const reference = await scoreTargets(base, tree, tethered, options);
     tethered.forEach((target, index) => target.referenceLogProb = reference[index].logProb);
   }
+  const signals = groups.filter((rows) => rows.some(({ advantage }) => advantage !== 0)).length;
+  return { tree, targets, signals, options: isKept ? { ...options, activations } : options };
+}
+
+/** Adds the gradient of the lesson's summed loss over `divisor`, by default its number of tokens. */
+export async function addGradient(
+  decoder: Decoder,
+  { tree, targets, signals, options }: Lesson,
+  gradients: Parameters,
+  divisor?: number,
+): Promise<Sums> {
+  const sums = { ...totalOf([]), decisions: targets.length, signals };
   const scores = await scoreTargets(decoder, tree, targets, { ...options, gradients, divisor });
   scores.forEach(({ loss, entropy, kl, logProb }, index) => {
     const target = targets[index], ratio = Math.exp(logProb - target.logProb);
     sums.loss += loss;
     sums.entropy += entropy;
     sums.approxKl += ratio - 1 - Math.log(ratio);
-    sums.clipped += Number(Math.abs(ratio - 1) > clip);
-    if (target.klWeight > 0) sums.kl += kl;
+    sums.clipped += Number(Math.abs(ratio - 1) > options.clip);
+    if (target.klWeight > 0) sums.tethered++, sums.kl += kl;
     if (!target.isMove) return;
     sums.moves++;
     sums.moveEntropy += entropy;
@@ -135,19 +165,17 @@ export async function addGradient(
 /** Steps once per minibatch. `gradientOf` leaves the mean gradient of those groups in the optimizer. */
 export async function updatePolicy(
   optimizer: Optimizer,
-  { update, groups, iterations }: UpdateSettings,
+  settings: UpdateSettings,
   done: number,
   gradientOf: (groups: number[]) => Promise<Sums>,
 ): Promise<UpdateMetrics> {
+  const { update, groups, iterations } = settings;
   const learningRate = update.learningRate * warmUpAndDecay(done, iterations);
   const norms: number[] = [], stepped: Sums[] = [];
   let signals = 0;
 
-  for (let minibatch = 0; minibatch < Math.min(update.minibatches, groups); minibatch++) {
-    // Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix.
-    const sums = await gradientOf(
-      [...Array(groups).keys()].filter((group) => group % update.minibatches === minibatch),
-    );
+  for (const minibatch of minibatchesOf(settings)) {
+    const sums = await gradientOf(minibatch);
     signals += sums.signals;
     if (sums.decisions === 0) continue;
     const norm = await optimizer.step({ ...update, learningRate });

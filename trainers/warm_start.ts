@@ -7,9 +7,10 @@ import type { Environment, Turn } from "../envs/environment.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { type Architecture, baseShapes, freshWeights } from "../models/architecture.ts";
 import type { SavedModel } from "../models/folders.ts";
-import { imitate, LIKELIHOOD, scoreTargets, type Target } from "../models/loss.ts";
+import { imitate, LIKELIHOOD, type Target } from "../models/loss.ts";
 import { placeModel } from "../models/model.ts";
 import { Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
+import type { Parameters } from "../models/parameters.ts";
 import { WordTokenizer } from "../models/tokenizer.ts";
 import { TokenTree } from "../models/tree.ts";
 import { type Attempt, lineOf } from "./attempts.ts";
@@ -20,7 +21,7 @@ import { rulesOf } from "./modules.ts";
 import { playAtRandom, recapOf, recapTokens } from "./random_play.ts";
 import { replay } from "./replay.ts";
 import { contextLimit } from "./seating.ts";
-import { mean } from "./statistics.ts";
+import { addGradient, type Lesson, type Sums } from "./update.ts";
 import { WordTranscript } from "./word_transcript.ts";
 
 const TOKENS_PER_STEP = 1024;
@@ -33,50 +34,76 @@ const MEMORY_MODES = ["both", "reflection", "both", "history"] as const;
 /** Called after each step with the tokens seen so far. It may throw to stop the warm start. */
 export type OnWarmStep = (tokens: number, loss: number) => void | Promise<void>;
 
+/** Sets `gradients` to the mean gradient of the next lesson, at these weights. */
+export type Tutor = (weights: Parameters, gradients: Parameters) => Promise<Sums>;
+
+export interface WarmStartOptions {
+  onStep?: OnWarmStep;
+  demonstrations?: Demonstrations;
+  /** May offer to compute the gradients elsewhere. */
+  tutorFor?: (model: SavedModel) => Promise<Tutor | undefined> | undefined;
+}
+
 export async function warmStart(
   backend: Backend,
   env: Environment,
   config: Config,
-  onStep: OnWarmStep,
-  demonstrations?: Demonstrations,
+  { onStep, demonstrations, tutorFor }: WarmStartOptions = {},
 ): Promise<SavedModel> {
   const { builtin, seed } = config;
-  const play = (index: number): Promise<Attempt[]> =>
-    playAtRandom(env, { ...config, stopOnWin: false }, keyFor(seed, "warmStart", index));
-  const tokenizer = await learnVocabulary(env, play, demonstrations);
+  const tokenizer = await learnVocabulary(env, config, demonstrations);
   const architecture = architectureOf(builtin, tokenizer);
   const tensors = freshWeights(baseShapes(architecture), keyFor(seed, "weights", 0));
-  const { decoder } = placeModel(backend, { architecture, tokenizer, tensors });
+  const model = { architecture, tokenizer, tensors }, { decoder } = placeModel(backend, model);
   using weights = decoder.weights;
   using optimizer = new Optimizer(weights);
+  const lessons = warmLessons(env, config, tokenizer);
+  const tutor: Tutor = await tutorFor?.(model) ??
+    (async (_, gradients) => addGradient(decoder, (await lessons.next()).value, gradients));
 
-  for (let seen = 0, index = 0; seen < builtin.tokens;) {
+  for (let seen = 0; seen < builtin.tokens;) {
+    const { decisions, loss } = await tutor(weights, optimizer.gradients);
+    const learningRate = builtin.learningRate * warmUpAndDecay(seen, builtin.tokens, decisions);
+    await optimizer.step({ learningRate, weightDecay: 0.01, maxGradNorm: 1 });
+    seen = Math.min(seen + decisions, builtin.tokens);
+    await onStep?.(seen, loss / decisions);
+  }
+  return { ...model, tensors: await weights.read() };
+}
+
+function playNumber(env: Environment, config: Config, index: number): Promise<Attempt[]> {
+  return playAtRandom(
+    env,
+    { ...config, stopOnWin: false },
+    keyFor(config.seed, "warmStart", index),
+  );
+}
+
+/** Each step's tokens, or one of several parts of them, without end. */
+export async function* warmLessons(
+  env: Environment,
+  config: Config,
+  tokenizer: WordTokenizer,
+  { part, parts } = { part: 0, parts: 1 },
+): AsyncGenerator<Lesson, never> {
+  const options = { ...LIKELIHOOD, maxTokens: config.update.maxTokens };
+  for (let count = 0;;) {
     const tree = new TokenTree(), targets: Target[] = [];
-    for (; targets.length < TOKENS_PER_STEP; index++) {
+    for (; targets.length < TOKENS_PER_STEP / parts; count++) {
       const transcript = new WordTranscript(tree, tokenizer, {
         rules: rulesOf(env),
-        memory: MEMORY_MODES[index % MEMORY_MODES.length],
+        memory: MEMORY_MODES[count % MEMORY_MODES.length],
         mode: "choose",
         contextTokens: contextLimit(config.contextTokens, MAX_POSITIONS),
       });
-      writeRollout(transcript, env, await play(index), config.reflection.maxTokens);
+      const attempts = await playNumber(env, config, count * parts + part);
+      writeRollout(transcript, env, attempts, config.reflection.maxTokens);
       for (const node of transcript.written) {
         targets.push(imitate({ node: tree.parents[node], token: tree.tokens[node], logProb: 0 }));
       }
     }
-    const options = {
-      ...LIKELIHOOD,
-      maxTokens: config.update.maxTokens,
-      gradients: optimizer.gradients,
-    };
-    const scores = await scoreTargets(decoder, tree, targets, options);
-    const learningRate = builtin.learningRate *
-      warmUpAndDecay(seen, builtin.tokens, targets.length);
-    await optimizer.step({ learningRate, weightDecay: 0.01, maxGradNorm: 1 });
-    seen = Math.min(seen + targets.length, builtin.tokens);
-    await onStep(seen, mean(scores.map(({ loss }) => loss)));
+    yield { tree, targets, signals: 0, options };
   }
-  return { architecture, tokenizer, tensors: await weights.read() };
 }
 
 function architectureOf(
@@ -99,7 +126,7 @@ function architectureOf(
 
 async function learnVocabulary(
   env: Environment,
-  play: (index: number) => Promise<Attempt[]>,
+  config: Config,
   demonstrations?: Demonstrations,
 ): Promise<WordTokenizer> {
   const texts = new Set([rulesOf(env), ...env.vocabulary?.() ?? []]);
@@ -108,7 +135,7 @@ async function learnVocabulary(
     if (open) texts.add(open.prefix).add(open.suffix).add(open.words.join(" "));
   };
   for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
-    for (const attempt of await play(index)) {
+    for (const attempt of await playNumber(env, config, index)) {
       moves += Math.max(1, attempt.moves.length);
       texts.add(attempt.outcome.observation).add(recapOf(env, attempt));
       for (const { turn } of attempt.moves) read(turn);

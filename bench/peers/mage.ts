@@ -5,6 +5,8 @@ import { type Config, type Layer, resolveConfig } from "../../trainers/config.ts
 import { type CreditedRow, normalize, returnsOf } from "../../trainers/credit.ts";
 import { loadEnvironment } from "../../trainers/modules.ts";
 import { loadPopulation } from "../../trainers/population.ts";
+import { Relay } from "../../trainers/relay.ts";
+import type { Batch } from "../../trainers/rollouts.ts";
 import { mean } from "../../trainers/statistics.ts";
 import { Trainer } from "../../trainers/trainer.ts";
 import { planRunMemory } from "../../trainers/budget.ts";
@@ -44,12 +46,18 @@ export async function mageIteration(
   const population = await loadPopulation(env, config.opponents, backend, "full");
   const trainer = new Trainer(backend, env, config, learner, population);
 
-  const elapsed = stopwatch();
-  const { tree, rollouts } = await trainer.rollOut(), played = elapsed();
-  // A trial's games are cut short, and with equal rewards every advantage would be 0.
-  if (isTrial) rollouts.forEach(({ attempts }, index) => attempts[0].reward = index);
-  const { loss, gradNorm, entropy, kl } = await trainer.learn({ tree, rollouts });
-  const whole = elapsed();
+  let batch: Batch | undefined, played = 0;
+  const note = (own: Batch): Batch => {
+    played = elapsed();
+    // A trial's games are cut short, and with equal rewards every advantage would be 0.
+    if (isTrial) own.rollouts.forEach(({ attempts }, index) => attempts[0].reward = index);
+    return batch = own;
+  };
+  const relay = Relay.ifPlanned({ env, config, learner }, note), elapsed = stopwatch();
+  const { loss, gradNorm, entropy, kl } = relay
+    ? (await trainer.iterate(relay)).metrics
+    : await trainer.learn(note(await trainer.rollOut()));
+  const whole = elapsed(), { tree, rollouts } = batch!;
   weights.write(adapter.tensors);
 
   const returns = rollouts.map(({ attempts, rival }) => returnsOf(attempts, rival!.name, config));

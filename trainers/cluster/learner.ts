@@ -13,22 +13,13 @@ import { drawGroups, shapeOf } from "../groups.ts";
 import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
 import type { Watchers } from "../progress.ts";
-import type { Pairing } from "../rollouts.ts";
-import type { Played, Round, Workers } from "../trainer.ts";
+import { GradientSum, type Played, record, type Round, runsOf, type Workers } from "../rounds.ts";
 import { type Sums, totalOf } from "../update.ts";
 import { briefOf, pathsOf } from "./brief.ts";
 import { Dispatcher, type Stock } from "./dispatcher.ts";
 import { bytesOf, portableName } from "./identity.ts";
 import { Link } from "./link.ts";
-import {
-  type Content,
-  contentOf,
-  decode,
-  encode,
-  type Job,
-  type Tally,
-  tallySchema,
-} from "./messages.ts";
+import { type Content, contentOf, decode, encode, type Job, tallySchema } from "./messages.ts";
 import { Queue } from "./queue.ts";
 
 export class Cluster implements AsyncDisposable {
@@ -80,6 +71,7 @@ interface Terms {
 }
 
 class Crew implements Workers, AsyncDisposable {
+  readonly isAbortable = true;
   readonly #snapshots = new WeakMap<Parameters, Content>();
 
   constructor(
@@ -109,20 +101,21 @@ class Crew implements Workers, AsyncDisposable {
       const jobs = runsOf(members, config.groupsPerJob).map((groups): Job => (
         { brief, done, groups, sampling, current, rivals }
       ));
-      const total = new Float32Array(gradients.flat.length), parts: Sums[] = [];
-      const gradientBytes = total.byteLength;
+      const total = new GradientSum(gradients), parts: Sums[] = [], { length } = gradients.flat;
+      const gradientBytes = 4 * length;
       const accept = ({ groups }: Job, result: Uint8Array<ArrayBuffer>): void => {
         const tally = decode(tallySchema, result.subarray(gradientBytes), "a worker's result");
-        this.#record(played, groups, pairings, tally);
+        if (tally.rollouts.length !== groups.length * shapeOf(config).groupSize) {
+          throw new InputError("a worker's result, which has the wrong number of rollouts");
+        }
+        record(played, pairings, groups, tally);
         parts.push(tally.sums);
-        const part = new Float32Array(result.buffer, 0, total.length);
-        for (let i = 0; i < total.length; i++) total[i] += part[i];
+        total.add(new Float32Array(result.buffer, 0, length));
       };
       await this.dispatcher.fulfil({ jobs, lasting, passing, gradientBytes, accept }, isFirst);
 
-      const sums = totalOf(parts), tokens = sums.decisions || 1;
-      for (let i = 0; i < total.length; i++) total[i] /= tokens;
-      gradients.backend.write(gradients.flat, total);
+      const sums = totalOf(parts);
+      total.finish(sums.decisions);
       return sums;
     };
     return { gradientOf, played };
@@ -145,29 +138,7 @@ class Crew implements Workers, AsyncDisposable {
     return rivals;
   }
 
-  /** Puts a job's rollouts in their places, each with the rival that the learner drew for it. */
-  #record(played: Played, groups: readonly number[], pairings: Pairing[][], tally: Tally): void {
-    const { groupSize } = shapeOf(this.config), { rollouts, tokens, sample = "" } = tally;
-    if (rollouts.length !== groups.length * groupSize) {
-      throw new InputError("a worker's result, which has the wrong number of rollouts");
-    }
-    rollouts.forEach((rollout, index) => {
-      const group = groups[Math.floor(index / groupSize)], member = index % groupSize;
-      played.rollouts[group * groupSize + member] = {
-        ...rollout,
-        rival: pairings[group][member].rival,
-      };
-    });
-    played.tokens += tokens;
-    if (groups[0] === 0) played.sample = sample;
-  }
-
   [Symbol.asyncDispose](): Promise<void> {
     return this.dispatcher[Symbol.asyncDispose]();
   }
-}
-
-function runsOf(items: readonly number[], length: number): number[][] {
-  const count = Math.ceil(items.length / length);
-  return Array.from({ length: count }, (_, run) => items.slice(run * length, (run + 1) * length));
 }

@@ -100,7 +100,6 @@ export const pulseSchema = z.strictObject({
 
 export type Brief = z.infer<typeof briefSchema>;
 export type Job = z.infer<typeof jobSchema>;
-export type Tally = z.infer<typeof tallySchema>;
 export type Report = z.infer<typeof reportSchema>;
 
 export function weightsOf({ sampling, current, rivals }: Job): Content[] {

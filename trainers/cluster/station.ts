@@ -7,13 +7,12 @@ import { Parameters } from "../../models/parameters.ts";
 import { openBaseModel } from "../base_model.ts";
 import { planRunMemory } from "../budget.ts";
 import type { Config } from "../config.ts";
-import { creditGroups, drawGroups, playGroups, summaryOf } from "../groups.ts";
+import { drawGroups } from "../groups.ts";
 import { type Learner, placeLearner } from "../learner.ts";
 import { closing } from "../modules.ts";
 import type { Rival } from "../population.ts";
-import { describeRollout } from "../rollouts.ts";
 import { styleOf } from "../seating.ts";
-import { addGradient } from "../update.ts";
+import { Share } from "../share.ts";
 import { pulse } from "../watchdog.ts";
 import { type Equipment, findEnvironment, findOpponents } from "./equipment.ts";
 import { bytesOf } from "./identity.ts";
@@ -73,28 +72,13 @@ export class Station implements AsyncDisposable {
     const drawn = drawGroups(config, job.done, this.#rivalsOf(job));
 
     this.#write(learner.weights, job.sampling);
-    const { tree, rollouts } = await playGroups(
-      env,
-      learner.agent,
-      job.groups.map((group) => drawn[group]),
-      config,
-    );
-    const groups = await creditGroups(backend, rollouts, config);
-    if (job.current.hash !== job.sampling.hash) this.#write(learner.weights, job.current);
+    const { done, groups } = job, isFresh = job.current.hash === job.sampling.hash;
+    using share = await Share.play({ env, config, learner }, { done, drawn, groups, isFresh });
+    if (!isFresh) this.#write(learner.weights, job.current);
     backend.clear(gradients.flat);
-    const sums = await addGradient(learner, { tree, groups }, config, {
-      done: job.done,
-      gradients,
-      divisor: 1,
-    });
+    const sums = await share.addGradient(groups, gradients);
 
-    const gradient = await bytesOf(gradients);
-    const tally = encode({
-      sums,
-      tokens: tree.size,
-      sample: job.groups[0] === 0 ? describeRollout(rollouts[0]) : undefined,
-      rollouts: rollouts.map(summaryOf).map(({ rival: _, ...summary }) => summary),
-    });
+    const gradient = await bytesOf(gradients), tally = encode({ sums, ...share.tally });
     const result = new Uint8Array(gradient.length + tally.length);
     result.set(gradient);
     result.set(tally, gradient.length);

@@ -1,0 +1,88 @@
+/** Some of an iteration's groups, played in one token tree and ready to be learned from. */
+
+import type { Environment } from "../envs/environment.ts";
+import { Activations } from "../models/activations.ts";
+import type { Parameters } from "../models/parameters.ts";
+import type { Config } from "./config.ts";
+import type { CreditedRow } from "./credit.ts";
+import { creditGroups, playGroups, summaryOf } from "./groups.ts";
+import type { Learner } from "./learner.ts";
+import { type Batch, describeRollout, type Pairing } from "./rollouts.ts";
+import type { Tally } from "./rounds.ts";
+import { addGradient, type Lesson, prepareLesson, type Sums } from "./update.ts";
+
+/** A run, loaded on one backend. */
+export interface Site {
+  env: Environment;
+  config: Config;
+  learner: Learner;
+}
+
+export interface Assignment {
+  /** How many iterations have come before. */
+  done: number;
+  /** All of the iteration's groups. */
+  drawn: readonly Pairing[][];
+  /** Those to play. */
+  groups: readonly number[];
+  /** The gradient will be taken before the weights move, so activations are worth keeping. */
+  isFresh?: boolean;
+}
+
+export class Share implements Disposable {
+  #credited?: CreditedRow[][];
+
+  private constructor(
+    private readonly site: Site,
+    private readonly assignment: Assignment,
+    readonly batch: Batch,
+    private readonly activations?: Activations,
+  ) {}
+
+  static async play(site: Site, assignment: Assignment): Promise<Share> {
+    const { env, config, learner: { agent } } = site, { drawn, groups, isFresh } = assignment;
+    const { decoder: { backend, architecture }, limits } = agent, keeping = limits?.keeping;
+    const pairings = groups.map((group) => drawn[group]);
+    if (!isFresh || !keeping || groups.length > keeping.groups) {
+      return new Share(site, assignment, await playGroups(env, agent, pairings, config));
+    }
+    using onFailure = new DisposableStack();
+    const activations = onFailure.use(new Activations(backend, architecture, keeping.bytes));
+    const keeper = { ...agent, limits: { ...limits, ...keeping.cache } };
+    const batch = await playGroups(env, keeper, pairings, config, activations);
+    onFailure.move();
+    return new Share(site, assignment, batch, activations);
+  }
+
+  get tally(): Tally {
+    const { tree, rollouts } = this.batch;
+    return {
+      rollouts: rollouts.map(summaryOf).map(({ rival: _, ...summary }) => summary),
+      tokens: tree.size,
+      sample: this.assignment.groups[0] === 0 ? describeRollout(rollouts[0]) : undefined,
+    };
+  }
+
+  /** What its part of a minibatch is trained towards. That does not depend on the weights. */
+  async lessonOf(minibatch: readonly number[]): Promise<Lesson> {
+    const { config, learner } = this.site, { done, groups: own } = this.assignment;
+    const { batch: { tree, rollouts }, activations } = this, { backend } = learner.weights;
+    this.#credited ??= await creditGroups(backend, rollouts, config);
+    const groups = this.#credited.filter((_, index) => minibatch.includes(own[index]));
+    return await prepareLesson(learner, { tree, groups, activations }, config, done);
+  }
+
+  /** Adds the gradient of the summed loss of its part of a minibatch. */
+  async addGradient(minibatch: readonly number[], gradients: Parameters): Promise<Sums> {
+    return await addGradient(
+      this.site.learner.agent.decoder,
+      await this.lessonOf(minibatch),
+      gradients,
+      1,
+    );
+  }
+
+  [Symbol.dispose](): void {
+    this.activations?.[Symbol.dispose]();
+  }
+}
