@@ -1,5 +1,6 @@
 /** Runs a trainer to its last iteration, with its logs, warnings and checkpoints. */
 
+import { setImmediate } from "node:timers/promises";
 import { InputError } from "../errors.ts";
 import type { BaseModel } from "./base_model.ts";
 import type { Checkpoints } from "./checkpoints.ts";
@@ -64,14 +65,16 @@ export async function runIterations(
           "is good; start anew with a lower update.learningRate or credit.rewardScale",
       );
     }
-    await folder.appendMetrics(metrics);
-    await log.append(metrics);
+    folder.appendMetrics(metrics);
+    log.append(metrics);
     if (done % config.checkpointEvery === 0 || done === config.iterations) {
       await folder.writeTranscript(`iteration-${done}`, sample);
       await save(true);
     }
     onProgress?.({ phase: "train", done, total: config.iterations, metrics });
     for (const message of warnings.after(metrics)) onProgress?.({ phase: "warning", message });
+    // The cpu backend never waits, so without this no timer or signal handler would run.
+    await setImmediate();
   }
   if (savedAt !== trainer.iteration) await save(false);
   signal?.throwIfAborted();

@@ -118,8 +118,9 @@ export class RunFolder {
     await writeAtomically(path, lines.slice(0, iterations).map((line) => `${line}\n`).join(""));
   }
 
-  appendMetrics(metrics: object): Promise<void> {
-    return Deno.writeTextFile(this.file(METRICS), `${JSON.stringify(metrics)}\n`, { append: true });
+  /** It blocks, as handing so short a write to another thread takes longer. */
+  appendMetrics(metrics: object): void {
+    Deno.writeTextFileSync(this.file(METRICS), `${JSON.stringify(metrics)}\n`, { append: true });
   }
 
   /** A checkpoint must not reach the disk before the metrics that it counts. */

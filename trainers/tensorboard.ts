@@ -44,8 +44,8 @@ export class TensorBoardLog {
     return new TensorBoardLog(path);
   }
 
-  append(metrics: Metrics): Promise<void> {
-    return Deno.writeFile(this.path, scalarRecord(Date.now() / 1000, metrics), { append: true });
+  append(metrics: Metrics): void {
+    Deno.writeFileSync(this.path, scalarRecord(Date.now() / 1000, metrics), { append: true });
   }
 }
 

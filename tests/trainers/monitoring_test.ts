@@ -62,8 +62,8 @@ testWithOracle("TensorBoard reads each iteration once, also after a resume", asy
     for (const [index, loss] of losses.entries()) {
       const opponents = { "rivál": { reward: [null, -loss] } };
       const metrics = { iteration: from + index + 1, loss, kl: NaN, opponents, seconds: 2 };
-      await run.appendMetrics(metrics);
-      await log.append(metrics as unknown as Metrics);
+      run.appendMetrics(metrics);
+      log.append(metrics as unknown as Metrics);
     }
   };
   await train(0, [0.5, 1, 9, 9]);

@@ -29,6 +29,8 @@ export interface Contribution {
   sums: Sums;
 }
 
+const MOST_READY = 4;
+
 function savedModelOf({ words, ...rest }: PostedModel): SavedModel {
   return { ...rest, tokenizer: new WordTokenizer(words) };
 }
@@ -41,8 +43,9 @@ export class Half {
   #rivals: readonly Rival[] = [];
   #learner!: Learner;
   #gradients!: Parameters;
-  #lessons!: AsyncIterator<Lesson, void>;
-  #next?: IteratorResult<Lesson, void>;
+  #lessons?: AsyncIterator<Lesson, void>;
+  /** The lessons that `prepare` has begun. One that failed fails its `learn`. */
+  #ready: Promise<IteratorResult<Lesson, void>>[] = [];
 
   async open(config: Config, threads: number): Promise<void> {
     this.#config = config;
@@ -73,15 +76,20 @@ export class Half {
     return share.tally;
   }
 
-  /** Readies the next lesson. That needs no weights, so it can fill a wait for the other half. */
-  async prepare(): Promise<void> {
-    this.#next ??= await this.#lessons.next();
+  /**
+   * Readies another lesson, if there is one. That needs no weights, so it can fill a wait for the
+   * other half.
+   */
+  async prepare(): Promise<boolean> {
+    if (!this.#lessons || this.#ready.length === MOST_READY) return false;
+    const next = this.#lessons.next();
+    this.#ready.push(next);
+    return await next.then(({ done }) => !done, () => false);
   }
 
   async learn(weights: Float32Array): Promise<Contribution> {
-    await this.prepare();
-    const lesson = this.#next!.value!, gradients = this.#gradients;
-    this.#next = undefined;
+    const lesson = (await (this.#ready.shift() ?? this.#lessons!.next())).value!;
+    const gradients = this.#gradients;
     this.#backend.write(this.#learner.weights.flat, weights);
     this.#backend.clear(gradients.flat);
     const sums = await addGradient(this.#learner.agent.decoder, lesson, gradients, 1);
@@ -89,6 +97,7 @@ export class Half {
   }
 
   close(): void {
+    this.#lessons = undefined;
     this.#backend?.[Symbol.dispose]();
   }
 
@@ -101,7 +110,7 @@ export class Half {
 
   #teach(lessons: AsyncIterator<Lesson, void>): void {
     this.#lessons = lessons;
-    this.#next = undefined;
+    this.#ready = [];
   }
 }
 

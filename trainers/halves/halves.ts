@@ -16,11 +16,11 @@ import { drawGroups, shapeOf } from "../groups.ts";
 import { isCheapToCopy, isModule } from "../modules.ts";
 import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
-import { GradientSum, type Played, record, type Round, type Workers } from "../rounds.ts";
-import { minibatchesOf, type Sums, totalOf } from "../update.ts";
+import { type Played, record, type Round, type Workers } from "../rounds.ts";
+import { minibatchesOf } from "../update.ts";
 import type { Tutor } from "../warm_start.ts";
 import type { PostedModel } from "./half.ts";
-import { HalfThread, type Handle, LocalHalf } from "./thread.ts";
+import { Pair } from "./pair.ts";
 
 /** Less work does not repay starting a thread, or making smaller batches. */
 const LEAST = { warmTokens: 50_000, rollouts: 64 };
@@ -29,17 +29,8 @@ function postedOf({ tokenizer: { words }, architecture, tensors }: SavedModel): 
   return { words, architecture, tensors };
 }
 
-/** Each half takes every other group of each minibatch. */
-export function splitGroups(config: Config): [number[], number[]] {
-  const sides: [number[], number[]] = [[], []];
-  minibatchesOf(config).flat().forEach((group, index) => sides[index % 2].push(group));
-  for (const side of sides) side.sort((a, b) => a - b);
-  return sides;
-}
-
 export class Halves implements AsyncDisposable {
-  /** The other thread's half comes first, so that it is told to start before this thread is busy. */
-  #handles?: Promise<[Handle, Handle]>;
+  #pair?: Pair;
 
   private constructor(private readonly plan: Plan, private readonly backend: Backend) {}
 
@@ -51,8 +42,9 @@ export class Halves implements AsyncDisposable {
   /** Undefined for a short warm start. */
   async tutor(model: SavedModel): Promise<Tutor | undefined> {
     if (this.plan.config.builtin.tokens < LEAST.warmTokens) return undefined;
-    await this.#each((half, side) => half.call("beginWarmStart", postedOf(model), side));
-    return (weights, gradients) => this.#learn(weights, gradients);
+    const pair = this.#pair ??= await Pair.open(this.plan.config);
+    await pair.each((half, side) => half.call("beginWarmStart", postedOf(model), side));
+    return async (weights, gradients) => pair.learn(await weights.values(), gradients);
   }
 
   /** Undefined for a small iteration, and if an opponent is not one of the environment's own. */
@@ -64,8 +56,9 @@ export class Halves implements AsyncDisposable {
       population.every((rival) => "script" in rival && !isModule(rival.name));
     const limits = isLarge && isScripted && await this.#limitsOfHalf(base);
     if (!limits) return undefined;
-    await this.#each((half) => half.call("beginTraining", postedOf(base), limits));
-    return { isAbortable: false, begin: (...args) => this.#begin(...args) };
+    const pair = this.#pair ??= await Pair.open(config);
+    await pair.each((half) => half.call("beginTraining", postedOf(base), limits));
+    return new HalfRounds(pair, config);
   }
 
   /** Undefined if the memory budget has no room for two. */
@@ -79,56 +72,35 @@ export class Halves implements AsyncDisposable {
     }
   }
 
-  async #begin(done: number, weights: Parameters, rivals: readonly Rival[]): Promise<Round> {
-    const { config } = this.plan, sides = splitGroups(config), values = await weights.values();
-    const tallies = await this.#each((half, side) => half.call("play", done, sides[side], values));
-    const drawn = drawGroups(config, done, rivals);
-    const played: Played = { rollouts: [], tokens: 0, sample: "" };
-    tallies.forEach((tally, side) => record(played, drawn, sides[side], tally));
-    return { played, gradientOf: (_, gradients) => this.#learn(weights, gradients) };
-  }
-
-  /** Sets `gradients` to the mean gradient of both halves' next lessons. */
-  async #learn(weights: Parameters, gradients: Parameters): Promise<Sums> {
-    const [far, near] = await this.#open(), values = await weights.values();
-    const pending = Promise.all([far.call("learn", values), near.call("learn", values)]);
-    const parts = await pending;
-    const total = new GradientSum(gradients), sums = totalOf(parts.map(({ sums }) => sums));
-    for (const { gradient } of parts) total.add(gradient);
-    total.finish(sums.decisions);
-    return sums;
-  }
-
-  async #each<T>(call: (half: Handle, side: number) => Promise<T>): Promise<T[]> {
-    return await Promise.all((await this.#open()).map(call));
-  }
-
-  #open(): Promise<[Handle, Handle]> {
-    const { config } = this.plan, { threads = navigator.hardwareConcurrency } = config;
-    const opened = async (half: Handle, threads: number): Promise<Handle> => {
-      await half.call("open", config, threads);
-      return half;
-    };
-    const apart = async (): Promise<Handle> => {
-      let thread: HalfThread | undefined;
-      try {
-        if (threads > 1) return await opened(thread = new HalfThread(), Math.floor(threads / 2));
-      } catch {
-        // Deno may lack the permission to read this module again.
-        thread?.end();
-      }
-      return await opened(new LocalHalf(), 1);
-    };
-    return this.#handles ??= Promise.all([
-      apart(),
-      opened(new LocalHalf(), Math.ceil(threads / 2)),
-    ]);
-  }
-
   async [Symbol.asyncDispose](): Promise<void> {
-    for (const half of await this.#handles ?? []) {
-      await half.call("close").catch(() => {});
-      half.end();
-    }
+    await this.#pair?.[Symbol.asyncDispose]();
+  }
+}
+
+class HalfRounds implements Workers {
+  readonly isAbortable = false;
+  readonly #sides: [number[], number[]] = [[], []];
+
+  constructor(private readonly pair: Pair, private readonly config: Config) {
+    // Each half takes every other group of each minibatch.
+    minibatchesOf(config).flat().forEach((group, index) => this.#sides[index % 2].push(group));
+    for (const side of this.#sides) side.sort((a, b) => a - b);
+  }
+
+  begin(done: number, weights: Parameters, rivals: readonly Rival[]): Promise<Round> {
+    const { pair, config } = this, played: Played = { rollouts: [], tokens: 0, sample: "" };
+    const gradientOf: Round["gradientOf"] = async ([firstGroup], gradients) => {
+      const values = await weights.values();
+      if (firstGroup > 0) return await pair.learn(values, gradients);
+      // The first gradient is at the weights that sample, so no half waits for the other's play.
+      const [tallies, sums] = await Promise.all([
+        pair.each((half, side) => half.call("play", done, this.#sides[side], values)),
+        pair.learn(values, gradients),
+      ]);
+      const drawn = drawGroups(config, done, rivals);
+      tallies.forEach((tally, side) => record(played, drawn, this.#sides[side], tally));
+      return sums;
+    };
+    return Promise.resolve({ played, gradientOf });
   }
 }

@@ -3,16 +3,23 @@
 import { InputError } from "../../errors.ts";
 import { Half } from "./half.ts";
 
-export type Method = keyof Half;
+/** Waking a sleeping thread takes a tenth of a step, so a short wait is spent awake. */
+const SPIN_MILLISECONDS = 4;
+
+/** Indices into the counts of messages that two threads share. */
+export const POSTED = { calls: 0, answers: 1 };
+
+export type Method = Exclude<keyof Half, "prepare">;
 export type Answer = { value: unknown } | { error: unknown; isInputError: boolean };
+type Call = <M extends Method>(
+  method: M,
+  ...args: Parameters<Half[M]>
+) => Promise<Awaited<ReturnType<Half[M]>>>;
 
 export interface Handle {
-  call<M extends Method>(
-    method: M,
-    ...args: Parameters<Half[M]>
-  ): Promise<Awaited<ReturnType<Half[M]>>>;
-  /** How many calls are not done. It is right even before this thread has seen their answers. */
-  readonly backlog: number;
+  call: Call;
+  /** Whether every call is answered, even if this thread has yet to see it. */
+  isDone(): boolean;
   /** Ends its thread, once it is closed. */
   end(): void;
 }
@@ -20,24 +27,38 @@ export interface Handle {
 export class LocalHalf implements Handle {
   readonly #half = new Half();
   #last: Promise<unknown> = Promise.resolve();
-  readonly backlog = 0;
 
-  call: Handle["call"] = (method, ...args) => {
-    const run = () => Reflect.apply(this.#half[method], this.#half, args);
-    return this.#last = this.#last.then(run, run);
-  };
+  #enqueue<T>(work: () => Promise<T>): Promise<T> {
+    return this.#last = this.#last.then(work, work);
+  }
+
+  readonly call: Call = (method, ...args) =>
+    this.#enqueue(() => Reflect.apply(this.#half[method], this.#half, args));
+
+  /** Prepares lessons, and then spins for a while, until a message has been posted. */
+  fillWait(isPosted: () => boolean): Promise<void> {
+    return this.#enqueue(async () => {
+      while (!isPosted() && await this.#half.prepare());
+      const deadline = performance.now() + SPIN_MILLISECONDS;
+      while (!isPosted() && performance.now() < deadline);
+    });
+  }
+
+  isDone(): boolean {
+    return true;
+  }
 
   end(): void {}
 }
 
 export class HalfThread implements Handle {
   readonly #worker = new Worker(new URL("./thread_main.ts", import.meta.url), { type: "module" });
-  readonly #backlog = new Int32Array(new SharedArrayBuffer(4));
+  readonly #posted = new Int32Array(new SharedArrayBuffer(8));
   readonly #waiting: ((answer: Answer) => void)[] = [];
   #crash?: Answer;
 
   constructor() {
-    this.#worker.postMessage(this.#backlog);
+    this.#worker.postMessage(this.#posted);
     this.#worker.onmessage = ({ data }: MessageEvent<Answer>): void =>
       this.#waiting.shift()?.(data);
     this.#worker.onerror = (event): void => {
@@ -47,20 +68,20 @@ export class HalfThread implements Handle {
     };
   }
 
-  get backlog(): number {
-    return Atomics.load(this.#backlog, 0);
-  }
-
-  call: Handle["call"] = async (method, ...args): Promise<never> => {
+  readonly call: Call = async (method, ...args): Promise<never> => {
     const answer = this.#crash ?? await new Promise<Answer>((resolve) => {
       this.#waiting.push(resolve);
-      Atomics.add(this.#backlog, 0, 1);
       this.#worker.postMessage({ method, args });
+      Atomics.add(this.#posted, POSTED.calls, 1);
     });
     if ("value" in answer) return answer.value as never;
     // An error's class does not survive posting.
     throw answer.isInputError ? new InputError((answer.error as Error).message) : answer.error;
   };
+
+  isDone(): boolean {
+    return Atomics.load(this.#posted, POSTED.answers) === this.#posted[POSTED.calls];
+  }
 
   end(): void {
     this.#worker.terminate();
