@@ -9,6 +9,14 @@ export interface Runner {
   turn: number;
 }
 
+function signal(child: Deno.ChildProcess | undefined, name: Deno.Signal): void {
+  try {
+    child?.kill(name);
+  } catch {
+    // It has just ended, which its next turn will show.
+  }
+}
+
 /** Runs the commands in short turns, each paused while another runs. Gives each one's own seconds. */
 export async function timeInTurns(runners: readonly Runner[]): Promise<number[]> {
   const seconds = runners.map(() => 0), children: Deno.ChildProcess[] = [];
@@ -17,7 +25,7 @@ export async function timeInTurns(runners: readonly Runner[]): Promise<number[]>
     while (running.size > 0) {
       for (const index of running) {
         const { args, turn } = runners[index], started = performance.now();
-        if (children[index]) children[index].kill("SIGCONT");
+        if (children[index]) signal(children[index], "SIGCONT");
         else {
           const command = new Deno.Command(Deno.execPath(), {
             args,
@@ -29,13 +37,13 @@ export async function timeInTurns(runners: readonly Runner[]): Promise<number[]>
         }
         const ending = await Promise.race([endings[index], setTimeout(turn)]);
         seconds[index] += (performance.now() - started) / 1000;
-        if (!ending) children[index].kill("SIGSTOP");
+        if (!ending) signal(children[index], "SIGSTOP");
         else running.delete(index);
         if (ending?.success === false) throw new Error(new TextDecoder().decode(ending.stderr));
       }
     }
     return seconds;
   } finally {
-    for (const index of running) children[index]?.kill("SIGKILL");
+    for (const index of running) signal(children[index], "SIGKILL");
   }
 }

@@ -10,7 +10,7 @@ import type { Rival } from "./population.ts";
 import type { Batch } from "./rollouts.ts";
 import { GradientSum, type Played, record, type Round, runsOf, type Workers } from "./rounds.ts";
 import { Share, type Site } from "./share.ts";
-import { addGradient, minibatchesOf, type Sums, totalOf } from "./update.ts";
+import { minibatchesOf, type Sums, totalOf } from "./update.ts";
 
 export class Relay implements Workers {
   readonly isAbortable = false;
@@ -40,17 +40,11 @@ export class Relay implements Workers {
     const rest = later.length > 0 ? await play(later.flat(), false) : undefined;
 
     const gradientOf = async (groups: readonly number[], gradients: Parameters): Promise<Sums> => {
-      if (groups[0] !== first[0]) {
-        return await addGradient(
-          site.learner.agent.decoder,
-          await rest!.lessonOf(groups),
-          gradients,
-        );
-      }
+      if (groups[0] !== first[0]) return await rest!.addGradient(groups, gradients);
       const parts: Sums[] = [];
       for (const few of runsOf(groups, this.groupsAtOnce)) {
         using share = await play(few, true);
-        parts.push(await share.addGradient(few, gradients));
+        parts.push(await share.addGradient(few, gradients, 1));
       }
       const sums = totalOf(parts), total = new GradientSum(gradients);
       total.add(await gradients.values());

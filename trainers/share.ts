@@ -9,7 +9,7 @@ import { creditGroups, playGroups, summaryOf } from "./groups.ts";
 import type { Learner } from "./learner.ts";
 import { type Batch, describeRollout, type Pairing } from "./rollouts.ts";
 import type { Tally } from "./rounds.ts";
-import { addGradient, type Lesson, prepareLesson, type Sums } from "./update.ts";
+import { addGradient, draftLesson, type Lesson, type Sums, withReference } from "./update.ts";
 
 /** A run, loaded on one backend. */
 export interface Site {
@@ -63,23 +63,24 @@ export class Share implements Disposable {
     };
   }
 
-  /** What its part of a minibatch is trained towards. That does not depend on the weights. */
-  async lessonOf(minibatch: readonly number[]): Promise<Lesson> {
+  /** Its part of a minibatch, still without the reference. */
+  async draftOf(minibatch: readonly number[]): Promise<Lesson> {
     const { config, learner } = this.site, { done, groups: own } = this.assignment;
     const { batch: { tree, rollouts }, activations } = this, { backend } = learner.weights;
     this.#credited ??= await creditGroups(backend, rollouts, config);
     const groups = this.#credited.filter((_, index) => minibatch.includes(own[index]));
-    return await prepareLesson(learner, { tree, groups, activations }, config, done);
+    return draftLesson(learner.agent, { tree, groups, activations }, config, done);
   }
 
-  /** Adds the gradient of the summed loss of its part of a minibatch. */
-  async addGradient(minibatch: readonly number[], gradients: Parameters): Promise<Sums> {
-    return await addGradient(
-      this.site.learner.agent.decoder,
-      await this.lessonOf(minibatch),
-      gradients,
-      1,
-    );
+  /** Adds the gradient of that part's summed loss over `divisor`, by default its number of tokens. */
+  async addGradient(
+    minibatch: readonly number[],
+    gradients: Parameters,
+    divisor?: number,
+  ): Promise<Sums> {
+    const { learner } = this.site,
+      lesson = await withReference(learner, await this.draftOf(minibatch));
+    return await addGradient(learner.agent.decoder, lesson, gradients, divisor);
   }
 
   [Symbol.dispose](): void {

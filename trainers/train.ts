@@ -116,7 +116,7 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   onProgress?.({ phase: "start", run: folder.path, config, backend: name, device });
   warnings.forEach(warn);
 
-  await using halves = Halves.of(plan, backend);
+  using halves = Halves.of(plan, backend);
   const base = isSaved
     ? found!
     : await preparation.settleBase(backend, found, { demonstrations, halves });

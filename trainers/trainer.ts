@@ -23,10 +23,11 @@ import type { Played, Workers } from "./rounds.ts";
 import { type Results, summarize, summarizeByOpponent } from "./statistics.ts";
 import {
   addGradient,
-  prepareLesson,
+  draftLesson,
   type Sums,
   type UpdateMetrics,
   updatePolicy,
+  withReference,
 } from "./update.ts";
 
 /** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
@@ -112,12 +113,12 @@ export class Trainer {
 
   /** Returns, advantages and the update, from rollouts that any backend may have played. */
   async learn({ tree, rollouts }: Batch): Promise<UpdateMetrics> {
-    const { config, learner, iteration: done } = this, { gradients } = this.#optimizer;
+    const { config, learner, agent, iteration: done } = this, { gradients } = this.#optimizer;
     const credited = await creditGroups(this.backend, rollouts, config);
     return await updatePolicy(this.#optimizer, config, done, async (members) => {
       const groups = members.map((group) => credited[group]);
-      const lesson = await prepareLesson(learner, { tree, groups }, config, done);
-      return await addGradient(this.agent.decoder, lesson, gradients);
+      const lesson = draftLesson(agent, { tree, groups }, config, done);
+      return await addGradient(agent.decoder, await withReference(learner, lesson), gradients);
     });
   }
 

@@ -6,6 +6,7 @@
 import type { Activations } from "../models/activations.ts";
 import type { Decoder } from "../models/decoder.ts";
 import { type LossOptions, scoreTargets, type Target } from "../models/loss.ts";
+import type { Model } from "../models/model.ts";
 import { type Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
 import type { Parameters } from "../models/parameters.ts";
 import type { TokenTree } from "../models/tree.ts";
@@ -112,13 +113,13 @@ export interface Material {
   activations?: Activations;
 }
 
-/** Runs the reference model. `done` iterations have come before this one. */
-export async function prepareLesson(
-  { agent: { limits }, reference: base }: Learner,
+/** A lesson that still lacks its reference. `done` iterations have come before this one. */
+export function draftLesson(
+  { limits }: Model,
   { tree, groups, activations }: Material,
   settings: UpdateSettings,
   done: number,
-): Promise<Lesson> {
+): Lesson {
   const { update: { clip, dualClip, maxTokens }, temperature, iterations } = settings;
   const targets = targetsOf(groups.flat(), settings, done / iterations);
   const isKept = activations?.holds(targets.map(({ node }) => node));
@@ -129,14 +130,20 @@ export async function prepareLesson(
     dualClip,
     maxTokens: (isKept ? limits?.keeping : limits)?.maxTokens ?? maxTokens,
     recompute: limits?.recompute,
+    activations: isKept ? activations : undefined,
   };
-  if (base) {
-    const tethered = targets.filter(({ klWeight }) => klWeight > 0);
-    const reference = await scoreTargets(base, tree, tethered, options);
-    tethered.forEach((target, index) => target.referenceLogProb = reference[index].logProb);
-  }
   const signals = groups.filter((rows) => rows.some(({ advantage }) => advantage !== 0)).length;
-  return { tree, targets, signals, options: isKept ? { ...options, activations } : options };
+  return { tree, targets, signals, options };
+}
+
+/** Gives the targets that have a KL term their log-probabilities under the base model. */
+export async function withReference({ reference }: Learner, lesson: Lesson): Promise<Lesson> {
+  if (!reference) return lesson;
+  const tethered = lesson.targets.filter(({ klWeight }) => klWeight > 0);
+  const options = { ...lesson.options, activations: undefined };
+  const scores = await scoreTargets(reference, lesson.tree, tethered, options);
+  tethered.forEach((target, index) => target.referenceLogProb = scores[index].logProb);
+  return lesson;
 }
 
 /** Adds the gradient of the lesson's summed loss over `divisor`, by default its number of tokens. */

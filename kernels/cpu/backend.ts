@@ -193,7 +193,7 @@ class CpuBackend extends Machine implements Backend {
   adamW(args: Args.AdamW): void {
     const { weights, gradients, mean, variance, norm, length, step, learningRate } = args;
     using scope = new Scope(this);
-    const tasks = fixedTasks(length);
+    const tasks = fixedTasks(length / 16);
     const partials = scope.allocate(tasks);
     this.run("sumSquares", tasks, gradients, partials, length);
     this.run(

@@ -78,7 +78,7 @@ export class Machine implements Disposable {
 
   clear(array: DeviceArray): void {
     if (array.length < MIN_KERNEL_COPY) this.words(array).fill(0);
-    else this.run("copy", this.tasks(array.length * 2), undefined, array, array.length);
+    else this.run("copy", this.tasks(array.length / 4), undefined, array, array.length);
   }
 
   copy(source: DeviceArray, target: DeviceArray, span?: Span): void {

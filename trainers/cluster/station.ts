@@ -76,7 +76,7 @@ export class Station implements AsyncDisposable {
     using share = await Share.play({ env, config, learner }, { done, drawn, groups, isFresh });
     if (!isFresh) this.#write(learner.weights, job.current);
     backend.clear(gradients.flat);
-    const sums = await share.addGradient(groups, gradients);
+    const sums = await share.addGradient(groups, gradients, 1);
 
     const gradient = await bytesOf(gradients), tally = encode({ sums, ...share.tally });
     const result = new Uint8Array(gradient.length + tally.length);

@@ -15,18 +15,19 @@ import { loadEnvironment } from "../modules.ts";
 import { loadPopulation, type Rival } from "../population.ts";
 import type { Tally } from "../rounds.ts";
 import { Share } from "../share.ts";
-import { addGradient, type Lesson, minibatchesOf, type Sums } from "../update.ts";
+import { addGradient, type Lesson, minibatchesOf, type Sums, withReference } from "../update.ts";
 import { warmLessons } from "../warm_start.ts";
+import { graftDraft, postDraft, type PostedDraft, sideOf } from "./drafts.ts";
 
 /** The built-in model in a form that can be posted to a thread. */
 export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
   words: readonly string[];
 }
 
-/** The gradient of a lesson's summed loss. */
-export interface Contribution {
+/** Shared memory, whose starts hold the weights that both halves read and the gradient of one. */
+export interface Board {
+  weights: Float32Array;
   gradient: Float32Array;
-  sums: Sums;
 }
 
 const MOST_READY = 4;
@@ -40,24 +41,32 @@ export class Half {
   #backend!: Backend;
   #env!: Environment;
   #config!: Config;
+  #side = 0;
   #rivals: readonly Rival[] = [];
   #learner!: Learner;
   #gradients!: Parameters;
+  /** Its own groups' part of each minibatch, between `play` and `join`. */
+  #drafts: Lesson[] = [];
   #lessons?: AsyncIterator<Lesson, void>;
   /** The lessons that `prepare` has begun. One that failed fails its `learn`. */
   #ready: Promise<IteratorResult<Lesson, void>>[] = [];
 
-  async open(config: Config, threads: number): Promise<void> {
+  constructor(readonly board: Board) {}
+
+  async open(config: Config, side: number, threads: number): Promise<void> {
+    this.#side = side;
     this.#config = config;
     this.#env = await loadEnvironment(config.env);
     this.#backend = await openCpu({ threads });
   }
 
   /** Its lessons are now its side's random play. */
-  beginWarmStart(posted: PostedModel, side: number): void {
+  beginWarmStart(posted: PostedModel): void {
     const model = savedModelOf(posted), agent = placeModel(this.#backend, model);
     this.#adopt({ agent, weights: agent.decoder.weights });
-    this.#teach(warmLessons(this.#env, this.#config, model.tokenizer, { part: side, parts: 2 }));
+    this.#teach(
+      warmLessons(this.#env, this.#config, model.tokenizer, { part: this.#side, parts: 2 }),
+    );
   }
 
   async beginTraining(base: PostedModel, limits: MemorySettings): Promise<void> {
@@ -66,14 +75,34 @@ export class Half {
     this.#adopt(await placeLearner(backend, savedModelOf(base), config, { limits }));
   }
 
-  /** Its lessons are now these groups' parts of the minibatches. */
-  async play(done: number, groups: readonly number[], weights: Float32Array): Promise<Tally> {
+  async play(
+    done: number,
+    groups: readonly number[],
+  ): Promise<{ tally: Tally; draft: PostedDraft }> {
     const config = this.#config, learner = this.#learner;
-    this.#backend.write(learner.weights.flat, weights);
+    this.#takeWeights();
     const drawn = drawGroups(config, done, this.#rivals);
     const share = await Share.play({ env: this.#env, config, learner }, { done, drawn, groups });
-    this.#teach(lessonsOf(share, config));
-    return share.tally;
+    this.#drafts = [];
+    for (const minibatch of minibatchesOf(config)) {
+      this.#drafts.push(await share.draftOf(minibatch));
+    }
+    const draft = postDraft(share.batch.tree, this.#drafts.map(({ targets }) => targets));
+    return { tally: share.tally, draft };
+  }
+
+  /** Its lessons are now its side of each minibatch. Returns the size of the joint tree. */
+  join(other: PostedDraft): number {
+    const [{ tree }] = this.#drafts;
+    this.#teach(this.#sidesOf(this.#drafts, graftDraft(tree, other)));
+    return tree.size;
+  }
+
+  async *#sidesOf(drafts: Lesson[], others: Lesson["targets"][]): AsyncGenerator<Lesson, void> {
+    for (const [index, draft] of drafts.entries()) {
+      const targets = sideOf(draft.tree, draft.targets.concat(others[index]), this.#side);
+      yield await withReference(this.#learner, { ...draft, targets });
+    }
   }
 
   /**
@@ -87,18 +116,25 @@ export class Half {
     return await next.then(({ done }) => !done, () => false);
   }
 
-  async learn(weights: Float32Array): Promise<Contribution> {
+  /** Leaves the gradient of the next lesson's summed loss on the board. */
+  async learn(): Promise<Sums> {
     const lesson = (await (this.#ready.shift() ?? this.#lessons!.next())).value!;
     const gradients = this.#gradients;
-    this.#backend.write(this.#learner.weights.flat, weights);
+    this.#takeWeights();
     this.#backend.clear(gradients.flat);
     const sums = await addGradient(this.#learner.agent.decoder, lesson, gradients, 1);
-    return { gradient: await gradients.values(), sums };
+    this.board.gradient.set(await gradients.values());
+    return sums;
   }
 
   close(): void {
     this.#lessons = undefined;
     this.#backend?.[Symbol.dispose]();
+  }
+
+  #takeWeights(): void {
+    const { flat } = this.#learner.weights;
+    this.#backend.write(flat, this.board.weights.subarray(0, flat.length));
   }
 
   #adopt(learner: Learner): void {
@@ -112,8 +148,4 @@ export class Half {
     this.#lessons = lessons;
     this.#ready = [];
   }
-}
-
-async function* lessonsOf(share: Share, config: Config): AsyncGenerator<Lesson, void> {
-  for (const minibatch of minibatchesOf(config)) yield await share.lessonOf(minibatch);
 }

@@ -7,29 +7,30 @@
 
 import { InputError } from "../../errors.ts";
 import type { Backend } from "../../kernels/backend.ts";
+import { baseShapes, loraShapes } from "../../models/architecture.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
-import type { Parameters } from "../../models/parameters.ts";
+import { flatLength, type Parameters } from "../../models/parameters.ts";
 import { budgetOf, planRunMemory } from "../budget.ts";
 import type { Config } from "../config.ts";
 import { drawGroups, shapeOf } from "../groups.ts";
 import { isCheapToCopy, isModule } from "../modules.ts";
 import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
+import type { Pairing } from "../rollouts.ts";
 import { type Played, record, type Round, type Workers } from "../rounds.ts";
-import { minibatchesOf } from "../update.ts";
 import type { Tutor } from "../warm_start.ts";
-import type { PostedModel } from "./half.ts";
-import { Pair } from "./pair.ts";
+import { MAX_WEIGHTS, Pair } from "./pair.ts";
 
 /** Less work does not repay starting a thread, or making smaller batches. */
 const LEAST = { warmTokens: 50_000, rollouts: 64 };
 
-function postedOf({ tokenizer: { words }, architecture, tensors }: SavedModel): PostedModel {
-  return { words, architecture, tensors };
+function isSmall({ architecture }: SavedModel, { lora }: Config): boolean {
+  return [baseShapes(architecture), loraShapes(architecture, lora)]
+    .every((shapes) => flatLength(shapes) <= MAX_WEIGHTS);
 }
 
-export class Halves implements AsyncDisposable {
+export class Halves implements Disposable {
   #pair?: Pair;
 
   private constructor(private readonly plan: Plan, private readonly backend: Backend) {}
@@ -41,24 +42,25 @@ export class Halves implements AsyncDisposable {
 
   /** Undefined for a short warm start. */
   async tutor(model: SavedModel): Promise<Tutor | undefined> {
-    if (this.plan.config.builtin.tokens < LEAST.warmTokens) return undefined;
-    const pair = this.#pair ??= await Pair.open(this.plan.config);
-    await pair.each((half, side) => half.call("beginWarmStart", postedOf(model), side));
-    return async (weights, gradients) => pair.learn(await weights.values(), gradients);
+    const { config } = this.plan;
+    if (config.builtin.tokens < LEAST.warmTokens || !isSmall(model, config)) return undefined;
+    const pair = this.#pair ??= await Pair.open(config);
+    await pair.beginWarmStart(model);
+    return (weights, gradients) => pair.learn(weights, gradients);
   }
 
   /** Undefined for a small iteration, and if an opponent is not one of the environment's own. */
   async workers(base: SavedModel, population: readonly Rival[]): Promise<Workers | undefined> {
     const { config } = this.plan;
     const isLarge = config.groups * shapeOf(config).groupSize >= LEAST.rollouts &&
-      minibatchesOf(config).every(({ length }) => length >= 2);
+      config.groups > 1;
     const isScripted = config.league.every === 0 &&
       population.every((rival) => "script" in rival && !isModule(rival.name));
-    const limits = isLarge && isScripted && await this.#limitsOfHalf(base);
+    const limits = isLarge && isScripted && isSmall(base, config) && await this.#limitsOfHalf(base);
     if (!limits) return undefined;
     const pair = this.#pair ??= await Pair.open(config);
-    await pair.each((half) => half.call("beginTraining", postedOf(base), limits));
-    return new HalfRounds(pair, config);
+    await pair.beginTraining(base, limits);
+    return { isAbortable: false, begin: (...args) => beginRound(pair, config, ...args) };
   }
 
   /** Undefined if the memory budget has no room for two. */
@@ -72,35 +74,29 @@ export class Halves implements AsyncDisposable {
     }
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
-    await this.#pair?.[Symbol.asyncDispose]();
+  [Symbol.dispose](): void {
+    this.#pair?.[Symbol.dispose]();
   }
 }
 
-class HalfRounds implements Workers {
-  readonly isAbortable = false;
-  readonly #sides: [number[], number[]] = [[], []];
+/** Groups of one seat and a like opponent take about as long, so they are dealt out in turn. */
+function dealGroups(drawn: readonly Pairing[][]): number[][] {
+  const sides: number[][] = [[], []];
+  const bySeat = Map.groupBy(drawn.keys(), (group) => drawn[group][0].seat);
+  [...bySeat.values()].flat().forEach((group, index) => sides[index % 2].push(group));
+  return sides.map((side) => side.sort((a, b) => a - b));
+}
 
-  constructor(private readonly pair: Pair, private readonly config: Config) {
-    // Each half takes every other group of each minibatch.
-    minibatchesOf(config).flat().forEach((group, index) => this.#sides[index % 2].push(group));
-    for (const side of this.#sides) side.sort((a, b) => a - b);
-  }
-
-  begin(done: number, weights: Parameters, rivals: readonly Rival[]): Promise<Round> {
-    const { pair, config } = this, played: Played = { rollouts: [], tokens: 0, sample: "" };
-    const gradientOf: Round["gradientOf"] = async ([firstGroup], gradients) => {
-      const values = await weights.values();
-      if (firstGroup > 0) return await pair.learn(values, gradients);
-      // The first gradient is at the weights that sample, so no half waits for the other's play.
-      const [tallies, sums] = await Promise.all([
-        pair.each((half, side) => half.call("play", done, this.#sides[side], values)),
-        pair.learn(values, gradients),
-      ]);
-      const drawn = drawGroups(config, done, rivals);
-      tallies.forEach((tally, side) => record(played, drawn, this.#sides[side], tally));
-      return sums;
-    };
-    return Promise.resolve({ played, gradientOf });
-  }
+async function beginRound(
+  pair: Pair,
+  config: Config,
+  done: number,
+  weights: Parameters,
+  rivals: readonly Rival[],
+): Promise<Round> {
+  const drawn = drawGroups(config, done, rivals), sides = dealGroups(drawn);
+  const tallies = await pair.play(done, sides, weights);
+  const played: Played = { rollouts: [], tokens: 0, sample: "" };
+  tallies.forEach((tally, side) => record(played, drawn, sides[side], tally));
+  return { played, gradientOf: (_, gradients) => pair.learn(weights, gradients) };
 }

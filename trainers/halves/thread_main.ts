@@ -1,22 +1,24 @@
-/** The inside of a `HalfThread`. Its first message is the counts of posted messages. */
+/** The inside of a `HalfThread`. */
 
 import { InputError } from "../../errors.ts";
-import { type Answer, LocalHalf, type Method, POSTED } from "./thread.ts";
+import { type Board, Half } from "./half.ts";
+import { Line, type LineEnd } from "./line.ts";
+import { type Answer, call, type Request } from "./thread.ts";
 
-type Request = MessageEvent<{ method: Method; args: [] }>;
+const parent = self as unknown as Pick<Worker, "onmessage">;
 
-const parent = self as unknown as Pick<Worker, "onmessage" | "postMessage">;
-const half = new LocalHalf();
-
-parent.onmessage = ({ data: posted }: MessageEvent<Int32Array>): void => {
-  const isCalled = (): boolean => Atomics.load(posted, POSTED.calls) !== posted[POSTED.answers];
-  parent.onmessage = async ({ data: { method, args } }: Request): Promise<void> => {
-    const answer = await half.call(method, ...args).then(
-      (value): Answer => ({ value }),
-      (error): Answer => ({ error, isInputError: error instanceof InputError }),
-    );
-    parent.postMessage(answer);
-    Atomics.add(posted, POSTED.answers, 1);
-    await half.fillWait(isCalled);
-  };
+parent.onmessage = async (
+  { data: [end, board] }: MessageEvent<[LineEnd, Board]>,
+): Promise<void> => {
+  const line = new Line<Answer, Request>(end), half = new Half(board);
+  for (;;) {
+    const request = await line.receive(() => half.prepare());
+    try {
+      const value = await call(half, request);
+      if (request.method === "close") return self.close();
+      line.send({ value });
+    } catch (error) {
+      line.send({ error, isInputError: error instanceof InputError });
+    }
+  }
 };
