@@ -35,6 +35,6 @@ export class Scope implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    for (const array of this.#arrays.splice(0).reverse()) this.backend.release(array);
+    while (this.#arrays.length > 0) this.backend.release(this.#arrays.pop()!);
   }
 }

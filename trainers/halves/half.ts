@@ -15,22 +15,24 @@ import { loadEnvironment } from "../modules.ts";
 import { loadPopulation, type Rival } from "../population.ts";
 import type { Tally } from "../rounds.ts";
 import { Share } from "../share.ts";
-import { addGradient, type Lesson, minibatchesOf, type Sums, withReference } from "../update.ts";
+import { addGradient, minibatchesOf, type Sums } from "../update.ts";
 import { warmLessons } from "../warm_start.ts";
-import { graftDraft, postDraft, type PostedDraft, sideOf } from "./drafts.ts";
+import type { ChoreBoard } from "./chores.ts";
+import { type Course, RoundCourse, WarmCourse } from "./courses.ts";
+import type { PostedDraft } from "./drafts.ts";
 
 /** The built-in model in a form that can be posted to a thread. */
 export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
   words: readonly string[];
 }
 
-/** Shared memory, whose starts hold the weights that both halves read and the gradient of one. */
+/** The halves' shared memory. Its lists go by side. */
 export interface Board {
+  /** Those to play or learn at. Like the gradients, they fill only its start. */
   weights: Float32Array;
-  gradient: Float32Array;
+  gradients: Float32Array[];
+  chores: ChoreBoard[];
 }
-
-const MOST_READY = 4;
 
 function savedModelOf({ words, ...rest }: PostedModel): SavedModel {
   return { ...rest, tokenizer: new WordTokenizer(words) };
@@ -41,20 +43,14 @@ export class Half {
   #backend!: Backend;
   #env!: Environment;
   #config!: Config;
-  #side = 0;
   #rivals: readonly Rival[] = [];
   #learner!: Learner;
   #gradients!: Parameters;
-  /** Its own groups' part of each minibatch, between `play` and `join`. */
-  #drafts: Lesson[] = [];
-  #lessons?: AsyncIterator<Lesson, void>;
-  /** The lessons that `prepare` has begun. One that failed fails its `learn`. */
-  #ready: Promise<IteratorResult<Lesson, void>>[] = [];
+  #course?: Course;
 
-  constructor(readonly board: Board) {}
+  constructor(private readonly board: Board, private readonly side: number) {}
 
-  async open(config: Config, side: number, threads: number): Promise<void> {
-    this.#side = side;
+  async open(config: Config, threads: number): Promise<void> {
     this.#config = config;
     this.#env = await loadEnvironment(config.env);
     this.#backend = await openCpu({ threads });
@@ -64,9 +60,8 @@ export class Half {
   beginWarmStart(posted: PostedModel): void {
     const model = savedModelOf(posted), agent = placeModel(this.#backend, model);
     this.#adopt({ agent, weights: agent.decoder.weights });
-    this.#teach(
-      warmLessons(this.#env, this.#config, model.tokenizer, { part: this.#side, parts: 2 }),
-    );
+    const part = { part: this.side, parts: 2 };
+    this.#course = new WarmCourse(warmLessons(this.#env, this.#config, model.tokenizer, part));
   }
 
   async beginTraining(base: PostedModel, limits: MemorySettings): Promise<void> {
@@ -83,52 +78,33 @@ export class Half {
     this.#takeWeights();
     const drawn = drawGroups(config, done, this.#rivals);
     const share = await Share.play({ env: this.#env, config, learner }, { done, drawn, groups });
-    this.#drafts = [];
-    for (const minibatch of minibatchesOf(config)) {
-      this.#drafts.push(await share.draftOf(minibatch));
-    }
-    const draft = postDraft(share.batch.tree, this.#drafts.map(({ targets }) => targets));
-    return { tally: share.tally, draft };
+    const drafts = [];
+    for (const minibatch of minibatchesOf(config)) drafts.push(await share.draftOf(minibatch));
+    const course = this.#course = new RoundCourse(learner, drafts, this.side, this.board.chores);
+    return { tally: share.tally, draft: course.post() };
   }
 
-  /** Its lessons are now its side of each minibatch. Returns the size of the joint tree. */
+  /** Follows `play`, with the other half's draft. Returns the size of the joint tree. */
   join(other: PostedDraft): number {
-    const [{ tree }] = this.#drafts;
-    this.#teach(this.#sidesOf(this.#drafts, graftDraft(tree, other)));
-    return tree.size;
+    return (this.#course as RoundCourse).join(other);
   }
 
-  async *#sidesOf(drafts: Lesson[], others: Lesson["targets"][]): AsyncGenerator<Lesson, void> {
-    for (const [index, draft] of drafts.entries()) {
-      const targets = sideOf(draft.tree, draft.targets.concat(others[index]), this.#side);
-      yield await withReference(this.#learner, { ...draft, targets });
-    }
-  }
-
-  /**
-   * Readies another lesson, if there is one. That needs no weights, so it can fill a wait for the
-   * other half.
-   */
+  /** Fills a wait for the other half with a little work. Returns whether it had any. */
   async prepare(): Promise<boolean> {
-    if (!this.#lessons || this.#ready.length === MOST_READY) return false;
-    const next = this.#lessons.next();
-    this.#ready.push(next);
-    return await next.then(({ done }) => !done, () => false);
+    return await this.#course?.prepare() ?? false;
   }
 
   /** Leaves the gradient of the next lesson's summed loss on the board. */
   async learn(): Promise<Sums> {
-    const lesson = (await (this.#ready.shift() ?? this.#lessons!.next())).value!;
-    const gradients = this.#gradients;
+    const lesson = await this.#course!.next(), gradients = this.#gradients;
     this.#takeWeights();
     this.#backend.clear(gradients.flat);
     const sums = await addGradient(this.#learner.agent.decoder, lesson, gradients, 1);
-    this.board.gradient.set(await gradients.values());
+    this.board.gradients[this.side].set(await gradients.values());
     return sums;
   }
 
   close(): void {
-    this.#lessons = undefined;
     this.#backend?.[Symbol.dispose]();
   }
 
@@ -141,11 +117,7 @@ export class Half {
     this.#learner?.weights[Symbol.dispose]();
     this.#gradients?.[Symbol.dispose]();
     this.#learner = learner;
+    this.#course = undefined;
     this.#gradients = new Parameters(this.#backend, learner.weights.shapes);
-  }
-
-  #teach(lessons: AsyncIterator<Lesson, void>): void {
-    this.#lessons = lessons;
-    this.#ready = [];
   }
 }

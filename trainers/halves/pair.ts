@@ -6,8 +6,9 @@ import type { Parameters } from "../../models/parameters.ts";
 import type { Config } from "../config.ts";
 import type { Tally } from "../rounds.ts";
 import { type Sums, totalOf } from "../update.ts";
+import { newChoreBoard } from "./chores.ts";
 import { type Board, Half, type PostedModel } from "./half.ts";
-import { type FarHalf, HalfThread, inThisThread } from "./thread.ts";
+import { type FarHalf, HalfThread, inThisThread, type Pending } from "./thread.ts";
 
 /** The most weights. A larger model's kernel calls are long enough for threads to share. */
 export const MAX_WEIGHTS = 2 ** 21;
@@ -24,34 +25,40 @@ async function openFar(config: Config, board: Board, threads: number): Promise<F
   let thread: HalfThread | undefined;
   try {
     if (threads > 0) {
-      await (thread = new HalfThread(board)).start("open", config, 1, threads)();
+      await (thread = new HalfThread(board)).start("open", config, threads)();
       return thread;
     }
   } catch {
     // Deno may lack the permission to read this module again.
     thread?.[Symbol.dispose]();
   }
-  const half = new Half(board);
-  await half.open(config, 1, 1);
+  const half = new Half(board, 1);
+  await half.open(config, 1);
   return inThisThread(half);
 }
 
 export class Pair implements Disposable {
+  /** It is collected with the first gradient, so that the near half need not wait for it. */
+  #joining?: Pending<number>;
+
   private constructor(
     private readonly near: Half,
     private readonly far: FarHalf,
-    private readonly farBoard: Board,
+    private readonly board: Board,
   ) {}
 
   static async open(config: Config): Promise<Pair> {
-    const { threads = navigator.hardwareConcurrency } = config, weights = sharedFloats();
-    const [nearBoard, farBoard] = [0, 1].map(() => ({ weights, gradient: sharedFloats() }));
-    const near = new Half(nearBoard),
-      far = await openFar(config, farBoard, Math.floor(threads / 2));
-    const pair = new Pair(near, far, farBoard);
+    const { threads = navigator.hardwareConcurrency } = config;
+    const board = {
+      weights: sharedFloats(),
+      gradients: [sharedFloats(), sharedFloats()],
+      chores: [newChoreBoard(), newChoreBoard()],
+    };
+    const near = new Half(board, 0), far = await openFar(config, board, Math.floor(threads / 2));
+    const pair = new Pair(near, far, board);
     using onFailure = new DisposableStack();
     onFailure.use(pair);
-    await near.open(config, 0, Math.ceil(threads / 2));
+    await near.open(config, Math.ceil(threads / 2));
     onFailure.move();
     return pair;
   }
@@ -70,21 +77,25 @@ export class Pair implements Disposable {
 
   /** Each plays its groups, and then gets the other's tokens. The first tally counts them all. */
   async play(done: number, sides: number[][], weights: Parameters): Promise<Tally[]> {
-    this.near.board.weights.set(await weights.values());
+    this.board.weights.set(await weights.values());
     const { near, far } = this, playing = far.start("play", done, sides[1]);
-    const own = await near.play(done, sides[0]), joining = far.start("join", own.draft);
-    const other = await playing(), tokens = near.join(other.draft);
-    await joining();
+    const own = await near.play(done, sides[0]);
+    this.#joining = far.start("join", own.draft);
+    const other = await playing(() => near.prepare()), tokens = near.join(other.draft);
     return [{ ...own.tally, tokens }, { ...other.tally, tokens: 0 }];
   }
 
   /** Sets `gradients` to the mean gradient of both halves' next lessons. */
   async learn(weights: Parameters, gradients: Parameters): Promise<Sums> {
-    this.near.board.weights.set(await weights.values());
+    this.board.weights.set(await weights.values());
     const { near, far } = this, pending = far.start("learn");
-    const sums = totalOf([await near.learn(), await pending(() => near.prepare())]);
-    const mean = near.board.gradient.subarray(0, gradients.flat.length),
-      rest = this.farBoard.gradient;
+    const fill = (): Promise<boolean> => near.prepare(), own = await near.learn();
+    await this.#joining?.(fill);
+    this.#joining = undefined;
+    const sums = totalOf([own, await pending(fill)]);
+    const [mean, rest] = this.board.gradients.map((part) =>
+      part.subarray(0, gradients.flat.length)
+    );
     const share = 1 / (sums.decisions || 1);
     for (let i = 0; i < mean.length; i++) mean[i] = (mean[i] + rest[i]) * share;
     gradients.backend.write(gradients.flat, mean);

@@ -4,7 +4,7 @@ import { InputError } from "../../errors.ts";
 import type { Board, Half } from "./half.ts";
 import { Line, lineEnds } from "./line.ts";
 
-export type Method = Exclude<keyof Half, "board">;
+export type Method = keyof Half;
 export interface Request {
   method: Method;
   args: unknown[];

@@ -10,7 +10,7 @@ const parent = self as unknown as Pick<Worker, "onmessage">;
 parent.onmessage = async (
   { data: [end, board] }: MessageEvent<[LineEnd, Board]>,
 ): Promise<void> => {
-  const line = new Line<Answer, Request>(end), half = new Half(board);
+  const line = new Line<Answer, Request>(end), half = new Half(board, 1);
   for (;;) {
     const request = await line.receive(() => half.prepare());
     try {
