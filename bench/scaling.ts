@@ -6,19 +6,18 @@
 
 import { join } from "node:path";
 import process from "node:process";
-import { openCpu } from "../kernels/cpu/backend.ts";
 import { findAdapter, openBackend } from "../kernels/open.ts";
 import { Optimizer } from "../models/optimizer.ts";
 import { TokenTree } from "../models/tree.ts";
-import { type ChatModel, openBaseModel } from "../trainers/base_model.ts";
 import { train, type TrainOptions } from "../trainers/train.ts";
-import { mageIteration } from "./peers/mage.ts";
-import { layerProducts } from "./peers/matmul.ts";
 import { median } from "./peers/race.ts";
-import { placeSubject, SMOLLM2, stopwatch } from "./peers/subject.ts";
+import { SMOLLM2, stopwatch } from "./peers/subject.ts";
 import { BUILT_IN, growBranches, randomDecoder, updateOn } from "./random_model.ts";
+import { timeInTurns } from "./turns.ts";
 
 const ROUNDS = 3;
+/** Milliseconds for one thread and for two, so that both runs end at about the same time. */
+const TURNS = [1700, 1000];
 /** Garbage, and V8's growing of its young generation, would each look like a leak of 30 MB. */
 const COLLECTED = "--v8-flags=--expose-gc,--min-semi-space-size=16,--max-semi-space-size=16";
 const UNJUDGED = { evaluation: { instances: 1, checkpointInstances: 0, solve: false } };
@@ -115,31 +114,37 @@ async function bar(): Promise<void> {
   report("its success@3", success[2], "least", 0.85);
 }
 
-async function threads(): Promise<void> {
-  const model = await warmModel();
-  const time = async (threads: number) =>
-    settled(await traceApart({ model, threads, iterations: 80 }));
-  const [one, two] = await inTurn([1, 2], time);
-  report(`two threads, built-in model (${both([one, two])})`, one / two, "least", 1.7);
+/** `deno task train` on one thread and on two, in turns. Gives the ratio of their times. */
+async function twoThreads(what: string, ...options: string[]): Promise<void> {
+  const outs = [newRun(), newRun()], main = import.meta.resolve("../cli/main.ts");
+  const [one, two] = await timeInTurns(outs.map((out, index) => ({
+    args: [
+      "run",
+      "-A",
+      main,
+      "train",
+      "--backend=cpu",
+      `--out=${out}`,
+      `--set=threads=${index + 1}`,
+      ...options,
+    ],
+    turn: TURNS[index],
+  })));
+  report(`two threads, ${what} (${both([one, two])})`, one / two, "least", 1.7);
 }
 
-async function threadsPretrained(): Promise<void> {
-  const base = await openBaseModel(SMOLLM2, { thinking: false }) as ChatModel;
-  using single = await openCpu({ threads: 1 });
-  using double = await openCpu({ threads: 2 });
-  const subjects = [await placeSubject(single, base), await placeSubject(double, base)];
-  const short = { groupSize: 4, attempts: 2, maxTurns: 2, reflection: { maxTokens: 16 } };
-  const [one, two] = await inTurn(
-    [0, 1],
-    async (side) => (await mageIteration(subjects[side], false, short)).seconds.whole,
-  );
-  report(`two threads, SmolLM2-135M (${both([one, two])})`, one / two, "least", 1.7);
-  // Two virtual cores may be halves of one.
-  const [alone, paired] = await inTurn(
-    [0, 1],
-    async (side) => (await layerProducts([single, double][side])).seconds.whole,
-  );
-  console.log(`two threads, matrix products alone: ${(alone / paired).toPrecision(3)}`);
+function threads(): Promise<void> {
+  return twoThreads("the default run", "--seed=101");
+}
+
+function threadsPretrained(): Promise<void> {
+  const settings = ["groups=1", "evaluation.instances=1", "evaluation.checkpointInstances=0"];
+  const options = [
+    `--model=${SMOLLM2}`,
+    "--iterations=2",
+    ...settings.map((one) => `--set=${one}`),
+  ];
+  return twoThreads("two iterations of SmolLM2-135M", ...options);
 }
 
 async function groups(): Promise<void> {
@@ -162,10 +167,14 @@ async function context(): Promise<void> {
       const decoder = randomDecoder(backend, BUILT_IN, "f32"), tree = new TokenTree();
       const optimizer = new Optimizer(decoder.adapter!.weights);
       growBranches(tree, BUILT_IN, { opening, branches: 0, length: 0 });
+      await backend.read([]);
+      const weights = backend.usage.peakBytes;
       await updateOn(decoder, optimizer, tree);
-      peaks.push(backend.usage.peakBytes);
+      peaks.push(backend.usage.peakBytes - weights);
     }
-    const what = `arrays at ten times the context, ${name} (${peaks.map(mb).join(", ")})`;
+    const what = `an update's arrays at ten times the context, ${name} (${
+      peaks.map(mb).join(", ")
+    })`;
     report(what, peaks[1] / peaks[0], "most", 10);
   }
 }

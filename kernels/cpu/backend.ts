@@ -12,6 +12,26 @@ import { ThreadPool } from "./threads.ts";
 export const MAX_THREADS = 64;
 /** Attention's gradients are summed in about this many parts, whatever the thread count. */
 const ATTENTION_PARTS = 24;
+/** The parts' shares of their ancestors' gradients take at most so many times the room of all keys. */
+const SHARES_PER_ROW = 4;
+
+/** How many runs of rows the gradient is cut into, and the deepest position at which one starts. */
+function attentionChunks(
+  positions: Uint32Array,
+  rows: number,
+  kvHeads: number,
+): { chunks: number; depth: number } {
+  for (
+    let chunks = Math.min(Math.ceil(ATTENTION_PARTS / kvHeads), Math.ceil(rows / 64));;
+    chunks--
+  ) {
+    let depth = 0;
+    for (let chunk = 0; chunk < chunks; chunk++) {
+      depth = Math.max(depth, positions[Math.floor(rows * chunk / chunks)]);
+    }
+    if (chunks * depth <= SHARES_PER_ROW * rows) return { chunks, depth };
+  }
+}
 
 class CpuBackend extends Machine implements Backend {
   readonly name = "cpu";
@@ -120,11 +140,7 @@ class CpuBackend extends Machine implements Backend {
   attentionBackward(args: Args.AttentionBackward): void {
     const { q, k, v, positions, pathStarts, paths, out, logSums, dOut, dq, dk, dv } = args;
     const { rows, heads, kvHeads, headDim } = args, tree = [positions, pathStarts, paths];
-    const chunks = Math.min(Math.ceil(ATTENTION_PARTS / kvHeads), Math.ceil(rows / 64));
-    let depth = 0;
-    for (let chunk = 0; chunk < chunks; chunk++) {
-      depth = Math.max(depth, this.words(positions)[Math.floor(rows * chunk / chunks)]);
-    }
+    const { chunks, depth } = attentionChunks(this.words(positions), rows, kvHeads);
     using scope = new Scope(this);
     const shares = scope.allocate(chunks * depth * kvHeads * 2 * headDim);
     const arrays = [q, k, v, ...tree, out, logSums, dOut, dq, dk, dv, shares];

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { SILENCE_MILLISECONDS } from "../../trainers/cluster/queue.ts";
 import { overlay } from "../../trainers/config.ts";
-import type { Workers } from "../../trainers/trainer.ts";
+import type { Workers } from "../../trainers/rounds.ts";
 import { totalOf } from "../../trainers/update.ts";
 import { bandit } from "../support/toys.ts";
 import { testOnCpu, TINY, trainerFor } from "../support/training.ts";
@@ -107,6 +107,7 @@ testOnCpu("an iteration that is stopped between its steps takes them back", asyn
   await trainer.iterate();
   const before = await trainer.checkpoint();
   const workers: Workers = {
+    isAbortable: true,
     begin: () =>
       Promise.resolve({
         played: { rollouts: [], tokens: 0, sample: "" },
