@@ -14,6 +14,7 @@ import type { Model } from "../models/model.ts";
 import type { Sampling } from "../models/sampler.ts";
 import { planRunMemory } from "./budget.ts";
 import { type Config, envSchema, fields } from "./config.ts";
+import { type Candidate, deputyHere, scoresOnly } from "./deputy.ts";
 import { instanceFor, keyFor } from "./keys.ts";
 import { closing, environmentOfRun } from "./modules.ts";
 import { anchoredEnv } from "./plan.ts";
@@ -22,7 +23,7 @@ import { describeRollout, type Pairing, playBatch, type RolloutOptions } from ".
 import { RunFolder } from "./run_folder.ts";
 import { demonstrationsOf, placeAgent, readAgent } from "./saved_agent.ts";
 import { styleOf } from "./seating.ts";
-import { ceilingOf, exploitabilityOf } from "./solvers.ts";
+import { exploitabilityOf } from "./solvers.ts";
 import { type Results, type Scored, summarize, summarizeByOpponent } from "./statistics.ts";
 
 /** As in the paper's validation. */
@@ -139,7 +140,7 @@ export async function evaluate(run: string, options: EvaluateOptions = {}): Prom
   };
   const limits = await planRunMemory(env, saved.base, batch, backend, { heldOut: true });
   const agent = { ...await placeAgent(backend, saved), limits };
-  const evaluation = await evaluateModel(env, agent, config, rest);
+  const evaluation = await evaluateModel(env, { agent }, config, rest);
   evaluation.demonstrations ??= await demonstrationsOf(folder.file("base"));
   return evaluation;
 }
@@ -161,7 +162,7 @@ export function drawPairing(
 
 export async function evaluateModel(
   env: Environment,
-  agent: Model,
+  { agent, deputy = deputyHere(env, agent) }: Candidate,
   config: Config,
   options: Omit<EvaluateOptions, "env" | "envOptions" | "best">,
   signal?: AbortSignal,
@@ -202,13 +203,13 @@ export async function evaluateModel(
       (_, index) => drawPairing(keyFor(seed, "evaluation", first + index), rivals, seats),
     );
     const substitute = await substituteFor(reflections, env, agent, pairings, protocol);
-    const { rollouts } = await playBatch(env, agent, pairings, { ...protocol, substitute });
     const wiped = config.memory === "none"
-      ? rollouts
-      : (await playBatch(env, agent, pairings, { ...protocol, memory: "none" })).rollouts;
+      ? undefined
+      : deputy.score(pairings, { ...protocol, memory: "none" });
+    const { rollouts } = await playBatch(env, agent, pairings, { ...protocol, substitute });
     for (const rollout of rollouts) unknownWords += rollout.unknownWords;
     own.push(...rollouts.map(scoresOnly));
-    control.push(...wiped.map(scoresOnly));
+    control.push(...await wiped?.() ?? own.slice(first));
 
     const comeback = rollouts.find(({ attempts }) =>
       !attempts[0].outcome.won && attempts.at(-1)!.outcome.won
@@ -219,23 +220,20 @@ export async function evaluateModel(
     showsComeback ||= !!comeback;
   }
 
+  const ceiling = solve ? deputy.ceiling({ rivals, seats, protocol, seed }) : undefined;
+  const exploitability = solve ? await exploitabilityOf(env, agent, protocol) : null;
   return {
     env: env.name,
     seats,
     ...summarize(own, attempts),
     control: summarize(control, attempts),
     opponents: summarizeByOpponent(own, attempts),
-    ceiling: solve ? await ceilingOf(env, rivals, seats, protocol, seed) : null,
-    exploitability: solve ? await exploitabilityOf(env, agent, protocol) : null,
+    ceiling: await ceiling?.() ?? null,
+    exploitability,
     demonstrations: config.demonstrations.from,
     unknownWords,
     transcript,
   };
-}
-
-/** Lets go of a rollout's text and tokens. */
-function scoresOnly({ rival, attempts }: Scored): Scored {
-  return { rival, attempts: attempts.map(({ reward, outcome }) => ({ reward, outcome })) };
 }
 
 async function substituteFor(

@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { InputError } from "../errors.ts";
 import type { BaseModel } from "./base_model.ts";
 import type { Checkpoints } from "./checkpoints.ts";
+import type { Candidate } from "./deputy.ts";
 import type { Plan } from "./plan.ts";
 import type { Rival } from "./population.ts";
 import type { Watchers } from "./progress.ts";
@@ -22,6 +23,8 @@ export interface Records {
   checkpoints: Checkpoints;
   /** The opponents of a validation. */
   examiners: readonly Rival[];
+  /** The trainer's agent as it is now. */
+  candidate(): Promise<Candidate>;
   /** The iteration of the checkpoint that the run resumed from. */
   resumedAt?: number;
   /** Absent if an iteration is one batch. */
@@ -31,13 +34,13 @@ export interface Records {
 export async function runIterations(
   trainer: Trainer,
   { env, config, folder }: Plan,
-  { base, checkpoints, examiners, resumedAt, workers }: Records,
+  { base, checkpoints, examiners, candidate, resumedAt, workers }: Records,
   { onProgress, signal }: Watchers,
 ): Promise<void> {
   let savedAt = resumedAt, futile = 0;
   const save = async (validate: boolean): Promise<void> => {
     const score = validate
-      ? await validationScore(env, trainer.agent, examiners, config)
+      ? await validationScore(env, await candidate(), examiners, config)
       : undefined;
     const checkpoint = { ...await trainer.checkpoint(), score };
     await folder.syncMetrics();

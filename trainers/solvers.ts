@@ -10,13 +10,18 @@ import type { Rival } from "./population.ts";
 import { actionProbabilities } from "./replay.ts";
 import { type Manner, styleOf, transcriptFor } from "./seating.ts";
 
+/** Whom an evaluation's agent meets, and how. */
+export interface Meeting {
+  rivals: readonly Rival[];
+  seats: Seat[];
+  protocol: Protocol;
+  seed: number;
+}
+
 /** Null against a model, which a solver would have to ask one position at a time. */
 export async function ceilingOf(
   env: Environment,
-  rivals: readonly Rival[],
-  seats: Seat[],
-  protocol: Protocol,
-  seed: number,
+  { rivals, seats, protocol, seed }: Meeting,
 ): Promise<Ceiling | null> {
   const population = rivals.flatMap((rival) =>
     "script" in rival ? { name: rival.name, weight: rival.weight, opponent: rival.script } : []

@@ -6,7 +6,6 @@ import { InputError } from "../errors.ts";
 import { writeJson } from "../files.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { openBackend } from "../kernels/open.ts";
-import type { Model } from "../models/model.ts";
 import type { BaseModel } from "./base_model.ts";
 import { checkEnvironment } from "./check.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -14,6 +13,7 @@ import { Checkpoints } from "./checkpoints.ts";
 import type { Cluster } from "./cluster/learner.ts";
 import type { Config } from "./config.ts";
 import { type Demonstrations, openDemonstrations } from "./demonstrations.ts";
+import type { Candidate } from "./deputy.ts";
 import { evaluateModel, type Evaluation } from "./evaluate.ts";
 import { Halves } from "./halves/halves.ts";
 import { runIterations } from "./iterations.ts";
@@ -130,6 +130,8 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   }
 
   const trainer = new Trainer(backend, env, config, learner, population, checkpoint);
+  const candidate = async (): Promise<Candidate> =>
+    await halves?.candidate(learner.weights, examiners) ?? { agent: trainer.agent };
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
   {
@@ -138,11 +140,12 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
       ("files" in base
         ? Relay.ifPlanned({ env, config, learner })
         : await halves?.workers(base, population));
-    const records = { base, checkpoints, examiners, resumedAt: checkpoint?.iteration, workers };
+    const resumedAt = checkpoint?.iteration;
+    const records = { base, checkpoints, examiners, candidate, resumedAt, workers };
     await runIterations(trainer, plan, records, watchers);
   }
   onProgress?.({ phase: "evaluate" });
-  return { run: folder.path, config, evaluation: await conclude(plan, trainer.agent, signal) };
+  return { run: folder.path, config, evaluation: await conclude(plan, await candidate(), signal) };
 }
 
 async function warningsAbout(plan: Plan, text: TextStyle): Promise<readonly string[]> {
@@ -185,12 +188,12 @@ async function recover(
 /** Makes and saves the closing evaluation. */
 async function conclude(
   { env, config, folder }: Plan,
-  agent: Model,
+  candidate: Candidate,
   signal?: AbortSignal,
 ): Promise<Evaluation> {
   const { instances, opponent, seat, solve } = config.evaluation;
   const terms = { instances, solve, opponent: opponent ?? undefined, seat: seat ?? undefined };
-  const evaluation = await evaluateModel(env, agent, config, terms, signal);
+  const evaluation = await evaluateModel(env, candidate, config, terms, signal);
   evaluation.demonstrations ??= await demonstrationsOf(folder.file("base"));
   await writeJson(folder.file("evaluation.json"), evaluation);
   return evaluation;

@@ -4,8 +4,8 @@
  */
 
 import type { Environment } from "../envs/environment.ts";
-import type { Model } from "../models/model.ts";
 import type { Config } from "./config.ts";
+import type { Candidate } from "./deputy.ts";
 import { drawPairing, EVALUATION_SAMPLING } from "./evaluate.ts";
 import { keyFor } from "./keys.ts";
 import type { Rival } from "./population.ts";
@@ -15,7 +15,7 @@ import { summarize } from "./statistics.ts";
 /** Success within all attempts where a win ends a rollout, and else the last attempt's reward. */
 export async function validationScore(
   env: Environment,
-  agent: Model,
+  { agent, deputy }: Candidate,
   rivals: readonly Rival[],
   config: Config,
 ): Promise<number | undefined> {
@@ -32,7 +32,8 @@ export async function validationScore(
       ),
   );
   const options = { ...config, sampling: EVALUATION_SAMPLING };
+  const others = deputy?.score(pairings.splice(Math.ceil(pairings.length / 2)), options);
   const { rollouts } = await playBatch(env, agent, pairings, options);
-  const { success, reward } = summarize(rollouts, config.attempts);
+  const { success, reward } = summarize([...rollouts, ...await others?.() ?? []], config.attempts);
   return (config.stopOnWin ? success : reward).at(-1)!;
 }

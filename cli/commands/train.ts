@@ -9,9 +9,7 @@ import { Interrupt } from "../interrupt.ts";
 import { asInvoked, invocation } from "../invocation.ts";
 import { addOptions, choiceOption, numberOption, shared, textOption } from "../options.ts";
 import { ProgressDisplay } from "../progress.ts";
-import { readRecord } from "../report/record.ts";
 import { ReportRefresher } from "../report/refresh.ts";
-import { writeReport } from "../report/write.ts";
 import { attemptsTable } from "../results.ts";
 import { assign, checkSettingNames, listSettings } from "../settings.ts";
 import { tableText } from "../table.ts";
@@ -90,7 +88,9 @@ async function runTrain(
   using interrupt = new Interrupt();
   const { signal } = interrupt;
   signal.addEventListener("abort", () => display.say("stopping; interrupt again to exit at once"));
-  const refresher = new ReportRefresher((message) => display.show({ phase: "warning", message }));
+  await using refresher = new ReportRefresher((message) =>
+    display.show({ phase: "warning", message })
+  );
   let run: string | undefined;
   const onProgress = (progress: Progress): void => {
     if (progress.phase === "start") run = progress.run;
@@ -102,16 +102,14 @@ async function runTrain(
   };
 
   try {
-    const result = await train({ ...settings, out, resume, cluster, onProgress, signal }).finally(
-      () => refresher.stop(),
-    );
-    await readRecord(result.run).then(writeReport).finally(() => print(closingText(result)));
+    const result = await train({ ...settings, out, resume, cluster, onProgress, signal });
+    await refresher.finish(result.run).finally(() => print(closingText(result)));
   } catch (error) {
     if (!signal.aborted || error !== signal.reason) throw error;
     if (run === undefined) {
       return display.say("stopped. The same command goes on with any download.");
     }
-    await writeReport(await readRecord(run));
+    await refresher.finish(run);
     const where = cluster ? ` --cluster ${shellWord(parseServer(cluster).address)}` : "";
     display.say(
       `stopped. To go on: ${invocation()} train --resume --out ${shellWord(run)}${where}`,

@@ -64,13 +64,28 @@ Deno.test("a refresh waits until it is due, and one that fails only warns", asyn
   const refresh = async (name: string, pause: number) => {
     const refresher = new ReportRefresher((message) => warnings.push(message), pause);
     refresher.refresh(folder.file(name));
-    await refresher.stop();
+    await refresher[Symbol.asyncDispose]();
     return existsSync(folder.file(name, "report.html"));
   };
   assert.deepEqual([await refresh("run", 1e6), await refresh("run", 0)], [false, true]);
   assert.deepEqual(warnings, []);
   await refresh("absent", 0);
   assert.match(warnings[0], /no longer refreshed: .*not a run folder/);
+});
+
+Deno.test("the last page is written after a refresh, after a failed one and after none", async () => {
+  using folder = temporaryFolder();
+  for (const earlier of ["same", "absent", "none"]) {
+    const run = folder.file(`after-${earlier}`), page = `${run}/report.html`;
+    await copyRun(run);
+    await using refresher = new ReportRefresher(() => {}, 0);
+    if (earlier !== "none") refresher.refresh(earlier === "same" ? run : folder.file(earlier));
+    await refresher.finish(run);
+    Deno.removeSync(page);
+    await refresher.finish(run);
+    assert.ok(existsSync(page), earlier);
+    await assert.rejects(refresher.finish(folder.file("absent")), /not a run folder/);
+  }
 });
 
 const SCRIPT = `<script>console.error("ran")</script><img src="missing.png">`;

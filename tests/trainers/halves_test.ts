@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
 import * as fc from "npm:fast-check@5.0.1";
 import { kuhn } from "../../envs/kuhn/mod.ts";
-import { type Progress, train } from "../../mod.ts";
+import { evaluate, type Progress, train, type TrainResult } from "../../mod.ts";
 import { imitate } from "../../models/loss.ts";
 import { TokenTree } from "../../models/tree.ts";
+import { Checkpoints } from "../../trainers/checkpoints.ts";
 import { graftDraft, postDraft, sideOf } from "../../trainers/halves/drafts.ts";
 import { Pair } from "../../trainers/halves/pair.ts";
 import { placeLearner } from "../../trainers/learner.ts";
@@ -67,6 +68,24 @@ Deno.test("halves play and learn what one batch does", async () => {
   assert.ok(whole[1].kl > 1e-3);
 });
 
+Deno.test("halves validate and evaluate as one thread does, against any opponent", async () => {
+  using space = await workspace();
+  const script = space.file("first.ts");
+  Deno.writeTextFileSync(script, "export default (turn) => turn.actions[0];");
+  for (const [index, opponent] of [null, "aggressive", script].entries()) {
+    const evaluation = { instances: 300, checkpointInstances: 51, opponent };
+    const settings = { ...HALVED, iterations: 2, threads: 2, evaluation };
+    const halves = await space.train(`halves${index}`, settings);
+    const terms = { instances: 300, opponent: halves.config.evaluation.opponent ?? undefined };
+    assert.deepEqual(halves.evaluation, await evaluate(halves.run, terms));
+
+    const whole = await space.train(`whole${index}`, { ...settings, env: kuhn });
+    const scoreOf = async ({ run, config }: TrainResult) =>
+      (await new Checkpoints(run, base.architecture, config).read("best"))!.score!;
+    assertWithin([await scoreOf(halves)], [await scoreOf(whole)], 1e-9, "the validation's score");
+  }
+});
+
 Deno.test("a halved run stopped on two threads resumes exactly on one", async () => {
   using space = await workspace();
   await space.train("whole", HALVED);
@@ -110,9 +129,16 @@ Deno.test("without the permission to start a thread, a halved run gives the same
     halves = fileURLToPath(new URL("trainers/halves", REPOSITORY));
   Deno.writeTextFileSync(
     script,
-    `import { train } from "${REPOSITORY}mod.ts"; await train(${options});`,
+    `import { train } from "${REPOSITORY}mod.ts";
+    globalThis.Worker = class extends Worker {
+      constructor(...args) {
+        super(...args);
+        this.addEventListener("error", () => console.log("refused"));
+      }
+    };
+    await train(${options});`,
   );
-  await runDeno(["run", "-A", `--deny-read=${halves}`, script]);
+  assert.equal(await runDeno(["run", "-A", `--deny-read=${halves}`, script]), "refused\n");
   assert.equal(space.adapterOf("barred"), space.adapterOf("usual"));
 });
 

@@ -1,20 +1,25 @@
 /** One half of a run's work, on a backend and a copy of the model of its own. */
 
-import type { Environment } from "../../envs/environment.ts";
+import type { Ceiling, Environment, Opponent } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
-import { placeModel } from "../../models/model.ts";
+import { type Model, placeModel } from "../../models/model.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { WordTokenizer } from "../../models/tokenizer.ts";
+import type { Match } from "../attempts.ts";
 import type { Config } from "../config.ts";
+import { deputyHere } from "../deputy.ts";
 import { drawGroups } from "../groups.ts";
 import { type Learner, placeLearner } from "../learner.ts";
 import { loadEnvironment } from "../modules.ts";
-import { loadPopulation, type Rival } from "../population.ts";
+import { loadPopulation, loadScript, type Rival } from "../population.ts";
+import type { Pairing, RolloutOptions } from "../rollouts.ts";
 import type { Tally } from "../rounds.ts";
 import { Share } from "../share.ts";
+import { ceilingOf, type Meeting } from "../solvers.ts";
+import type { Scored } from "../statistics.ts";
 import { addGradient, minibatchesOf, type Sums } from "../update.ts";
 import { warmLessons } from "../warm_start.ts";
 import type { ChoreBoard } from "./chores.ts";
@@ -25,6 +30,9 @@ import type { PostedDraft } from "./drafts.ts";
 export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
   words: readonly string[];
 }
+
+/** One of the environment's own opponents. */
+export type PostedRival = Pick<Rival, "name" | "weight">;
 
 /** The halves' shared memory. Its lists go by side. */
 export interface Board {
@@ -38,12 +46,13 @@ function savedModelOf({ words, ...rest }: PostedModel): SavedModel {
   return { ...rest, tokenizer: new WordTokenizer(words) };
 }
 
-/** Its methods take and return only what can be posted. Each is awaited before the next is called. */
+/** Its methods take and return what can be posted. Each is awaited before the next is called. */
 export class Half {
   #backend!: Backend;
   #env!: Environment;
   #config!: Config;
   #rivals: readonly Rival[] = [];
+  readonly #scripts = new Map<string, Opponent>();
   #learner!: Learner;
   #gradients!: Parameters;
   #course?: Course;
@@ -104,8 +113,37 @@ export class Half {
     return sums;
   }
 
+  /** At the weights on the board. It cannot be posted, so only the near half is asked. */
+  agent(): Model {
+    this.#takeWeights();
+    return this.#learner.agent;
+  }
+
+  async score(
+    posted: readonly (Match & { rival?: PostedRival })[],
+    options: RolloutOptions,
+  ): Promise<Scored[]> {
+    const pairings: Pairing[] = [];
+    for (const { rival, ...match } of posted) {
+      pairings.push({ ...match, rival: rival && await this.#examiner(rival) });
+    }
+    return await deputyHere(this.#env, this.agent()).score(pairings, options)();
+  }
+
+  async ceiling(
+    meeting: Omit<Meeting, "rivals"> & { rivals: PostedRival[] },
+  ): Promise<Ceiling | null> {
+    const rivals = await Promise.all(meeting.rivals.map((rival) => this.#examiner(rival)));
+    return await ceilingOf(this.#env, { ...meeting, rivals });
+  }
+
   close(): void {
     this.#backend?.[Symbol.dispose]();
+  }
+
+  async #examiner({ name, weight }: PostedRival): Promise<Rival> {
+    if (!this.#scripts.has(name)) this.#scripts.set(name, await loadScript(this.#env, name));
+    return { name, weight, script: this.#scripts.get(name)! };
   }
 
   #takeWeights(): void {

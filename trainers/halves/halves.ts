@@ -13,6 +13,7 @@ import type { MemorySettings } from "../../models/memory.ts";
 import { flatLength, type Parameters } from "../../models/parameters.ts";
 import { budgetOf, planRunMemory } from "../budget.ts";
 import type { Config } from "../config.ts";
+import type { Candidate } from "../deputy.ts";
 import { drawGroups, shapeOf } from "../groups.ts";
 import { isCheapToCopy, isModule } from "../modules.ts";
 import type { Plan } from "../plan.ts";
@@ -30,8 +31,13 @@ function isSmall({ architecture }: SavedModel, { lora }: Config): boolean {
     .every((shapes) => flatLength(shapes) <= MAX_WEIGHTS);
 }
 
+function isEnvironmentsOwn(rival: Rival): boolean {
+  return "script" in rival && !isModule(rival.name);
+}
+
 export class Halves implements Disposable {
   #pair?: Pair;
+  #isTraining = false;
 
   private constructor(private readonly plan: Plan, private readonly backend: Backend) {}
 
@@ -54,13 +60,19 @@ export class Halves implements Disposable {
     const { config } = this.plan;
     const isLarge = config.groups * shapeOf(config).groupSize >= LEAST.rollouts &&
       config.groups > 1;
-    const isScripted = config.league.every === 0 &&
-      population.every((rival) => "script" in rival && !isModule(rival.name));
+    const isScripted = config.league.every === 0 && population.every(isEnvironmentsOwn);
     const limits = isLarge && isScripted && isSmall(base, config) && await this.#limitsOfHalf(base);
     if (!limits) return undefined;
     const pair = this.#pair ??= await Pair.open(config);
     await pair.beginTraining(base, limits);
+    this.#isTraining = true;
     return { isAbortable: false, begin: (...args) => beginRound(pair, config, ...args) };
+  }
+
+  /** Undefined unless the halves are training, and can both play these opponents. */
+  candidate(weights: Parameters, examiners: readonly Rival[]): Promise<Candidate> | undefined {
+    if (!this.#isTraining || !examiners.every(isEnvironmentsOwn)) return undefined;
+    return this.#pair!.candidate(weights);
   }
 
   /** Undefined if the memory budget has no room for two. */

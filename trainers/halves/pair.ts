@@ -4,10 +4,12 @@ import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
 import type { Parameters } from "../../models/parameters.ts";
 import type { Config } from "../config.ts";
+import type { Candidate, Deputy } from "../deputy.ts";
+import type { Rival } from "../population.ts";
 import type { Tally } from "../rounds.ts";
 import { type Sums, totalOf } from "../update.ts";
 import { newChoreBoard } from "./chores.ts";
-import { type Board, Half, type PostedModel } from "./half.ts";
+import { type Board, Half, type PostedModel, type PostedRival } from "./half.ts";
 import { type FarHalf, HalfThread, inThisThread, type Pending } from "./thread.ts";
 
 /** The most weights. A larger model's kernel calls are long enough for threads to share. */
@@ -19,6 +21,10 @@ function sharedFloats(): Float32Array {
 
 function postedOf({ tokenizer: { words }, architecture, tensors }: SavedModel): PostedModel {
   return { words, architecture, tensors };
+}
+
+function named({ name, weight }: Rival): PostedRival {
+  return { name, weight };
 }
 
 async function openFar(config: Config, board: Board, threads: number): Promise<FarHalf> {
@@ -100,6 +106,22 @@ export class Pair implements Disposable {
     for (let i = 0; i < mean.length; i++) mean[i] = (mean[i] + rest[i]) * share;
     gradients.backend.write(gradients.flat, mean);
     return sums;
+  }
+
+  /** The near half's agent at these weights, with the far half as its deputy. */
+  async candidate(weights: Parameters): Promise<Candidate> {
+    this.board.weights.set(await weights.values());
+    const { near, far } = this;
+    const deputy: Deputy = {
+      score: (pairings, options) =>
+        far.start(
+          "score",
+          pairings.map((pairing) => ({ ...pairing, rival: pairing.rival && named(pairing.rival) })),
+          options,
+        ),
+      ceiling: (meeting) => far.start("ceiling", { ...meeting, rivals: meeting.rivals.map(named) }),
+    };
+    return { agent: near.agent(), deputy };
   }
 
   [Symbol.dispose](): void {
