@@ -18,8 +18,6 @@ import { timeInTurns } from "./turns.ts";
 const ROUNDS = 3;
 /** Milliseconds for one thread and for two, so that both runs end at about the same time. */
 const TURNS = [1700, 1000];
-/** Garbage, and V8's growing of its young generation, would each look like a leak of 30 MB. */
-const COLLECTED = "--v8-flags=--expose-gc,--min-semi-space-size=16,--max-semi-space-size=16";
 const UNJUDGED = { evaluation: { instances: 1, checkpointInstances: 0, solve: false } };
 
 /** What a run's own process saw. */
@@ -37,7 +35,6 @@ async function trace(options: TrainOptions): Promise<Trace> {
     onProgress(progress): void {
       if (progress.phase !== "train") return;
       seconds.push(progress.metrics.seconds);
-      if (progress.done % 50 === 0) (globalThis as { gc?: () => void }).gc?.();
       resident.push(Deno.memoryUsage().rss);
     },
   });
@@ -53,9 +50,9 @@ async function deno(...args: string[]): Promise<string> {
 let scratch: string, runs = 0, warmed: string | undefined;
 const newRun = (): string => join(scratch, `${runs++}`);
 
-async function traceApart(options: TrainOptions, ...flags: string[]): Promise<Trace> {
+async function traceApart(options: TrainOptions): Promise<Trace> {
   const all = JSON.stringify({ out: newRun(), backend: "cpu", ...UNJUDGED, ...options });
-  return JSON.parse(await deno("run", "-A", ...flags, import.meta.url, "--child", all));
+  return JSON.parse(await deno("run", "-A", import.meta.url, "--child", all));
 }
 
 /** A short warm start of tic-tac-toe, made once. */
@@ -180,20 +177,26 @@ async function context(): Promise<void> {
 }
 
 async function iterations(): Promise<void> {
-  for (const backend of await backendNames()) {
+  const runs = (await backendNames()).map((backend) => ({
+    name: `${backend}`,
+    backend,
+    groups: 2,
+  }));
+  runs.push({ name: "cpu in halves", backend: "cpu", groups: 16 });
+  for (const { name, backend, groups } of runs) {
     const { resident } = await traceApart({
       env: "kuhn",
       backend,
       iterations: 2000,
-      groups: 2,
+      groups,
       groupSize: 4,
       attempts: 2,
       reflection: { maxTokens: 2 },
       update: { minibatches: 1 },
       builtin: { width: 16, layers: 1, heads: 2, kvHeads: 1, tokens: 5000 },
-    }, COLLECTED);
+    });
     const [early, late] = [500, 1500].map((from) => median(resident.slice(from, from + 500)));
-    const what = `memory in the last quarter of 2,000 iterations over the second, ${backend}`;
+    const what = `memory in the last quarter of 2,000 iterations over the second, ${name}`;
     report(`${what} (${mb(early)}, ${mb(late)})`, late / early, "most", 1.05);
   }
 }

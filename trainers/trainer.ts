@@ -42,7 +42,7 @@ export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "rewar
   unknownWords: number;
   /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;
-  /** The size of the token tree. In a cluster, each job has its own, and this is their sum. */
+  /** The size of the token tree, or the sum of several: a cluster's jobs, or a pretrained model's shares. */
   tokens: number;
   /** How long the iteration took. */
   seconds: number;
