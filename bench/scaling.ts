@@ -17,7 +17,7 @@ import { timeInTurns } from "./turns.ts";
 
 const ROUNDS = 3;
 /** Milliseconds for one thread and for two, so that both runs end at about the same time. */
-const TURNS = [1700, 1000];
+const TURNS = { one: 1700, two: 1000 };
 const UNJUDGED = { evaluation: { instances: 1, checkpointInstances: 0, solve: false } };
 
 /** What a run's own process saw. */
@@ -111,23 +111,21 @@ async function bar(): Promise<void> {
   report("its success@3", success[2], "least", 0.85);
 }
 
-/** `deno task train` on one thread and on two, in turns. Gives the ratio of their times. */
+/** Two one-thread runs at once share no work, so they show what the second core is worth. */
 async function twoThreads(what: string, ...options: string[]): Promise<void> {
-  const outs = [newRun(), newRun()], main = import.meta.resolve("../cli/main.ts");
-  const [one, two] = await timeInTurns(outs.map((out, index) => ({
-    args: [
-      "run",
-      "-A",
-      main,
-      "train",
-      "--backend=cpu",
-      `--out=${out}`,
-      `--set=threads=${index + 1}`,
-      ...options,
-    ],
-    turn: TURNS[index],
-  })));
+  const main = import.meta.resolve("../cli/main.ts");
+  const on = (threads: number): string[] =>
+    `run -A ${main} train --backend=cpu --threads=${threads}`.split(" ")
+      .concat(`--out=${newRun()}`, options);
+  const [one, two, apart] = await timeInTurns([
+    { commands: [on(1)], turn: TURNS.one },
+    { commands: [on(2)], turn: TURNS.two },
+    { commands: [on(1), on(1)], turn: TURNS.one },
+  ]);
   report(`two threads, ${what} (${both([one, two])})`, one / two, "least", 1.7);
+  console.log(
+    `  Two separate runs at once do ${(2 * one / apart).toPrecision(3)} times the work of one.`,
+  );
 }
 
 function threads(): Promise<void> {

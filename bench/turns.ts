@@ -3,43 +3,43 @@
 import { setTimeout } from "node:timers/promises";
 
 export interface Runner {
-  /** Deno's arguments. */
-  args: string[];
-  /** The length of its turn, in milliseconds. A faster command gets a shorter one. */
+  /** Deno's arguments, for each of the commands that run at once. */
+  commands: string[][];
+  /** The length of its turn, in milliseconds. A faster runner gets a shorter one. */
   turn: number;
 }
 
-function signal(child: Deno.ChildProcess | undefined, name: Deno.Signal): void {
-  try {
-    child?.kill(name);
-  } catch {
-    // It has just ended, which its next turn will show.
+function signal(children: readonly Deno.ChildProcess[] = [], name: Deno.Signal): void {
+  for (const child of children) {
+    try {
+      child.kill(name);
+    } catch {
+      // It has ended, which its output shows.
+    }
   }
 }
 
-/** Runs the commands in short turns, each paused while another runs. Gives each one's own seconds. */
+function spawn(args: string[]): Deno.ChildProcess {
+  return new Deno.Command(Deno.execPath(), { args, stdout: "null", stderr: "piped" }).spawn();
+}
+
+/** Gives the runners short turns, each paused while another runs. Returns each one's own seconds. */
 export async function timeInTurns(runners: readonly Runner[]): Promise<number[]> {
-  const seconds = runners.map(() => 0), children: Deno.ChildProcess[] = [];
-  const endings: Promise<Deno.CommandOutput>[] = [], running = new Set(runners.keys());
+  const seconds = runners.map(() => 0), children: Deno.ChildProcess[][] = [];
+  const endings: Promise<Deno.CommandOutput[]>[] = [], running = new Set(runners.keys());
   try {
     while (running.size > 0) {
       for (const index of running) {
-        const { args, turn } = runners[index], started = performance.now();
-        if (children[index]) signal(children[index], "SIGCONT");
-        else {
-          const command = new Deno.Command(Deno.execPath(), {
-            args,
-            stdout: "null",
-            stderr: "piped",
-          });
-          children[index] = command.spawn();
-          endings[index] = children[index].output();
-        }
-        const ending = await Promise.race([endings[index], setTimeout(turn)]);
+        const { commands, turn } = runners[index], started = performance.now();
+        signal(children[index], "SIGCONT");
+        children[index] ??= commands.map(spawn);
+        endings[index] ??= Promise.all(children[index].map((child) => child.output()));
+        const outputs = await Promise.race([endings[index], setTimeout(turn)]);
         seconds[index] += (performance.now() - started) / 1000;
-        if (!ending) signal(children[index], "SIGSTOP");
+        if (!outputs) signal(children[index], "SIGSTOP");
         else running.delete(index);
-        if (ending?.success === false) throw new Error(new TextDecoder().decode(ending.stderr));
+        const failed = outputs?.find(({ success }) => !success);
+        if (failed) throw new Error(new TextDecoder().decode(failed.stderr));
       }
     }
     return seconds;
