@@ -1,7 +1,9 @@
 /** Numbers as tables show them, the same in every locale. */
 
+const GROUPED = new Intl.NumberFormat("en-US");
+
 export function count(value: number): string {
-  return value.toLocaleString("en-US");
+  return GROUPED.format(value);
 }
 
 /** Three decimals, or three digits where that would be long. A dash stands for no value. */

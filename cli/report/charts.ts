@@ -109,7 +109,7 @@ export function curveChart(
         fill: color,
         fillOpacity: 0.15,
       }),
-      Plot.line(points, { x: "at", y: "value", stroke: color }),
+      Plot.line(points, { x: "at", y: "value", z: "series", stroke: color }),
     ],
   }, hasLegend ? curves.map(({ name }) => name) : []);
 }
@@ -125,7 +125,7 @@ export function attemptsChart(all: readonly Series[], isShare: boolean): Html {
   const marks = all.map((series, index) => {
     const points = pointsOf(series), shared = { x: "at", dx: dodge(index, all) };
     return [
-      Plot.line(points, { ...shared, y: "value", stroke: "series" }),
+      Plot.line(points, { ...shared, y: "value", z: "series", stroke: "series" }),
       Plot.ruleX(points, { ...shared, y1: "low", y2: "high", stroke: "series", strokeWidth: 2 }),
       Plot.dot(points, { ...shared, y: "value", fill: "series" }),
     ];

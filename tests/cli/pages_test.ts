@@ -57,6 +57,15 @@ Deno.test("a comparison pools seeds, counts each once, and names what differs", 
   assert.match(await Deno.readTextFile(folder.file("all.html")), /not all evaluated on the same/);
 });
 
+Deno.test("lines of a single point draw without the plotting library's warning sign", async () => {
+  using folder = temporaryFolder();
+  await copyRun(folder.file("run"));
+  const metrics = folder.file("run", "metrics.jsonl");
+  Deno.writeTextFileSync(metrics, `${Deno.readTextFileSync(metrics).split("\n")[0]}\n`);
+  const page = await writeReport(await readRecord(folder.file("run")));
+  assert.doesNotMatch(Deno.readTextFileSync(page), /⚠/);
+});
+
 Deno.test("a refresh waits until it is due, and one that fails only warns", async () => {
   using folder = temporaryFolder();
   await copyRun(folder.file("run"));

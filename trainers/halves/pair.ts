@@ -27,6 +27,10 @@ function named({ name, weight }: Rival): PostedRival {
   return { name, weight };
 }
 
+function addAndScale(target: Float32Array, other: Float32Array, scale: number): void {
+  for (let i = 0, { length } = target; i < length; i++) target[i] = (target[i] + other[i]) * scale;
+}
+
 async function openFar(config: Config, board: Board, threads: number): Promise<FarHalf> {
   let thread: HalfThread | undefined;
   try {
@@ -102,8 +106,7 @@ export class Pair implements Disposable {
     const [mean, rest] = this.board.gradients.map((part) =>
       part.subarray(0, gradients.flat.length)
     );
-    const share = 1 / (sums.decisions || 1);
-    for (let i = 0; i < mean.length; i++) mean[i] = (mean[i] + rest[i]) * share;
+    addAndScale(mean, rest, 1 / (sums.decisions || 1));
     gradients.backend.write(gradients.flat, mean);
     return sums;
   }
