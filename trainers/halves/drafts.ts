@@ -13,13 +13,15 @@ const TARGET_COST = 0.2;
 const FIELDS = 8;
 const NO_MENU = -1;
 
-/** A tree and its targets by minibatch. It is a few flat arrays, as objects are slow to post. */
+/** A tree and its targets by minibatch. It is a few buffers, as objects are slow to post. */
 export interface PostedDraft {
-  parents: Int32Array;
-  tokens: Int32Array;
+  /** Both of i32. */
+  parents: ArrayBuffer;
+  tokens: ArrayBuffer;
   /** The distinct lists of allowed tokens. */
   menus: (readonly number[])[];
-  targets: Float64Array[];
+  /** Of f64. */
+  targets: ArrayBuffer[];
 }
 
 export function postDraft(tree: TokenTree, minibatches: readonly Target[][]): PostedDraft {
@@ -39,20 +41,21 @@ export function postDraft(tree: TokenTree, minibatches: readonly Target[][]): Po
       values[at + 6] = target.entropyWeight;
       values[at + 7] = target.klWeight;
     });
-    return values;
+    return values.buffer;
   });
-  const [parents, tokens] = [new Int32Array(tree.parents), new Int32Array(tree.tokens)];
+  const [parents, tokens] = [tree.parents, tree.tokens].map((list) => new Int32Array(list).buffer);
   return { parents, tokens, menus: [...menus.keys()], targets };
 }
 
 /** Adds the draft's tokens to `tree`, and returns its targets on their nodes there. */
 export function graftDraft(tree: TokenTree, draft: PostedDraft): Target[][] {
-  const { parents, tokens, menus } = draft, nodes = [ROOT];
+  const parents = new Int32Array(draft.parents), tokens = new Int32Array(draft.tokens);
+  const { menus } = draft, nodes = [ROOT];
   for (let node = 1; node < tokens.length; node++) {
     nodes.push(tree.child(nodes[parents[node]], tokens[node]));
   }
-  return draft.targets.map((values) => {
-    const targets: Target[] = [];
+  return draft.targets.map((buffer) => {
+    const values = new Float64Array(buffer), targets: Target[] = [];
     for (let at = 0; at < values.length; at += FIELDS) {
       targets.push({
         node: nodes[values[at]],

@@ -4,7 +4,6 @@
  */
 
 import { setImmediate } from "node:timers/promises";
-import { deserialize, serialize } from "node:v8";
 import { type MessagePort as NodePort, receiveMessageOnPort } from "node:worker_threads";
 
 const SPIN_MILLISECONDS = 4;
@@ -34,9 +33,9 @@ export class Line<Sent, Received> {
     return Atomics.load(this.end.arrived, 0) !== this.#taken;
   }
 
+  /** Deno visits every element of a typed array that is taken this way, but not of an ArrayBuffer. */
   send(message: Sent): void {
-    // Deno visits every element of a message that is taken this way, unless it is plain bytes.
-    this.end.port.postMessage(new Uint8Array(serialize(message)).buffer);
+    this.end.port.postMessage(message);
     Atomics.add(this.end.sent, 0, 1);
     Atomics.notify(this.end.sent, 0);
   }
@@ -53,8 +52,7 @@ export class Line<Sent, Received> {
       }
     }
     this.#taken = this.#taken + 1 | 0;
-    const { message } = receiveMessageOnPort(this.end.port as unknown as NodePort)!;
-    return deserialize(new Uint8Array(message));
+    return receiveMessageOnPort(this.end.port as unknown as NodePort)!.message;
   }
 
   /** Every wait from now on fails with `fault`. */
