@@ -174,25 +174,23 @@ async function context(): Promise<void> {
   }
 }
 
+/** Small enough for a software adapter. */
+const TINY: TrainOptions = {
+  env: "kuhn",
+  groups: 2,
+  groupSize: 4,
+  attempts: 2,
+  reflection: { maxTokens: 2 },
+  update: { minibatches: 1 },
+  builtin: { width: 16, layers: 1, heads: 2, kvHeads: 1, tokens: 5000 },
+};
+
 async function iterations(): Promise<void> {
-  const runs = (await backendNames()).map((backend) => ({
-    name: `${backend}`,
-    backend,
-    groups: 2,
-  }));
-  runs.push({ name: "cpu in halves", backend: "cpu", groups: 16 });
-  for (const { name, backend, groups } of runs) {
-    const { resident } = await traceApart({
-      env: "kuhn",
-      backend,
-      iterations: 2000,
-      groups,
-      groupSize: 4,
-      attempts: 2,
-      reflection: { maxTokens: 2 },
-      update: { minibatches: 1 },
-      builtin: { width: 16, layers: 1, heads: 2, kvHeads: 1, tokens: 5000 },
-    });
+  const runs = new Map<string, TrainOptions>();
+  for (const backend of await backendNames()) runs.set(`tiny on ${backend}`, { ...TINY, backend });
+  runs.set("the default run", {});
+  for (const [name, options] of runs) {
+    const { resident } = await traceApart({ ...options, iterations: 2000 });
     const [early, late] = [500, 1500].map((from) => median(resident.slice(from, from + 500)));
     const what = `memory in the last quarter of 2,000 iterations over the second, ${name}`;
     report(`${what} (${mb(early)}, ${mb(late)})`, late / early, "most", 1.05);

@@ -1,10 +1,12 @@
 /**
- * Prints the value of DENO_V8_FLAGS for our tasks. These flags let V8 pair WebAssembly's 128-bit
- * vectors into x86's 256-bit ones, which doubles the speed of `cpu`'s products and changes no bit.
+ * Prints the value of DENO_V8_FLAGS for our tasks. None changes a bit of any result.
  * Deno refuses to start with a flag that it does not know, so they are tried first.
  */
 
+/** V8 pairs WebAssembly's 128-bit vectors into x86's 256-bit ones, which doubles `cpu`'s products. */
 const PAIRED_VECTORS = "--no-wasm-bounds-checks,--experimental-wasm-revectorize";
+/** Else V8 takes an iteration's objects to be long-lived, and lets them pile up as garbage. */
+const YOUNG_OBJECTS = "--no-allocation-site-pretenuring";
 /** Deno refuses an empty value too. */
 const NO_CHANGE = "--no-expose-gc";
 
@@ -13,6 +15,7 @@ function areKnown(flags: string): boolean {
   return new Deno.Command(Deno.execPath(), { args }).outputSync().success;
 }
 
-const ours = Deno.build.arch === "x86_64" && areKnown(PAIRED_VECTORS) ? PAIRED_VECTORS : NO_CHANGE;
-// The user's own come last and so win: `--wasm-bounds-checks` turns ours off.
-console.log([ours, Deno.env.get("DENO_V8_FLAGS")].filter(Boolean).join(","));
+const ours = [...Deno.build.arch === "x86_64" ? [PAIRED_VECTORS] : [], YOUNG_OBJECTS];
+// The user's own come last and so win: `--wasm-bounds-checks` turns the first off.
+const flags = [...ours.filter(areKnown), Deno.env.get("DENO_V8_FLAGS")];
+console.log(flags.filter(Boolean).join(",") || NO_CHANGE);

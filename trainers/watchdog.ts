@@ -8,20 +8,31 @@ export const PULSE = { call: 0, instance: 1, step: 2, seconds: 3 };
 export const pulse: Uint32Array = new Uint32Array(new SharedArrayBuffer(16));
 let calls = 0;
 
+/** By time limit. A batch's attempts share a timer, as Deno's are costly to make. */
+const clocks = new Map<number, { timer: ReturnType<typeof setInterval>; dogs: Set<Watchdog> }>();
+
 /** Times a step's waits itself, and shows its synchronous start in `pulse`. */
 export class Watchdog implements Disposable {
   /** Resolves once a step has taken too long. */
   readonly alarm: Promise<void>;
-  readonly #timer: ReturnType<typeof setInterval>;
+  readonly #ring: () => void;
   /** Since the step began; negative between steps. */
   #ticks = -1;
 
   constructor(private readonly seconds: number) {
     const { promise, resolve } = Promise.withResolvers<void>();
     this.alarm = promise;
-    this.#timer = setInterval(() => {
-      if (this.#ticks >= 0 && this.#ticks++ === TICKS) resolve();
-    }, Math.min(seconds * 1000 / TICKS, 2 ** 31 - 1));
+    this.#ring = resolve;
+    if (!clocks.has(seconds)) {
+      const dogs = new Set<Watchdog>(), period = Math.min(seconds * 1000 / TICKS, 2 ** 31 - 1);
+      const timer = setInterval(() => dogs.forEach((dog) => dog.#tick()), period);
+      clocks.set(seconds, { timer, dogs });
+    }
+    clocks.get(seconds)!.dogs.add(this);
+  }
+
+  #tick(): void {
+    if (this.#ticks >= 0 && this.#ticks++ === TICKS) this.#ring();
   }
 
   start(): void {
@@ -47,6 +58,10 @@ export class Watchdog implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    clearInterval(this.#timer);
+    const { timer, dogs } = clocks.get(this.seconds)!;
+    dogs.delete(this);
+    if (dogs.size > 0) return;
+    clearInterval(timer);
+    clocks.delete(this.seconds);
   }
 }

@@ -7,6 +7,10 @@ const LINE_BYTES = 64;
 /** All but the first page and a spare one at the end. */
 export const HEAP_BYTES = (MAX_PAGES - 2) * PAGE_BYTES;
 
+function blockSize(bytes: number): number {
+  return Math.max(1, Math.ceil(bytes / LINE_BYTES)) * LINE_BYTES;
+}
+
 /** The shared WebAssembly memory and a first-fit allocator over it. */
 export class Heap {
   readonly memory = new WebAssembly.Memory({ initial: 2, maximum: MAX_PAGES, shared: true });
@@ -14,11 +18,10 @@ export class Heap {
   words = new Uint32Array(this.memory.buffer);
   /** Ascending and never adjacent. The module's own tables live in the first page. */
   #gaps = [{ start: PAGE_BYTES, end: PAGE_BYTES + HEAP_BYTES }];
-  #sizes = new Map<number, number>();
 
   /** Returns the address of a new block. */
   allocate(bytes: number): number {
-    const size = Math.max(1, Math.ceil(bytes / LINE_BYTES)) * LINE_BYTES;
+    const size = blockSize(bytes);
     const index = this.#gaps.findIndex((gap) => gap.end - gap.start >= size);
     if (index < 0) {
       throw new InputError(
@@ -30,7 +33,6 @@ export class Heap {
     const address = gap.start;
     gap.start += size;
     if (gap.start === gap.end) this.#gaps.splice(index, 1);
-    this.#sizes.set(address, size);
 
     // A spare page lets kernels load whole vectors at the end of the last array.
     const missing = Math.ceil((address + size - this.words.byteLength) / PAGE_BYTES) + 1;
@@ -41,15 +43,15 @@ export class Heap {
     return address;
   }
 
-  release(address: number): void {
-    const size = this.#sizes.get(address);
-    if (size === undefined) throw new Error("released an array that is not allocated");
-    this.#sizes.delete(address);
-    const freed = { start: address, end: address + size };
-    const gaps = this.#gaps;
-    let index = gaps.findLastIndex((gap) => gap.start < address) + 1;
-    if (gaps[index]?.start === freed.end) freed.end = gaps.splice(index, 1)[0].end;
-    if (gaps[index - 1]?.end === freed.start) freed.start = gaps.splice(--index, 1)[0].start;
-    gaps.splice(index, 0, freed);
+  /** The caller keeps the size: a long-lived Map of them would fill V8's old space with its tables. */
+  release(address: number, bytes: number): void {
+    const gaps = this.#gaps, end = address + blockSize(bytes);
+    let index = 0;
+    while (index < gaps.length && gaps[index].start < address) index++;
+    const joinsLast = index > 0 && gaps[index - 1].end === address;
+    const joinsNext = index < gaps.length && gaps[index].start === end;
+    if (joinsLast) gaps[index - 1].end = joinsNext ? gaps.splice(index, 1)[0].end : end;
+    else if (joinsNext) gaps[index].start = address;
+    else gaps.splice(index, 0, { start: address, end });
   }
 }

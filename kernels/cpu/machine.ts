@@ -13,7 +13,8 @@ const MIN_KERNEL_COPY = 512;
 export const FORMATS = { f32: 0, bf16: 1, f16: 2 };
 
 class CpuArray implements DeviceArray {
-  constructor(readonly address: number, readonly length: number) {}
+  /** `isOwner` is false for a view, and once it is released. */
+  constructor(readonly address: number, readonly length: number, public isOwner = false) {}
 }
 
 function addressOf(array: DeviceArray): number {
@@ -44,11 +45,14 @@ export class Machine implements Disposable {
       this.usage.peakBytes,
       address + length * 4 - this.pool.endOfScratch,
     );
-    return new CpuArray(address, length);
+    return new CpuArray(address, length, true);
   }
 
   release(array: DeviceArray): void {
-    this.heap.release(addressOf(array));
+    const block = array as CpuArray;
+    if (!block.isOwner) throw new Error("released an array that is not allocated");
+    block.isOwner = false;
+    this.heap.release(block.address, block.length * 4);
   }
 
   view(array: DeviceArray, offset: number, length: number): DeviceArray {

@@ -10,7 +10,7 @@ import { ReportRefresher } from "../../cli/report/refresh.ts";
 import { writeComparison, writeReport } from "../../cli/report/write.ts";
 import { testWithBrowser } from "../support/browser.ts";
 import { editJson, temporaryFolder } from "../support/folders.ts";
-import { ROOT } from "./support.ts";
+import { ROOT, succeeds } from "./support.ts";
 
 function copyRun(path: string, settings: object = {}, evaluation: object = {}) {
   cpSync(join(ROOT, "tests/fixtures/format-1"), path, { recursive: true });
@@ -57,13 +57,19 @@ Deno.test("a comparison pools seeds, counts each once, and names what differs", 
   assert.match(await Deno.readTextFile(folder.file("all.html")), /not all evaluated on the same/);
 });
 
-Deno.test("lines of a single point draw without the plotting library's warning sign", async () => {
+Deno.test("lines of a single point draw with no warning from the plotting library", async () => {
   using folder = temporaryFolder();
   await copyRun(folder.file("run"));
   const metrics = folder.file("run", "metrics.jsonl");
-  Deno.writeTextFileSync(metrics, `${Deno.readTextFileSync(metrics).split("\n")[0]}\n`);
-  const page = await writeReport(await readRecord(folder.file("run")));
-  assert.doesNotMatch(Deno.readTextFileSync(page), /⚠/);
+  const lines = Deno.readTextFileSync(metrics).trimEnd().split("\n").map((line, index) => {
+    const { opponents, ...rest } = JSON.parse(line);
+    return `${
+      JSON.stringify({ ...rest, opponents: { [`met once ${index}`]: opponents.aggressive } })
+    }\n`;
+  });
+  Deno.writeTextFileSync(metrics, lines.join(""));
+  const { stderr } = await succeeds(["report", folder.file("run")]);
+  assert.doesNotMatch(stderr, /Warning/);
 });
 
 Deno.test("a refresh waits until it is due, and one that fails only warns", async () => {

@@ -15,7 +15,7 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
   const property = fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
     const heap = new Heap(), first = heap.allocate(1);
     const blocks: { start: number; end: number }[] = [];
-    heap.release(first);
+    heap.release(first, 1);
     for (const step of steps) {
       if ("bytes" in step) {
         const start = heap.allocate(step.bytes), end = start + Math.max(1, step.bytes);
@@ -23,21 +23,25 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
         assert.ok(blocks.every((other) => end <= other.start || other.end <= start));
         blocks.push({ start, end });
       } else if (blocks.length > 0) {
-        heap.release(blocks.splice(step.release % blocks.length, 1)[0].start);
+        const [{ start, end }] = blocks.splice(step.release % blocks.length, 1);
+        heap.release(start, end - start);
       }
     }
-    for (const { start } of blocks) heap.release(start);
+    for (const { start, end } of blocks) heap.release(start, end - start);
     assert.equal(heap.allocate(heap.words.byteLength), first);
   });
   await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
-Deno.test("the heap refuses a second release, and more than WebAssembly can address", () => {
-  const heap = new Heap(), address = heap.allocate(100);
-  heap.release(address);
-  assert.throws(() => heap.release(address), /not allocated/);
-  assert.throws(() => heap.allocate(2 ** 32), InputError);
-  assert.equal(heap.allocate(100), address);
+Deno.test("releasing twice or a view is refused, as is more than WebAssembly can address", async () => {
+  using backend = await openCpu({ threads: 1 });
+  const array = backend.allocate(100), { peakBytes } = backend.usage;
+  assert.throws(() => backend.release(backend.view(array, 0, 100)), /not allocated/);
+  backend.release(array);
+  assert.throws(() => backend.release(array), /not allocated/);
+  assert.throws(() => backend.allocate(2 ** 30), InputError);
+  backend.allocate(100);
+  assert.equal(backend.usage.peakBytes, peakBytes);
 });
 
 Deno.test("every kernel gives the same bits on 1, 2 and 5 threads", async () => {
