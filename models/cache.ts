@@ -19,6 +19,8 @@ export interface CacheLimits {
   cacheSlots: number;
   /** The most rows in one forward pass. */
   prefillRows: number;
+  /** The slots to start with, by default all. Kept activations are given up to make room for more. */
+  firstSlots?: number;
 }
 
 /** The most that a backend's arrays allow. */
@@ -47,7 +49,7 @@ export class KvCache implements Disposable {
   #capacity = 0;
   #used = 0;
 
-  /** With `limits`, all slots are allocated at first use: growing would hold two copies at once. */
+  /** With `limits`, the slots are allocated at first use: growing would hold two copies at once. */
   constructor(
     private readonly decoder: Decoder,
     private readonly tree: TokenTree,
@@ -64,7 +66,7 @@ export class KvCache implements Disposable {
       cacheSlots: Math.min(most.cacheSlots, limits?.cacheSlots ?? Infinity),
       prefillRows: Math.min(most.prefillRows, limits?.prefillRows ?? Infinity),
     };
-    this.#firstCapacity = limits?.cacheSlots ?? FIRST_CAPACITY;
+    this.#firstCapacity = limits?.firstSlots ?? limits?.cacheSlots ?? FIRST_CAPACITY;
   }
 
   /** Replaced when the cache grows. */
@@ -147,8 +149,9 @@ export class KvCache implements Disposable {
     const first = roundUp(this.#used, this.alignment);
     this.#used = first + count;
     if (this.#used <= this.#capacity) return first;
-    const { backend } = this.decoder;
-    const wanted = Math.max(this.#firstCapacity, 2 ** Math.ceil(Math.log2(this.#used)));
+    const { backend } = this.decoder, isOutgrown = this.#used > this.#firstCapacity;
+    if (isOutgrown) this.activations?.[Symbol.dispose]();
+    const wanted = isOutgrown ? 2 ** Math.ceil(Math.log2(this.#used)) : this.#firstCapacity;
     this.#capacity = Math.min(wanted, this.limits.cacheSlots);
     this.#widths.forEach((width, index) => {
       const larger = backend.allocate(this.#capacity * width), smaller = this.#arrays[index];

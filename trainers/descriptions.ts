@@ -68,7 +68,8 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   "update.kl": "The weight of the moves' KL from the base model.",
   "update.weightDecay": "AdamW's weight decay.",
   "update.maxGradNorm": "The gradient is clipped to this norm.",
-  "update.maxTokens": "Tokens in one forward pass of the update. It changes nothing but rounding.",
+  "update.maxTokens":
+    "Tokens in one pass of the update, unless it starts from kept activations. It changes nothing but rounding.",
   "lora.rank": "The adapter's rank, at most 256.",
   "lora.alpha": "The adapter is scaled by `alpha / rank`.",
   "builtin.width":

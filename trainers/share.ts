@@ -48,7 +48,9 @@ export class Share implements Disposable {
     }
     using onFailure = new DisposableStack();
     const activations = onFailure.use(new Activations(backend, architecture, keeping.bytes));
-    const keeper = { ...agent, limits: { ...limits, ...keeping.cache } };
+    const { cacheSlots: firstSlots, prefillRows } = keeping.cache;
+    const cacheSlots = Math.max(firstSlots, limits.cacheSlots);
+    const keeper = { ...agent, limits: { ...limits, cacheSlots, firstSlots, prefillRows } };
     const batch = await playGroups(env, keeper, pairings, config, activations);
     onFailure.move();
     return new Share(site, assignment, batch, activations);

@@ -15,13 +15,19 @@ const architecture = { ...base.architecture, layers: 3 };
 const deep = { ...base, architecture, tensors: noise(baseShapes(architecture), 1, 1) };
 const cache = { cacheSlots: 4096, prefillRows: 512 };
 
-const CASES: Record<string, { tokens: number; settings: Settings }> = {
+const CASES: Record<string, { tokens: number; cacheSlots?: number; settings: Settings }> = {
   "in parts": { tokens: 4096, settings: { groups: 7, update: { minibatches: 2 } } },
   "as one minibatch": { tokens: 4096, settings: { groups: 3, weights: "all" } },
+  "when one transcript outgrows its cache": {
+    tokens: 4096,
+    cacheSlots: 8,
+    settings: { groups: 3 },
+  },
+  "when its cache is outgrown midway": { tokens: 4096, cacheSlots: 48, settings: { groups: 3 } },
   "with no room to keep anything": { tokens: 3, settings: { update: { minibatches: 2 } } },
 };
 
-for (const [name, { tokens, settings }] of Object.entries(CASES)) {
+for (const [name, { tokens, cacheSlots = 4096, settings }] of Object.entries(CASES)) {
   testOnCpu(`a relay learns what one batch does, ${name}`, async (backend) => {
     const config = configFor(doors, { ...settings, reflection: { kl: 0.1 } }), sizes: number[] = [];
     const iterate = async (keeping?: MemorySettings["keeping"]) => {
@@ -39,7 +45,7 @@ for (const [name, { tokens, settings }] of Object.entries(CASES)) {
     const parts = await iterate({
       groups: 3,
       bytes: tokens * keptBytes(architecture),
-      cache,
+      cache: { ...cache, cacheSlots },
       maxTokens: 4096,
     });
 
