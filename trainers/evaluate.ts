@@ -3,7 +3,6 @@
  * learns nothing, so each result comes with its control and, where one can be computed, its ceiling.
  */
 
-import { setImmediate } from "node:timers/promises";
 import { z } from "npm:zod@4.6.7";
 import type { Ceiling, Environment, Seat } from "../envs/environment.ts";
 import { InputError } from "../errors.ts";
@@ -17,6 +16,7 @@ import { type Config, envSchema, fields } from "./config.ts";
 import { type Candidate, deputyHere, scoresOnly } from "./deputy.ts";
 import { instanceFor, keyFor } from "./keys.ts";
 import { closing, environmentOfRun } from "./modules.ts";
+import { pauseForEvents } from "./pause.ts";
 import { anchoredEnv } from "./plan.ts";
 import { loadPopulation, type Rival, rivalAt } from "./population.ts";
 import { describeRollout, type Pairing, playBatch, type RolloutOptions } from "./rollouts.ts";
@@ -195,8 +195,7 @@ export async function evaluateModel(
   let transcript = "", showsComeback = false, unknownWords = 0;
   const size = BATCH[styleOf(agent)];
   for (let first = 0; first < instances; first += size) {
-    // The cpu backend never waits, so without this no signal handler would run.
-    await setImmediate();
+    await pauseForEvents();
     signal?.throwIfAborted();
     const pairings = Array.from(
       { length: Math.min(size, instances - first) },

@@ -1,10 +1,10 @@
 /** Runs a trainer to its last iteration, with its logs, warnings and checkpoints. */
 
-import { setImmediate } from "node:timers/promises";
 import { InputError } from "../errors.ts";
 import type { BaseModel } from "./base_model.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import type { Candidate } from "./deputy.ts";
+import { pauseForEvents } from "./pause.ts";
 import type { Plan } from "./plan.ts";
 import type { Rival } from "./population.ts";
 import type { Watchers } from "./progress.ts";
@@ -76,8 +76,7 @@ export async function runIterations(
     }
     onProgress?.({ phase: "train", done, total: config.iterations, metrics });
     for (const message of warnings.after(metrics)) onProgress?.({ phase: "warning", message });
-    // The cpu backend never waits, so without this no timer or signal handler would run.
-    await setImmediate();
+    await pauseForEvents();
   }
   if (savedAt !== trainer.iteration) await save(false);
   signal?.throwIfAborted();

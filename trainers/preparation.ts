@@ -1,6 +1,5 @@
 /** What comes before MAGE: the base model, its memory plan and any demonstrations. */
 
-import { setImmediate } from "node:timers/promises";
 import type { Backend } from "../kernels/backend.ts";
 import type { SavedModel } from "../models/folders.ts";
 import type { MemoryPlan } from "../models/memory.ts";
@@ -10,6 +9,7 @@ import type { Demonstrations } from "./demonstrations.ts";
 import type { Halves } from "./halves/halves.ts";
 import { imitateDemonstrations } from "./imitation.ts";
 import { type Learner, placeLearner } from "./learner.ts";
+import { pauseForEvents } from "./pause.ts";
 import type { Plan } from "./plan.ts";
 import type { Progress, Watchers } from "./progress.ts";
 import { checkVocabulary } from "./random_play.ts";
@@ -21,8 +21,7 @@ export class Preparation {
 
   async #report(progress: Progress): Promise<void> {
     this.watchers.onProgress?.(progress);
-    // The cpu backend never waits, so without this no timer or signal handler would run.
-    await setImmediate();
+    await pauseForEvents();
     this.watchers.signal?.throwIfAborted();
   }
 
