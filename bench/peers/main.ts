@@ -4,6 +4,7 @@ import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { InputError, messageOf } from "../../errors.ts";
+import { threadCount } from "../../kernels/cpu/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
 import { type ChatModel, isOnHub, openBaseModel } from "../../trainers/base_model.ts";
 import {
@@ -39,7 +40,7 @@ function parse(args: string[]): Request {
       json: { type: "boolean", default: false },
       rounds: { type: "string", default: "3" },
       patience: { type: "string", default: "90" },
-      threads: { type: "string", default: `${Math.min(64, navigator.hardwareConcurrency)}` },
+      threads: { type: "string", default: `${threadCount()}` },
       model: { type: "string", default: SMOLLM2 },
     },
   });

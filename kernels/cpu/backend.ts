@@ -10,6 +10,11 @@ import { Products } from "./products.ts";
 import { ThreadPool } from "./threads.ts";
 
 export const MAX_THREADS = 64;
+
+/** By default one per core. */
+export function threadCount(wanted: number = navigator.hardwareConcurrency): number {
+  return Math.min(wanted, MAX_THREADS);
+}
 /** Attention's gradients are summed in about this many parts, whatever the thread count. */
 const ATTENTION_PARTS = 24;
 /** The parts' shares of their ancestors' gradients take at most so many times the room of all keys. */
@@ -224,6 +229,6 @@ class CpuBackend extends Machine implements Backend {
 /** Opens the backend, by default with a thread per core. The count never changes a result. */
 export async function openCpu(options: { threads?: number } = {}): Promise<Backend> {
   const heap = new Heap();
-  const threads = Math.min(options.threads ?? navigator.hardwareConcurrency, MAX_THREADS);
+  const threads = threadCount(options.threads);
   return new CpuBackend(heap, await ThreadPool.start(heap, threads));
 }

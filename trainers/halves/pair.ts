@@ -1,6 +1,6 @@
 /** Two halves: the near one in this thread, and the far one in its own if there is more than one. */
 
-import { MAX_THREADS } from "../../kernels/cpu/backend.ts";
+import { threadCount } from "../../kernels/cpu/backend.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
 import type { Parameters } from "../../models/parameters.ts";
@@ -59,7 +59,7 @@ export class Pair implements Disposable {
   ) {}
 
   static async open(config: Config): Promise<Pair> {
-    const threads = Math.min(config.threads ?? navigator.hardwareConcurrency, MAX_THREADS);
+    const threads = threadCount(config.threads);
     const board = {
       weights: sharedFloats(),
       gradients: [sharedFloats(), sharedFloats()],
