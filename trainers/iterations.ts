@@ -24,7 +24,7 @@ export interface Records {
   /** The opponents of a validation. */
   examiners: readonly Rival[];
   /** The trainer's agent as it is now. */
-  candidate(): Promise<Candidate>;
+  candidate(): Candidate;
   /** The iteration of the checkpoint that the run resumed from. */
   resumedAt?: number;
   /** Absent if an iteration is one batch. */
@@ -39,9 +39,7 @@ export async function runIterations(
 ): Promise<void> {
   let savedAt = resumedAt, futile = 0;
   const save = async (validate: boolean): Promise<void> => {
-    const score = validate
-      ? await validationScore(env, await candidate(), examiners, config)
-      : undefined;
+    const score = validate ? await validationScore(env, candidate(), examiners, config) : undefined;
     const checkpoint = { ...await trainer.checkpoint(), score };
     await folder.syncMetrics();
     if (savedAt !== trainer.iteration) await checkpoints.write(checkpoint);
@@ -68,9 +66,12 @@ export async function runIterations(
           "is good; start anew with a lower update.learningRate or credit.rewardScale",
       );
     }
+    const isCheckpoint = done % config.checkpointEvery === 0 || done === config.iterations;
+    // A validation needs the workers first.
+    if (workers && !isCheckpoint) trainer.giveHeadStart(workers);
     folder.appendMetrics(metrics);
     log.append(metrics);
-    if (done % config.checkpointEvery === 0 || done === config.iterations) {
+    if (isCheckpoint) {
       await folder.writeTranscript(`iteration-${done}`, sample);
       await save(true);
     }

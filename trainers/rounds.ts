@@ -38,6 +38,8 @@ export interface Workers {
   readonly isAbortable: boolean;
   /** Starts an iteration whose rollouts are all sampled from the weights as they are now. */
   begin(done: number, weights: Parameters, rivals: readonly Rival[]): Promise<Round>;
+  /** Gives notice of the next `begin`, which an abort may yet call off. Nothing comes between. */
+  headStart?(done: number, weights: Parameters, rivals: readonly Rival[]): void;
 }
 
 export function runsOf(items: readonly number[], length: number): number[][] {

@@ -130,8 +130,8 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   }
 
   const trainer = new Trainer(backend, env, config, learner, population, checkpoint);
-  const candidate = async (): Promise<Candidate> =>
-    await halves?.candidate(learner.weights, examiners) ?? { agent: trainer.agent };
+  const candidate = (): Candidate =>
+    halves?.candidate(learner.weights, examiners) ?? { agent: trainer.agent };
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
   {
@@ -145,7 +145,7 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
     await runIterations(trainer, plan, records, watchers);
   }
   onProgress?.({ phase: "evaluate" });
-  return { run: folder.path, config, evaluation: await conclude(plan, await candidate(), signal) };
+  return { run: folder.path, config, evaluation: await conclude(plan, candidate(), signal) };
 }
 
 async function warningsAbout(plan: Plan, text: TextStyle): Promise<readonly string[]> {

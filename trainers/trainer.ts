@@ -80,6 +80,11 @@ export class Trainer {
     return { metrics: this.#measure(played, update, started), sample: played.sample };
   }
 
+  /** Lets the workers start on the next iteration while this one is logged. */
+  giveHeadStart(workers: Workers): void {
+    workers.headStart?.(this.iteration, this.learner.weights, this.#league.rivals());
+  }
+
   async #improve(): Promise<[Played, UpdateMetrics]> {
     const batch = await this.rollOut(), { tree, rollouts } = batch;
     const sample = describeRollout(rollouts[0]);

@@ -1,6 +1,6 @@
 /** The memory and the threads that the cpu kernels run on. */
 
-import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
+import { type Backend, type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
 import { type Heap, HEAP_BYTES } from "./heap.ts";
 import { type KernelName, MAX_TASKS, type ThreadPool } from "./threads.ts";
 
@@ -29,6 +29,13 @@ export function after(array: DeviceArray, offset: number): DeviceArray {
 /** Tasks for a sum. Their number fixes the rounding, so it must not depend on the thread count. */
 export function fixedTasks(elements: number): number {
   return Math.min(MAX_TASKS, Math.ceil(elements / 16384));
+}
+
+/** An f32 array of the cpu backend itself, not a copy, until the next allocation. */
+export function inPlace(backend: Backend, array: DeviceArray): Float32Array {
+  if (!(backend instanceof Machine)) throw new TypeError(`${backend.name} has no arrays in place`);
+  const { buffer, byteOffset, length } = backend.words(array);
+  return new Float32Array(buffer, byteOffset, length);
 }
 
 export class Machine implements Disposable {

@@ -4,11 +4,11 @@
  */
 
 import type { Lesson } from "../update.ts";
+import { growableBuffer, growTo } from "./growable.ts";
 
 type Target = Lesson["targets"][number];
 
 const [OPEN, TAKEN, DONE] = [0, 1, 2];
-const MAX_BYTES = 2 ** 30;
 
 /** Shared memory for the chores of the groups that one half played. It grows to fit. */
 export interface ChoreBoard {
@@ -19,8 +19,7 @@ export interface ChoreBoard {
 }
 
 export function newChoreBoard(): ChoreBoard {
-  const growable = (): SharedArrayBuffer => new SharedArrayBuffer(0, { maxByteLength: MAX_BYTES });
-  return { states: growable(), results: growable() };
+  return { states: growableBuffer(), results: growableBuffer() };
 }
 
 interface Chore {
@@ -40,11 +39,9 @@ export class Chores {
   /** Lists one half's chores. That half lists them first, as `isNew`. */
   add(board: ChoreBoard, minibatches: readonly Target[][], isNew: boolean): void {
     const lists = minibatches.map((targets) => targets.filter(({ klWeight }) => klWeight > 0));
-    const fit = (buffer: SharedArrayBuffer, words: number): void =>
-      buffer.grow(Math.max(buffer.byteLength, 4 * words));
     if (isNew) {
-      fit(board.states, lists.length);
-      fit(board.results, lists.reduce((sum, { length }) => sum + length, 0));
+      growTo(board.states, 4 * lists.length);
+      growTo(board.results, 4 * lists.reduce((sum, { length }) => sum + length, 0));
       new Int32Array(board.states).fill(OPEN);
     }
     let first = 0;

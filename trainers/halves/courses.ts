@@ -32,7 +32,10 @@ export class WarmCourse implements Course {
 /** Its side of each minibatch. There are lessons only once it has joined the other's draft. */
 export class RoundCourse implements Course {
   readonly #chores: Chores;
-  #others: Lesson["targets"][] = [];
+  /** The minibatches that are still to be cut, with both halves' targets. */
+  #whole: Lesson["targets"][] = [];
+  /** Its side of those before them. */
+  readonly #cuts: Lesson["targets"][] = [];
   #minibatch = 0;
 
   /** `drafts` are the parts of the minibatches that this half played. `boards` go by side. */
@@ -52,20 +55,27 @@ export class RoundCourse implements Course {
 
   /** Returns the size of the joint tree. */
   join(other: PostedDraft): number {
-    const [{ tree }] = this.drafts;
-    this.#others = graftDraft(tree, other);
-    this.#chores.add(this.boards[1 - this.side], this.#others, false);
+    const [{ tree }] = this.drafts, others = graftDraft(tree, other);
+    this.#whole = this.drafts.map(({ targets }, minibatch) => targets.concat(others[minibatch]));
+    this.#chores.add(this.boards[1 - this.side], others, false);
     return tree.size;
   }
 
   async next(): Promise<Lesson> {
-    const minibatch = this.#minibatch++, draft = this.drafts[minibatch];
-    const targets = sideOf(draft.tree, draft.targets.concat(this.#others[minibatch]), this.side);
+    const minibatch = this.#minibatch++;
+    if (minibatch === this.#cuts.length) this.#cutOne();
     await this.#chores.finish(minibatch);
-    return { ...draft, targets };
+    return { ...this.drafts[minibatch], targets: this.#cuts[minibatch] };
   }
 
-  prepare(): Promise<boolean> {
-    return this.#chores.doOne().catch(() => false);
+  /** Cuts come first, as they are short and the other half cannot take them over. */
+  async prepare(): Promise<boolean> {
+    return this.#cutOne() || await this.#chores.doOne().catch(() => false);
+  }
+
+  #cutOne(): boolean {
+    const targets = this.#whole.shift();
+    if (targets) this.#cuts.push(sideOf(this.drafts[0].tree, targets, this.side));
+    return !!targets;
   }
 }

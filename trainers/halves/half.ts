@@ -3,6 +3,7 @@
 import type { Ceiling, Environment, Opponent } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
+import { inPlace } from "../../kernels/cpu/machine.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
 import { type Model, placeModel } from "../../models/model.ts";
@@ -26,6 +27,9 @@ import type { ChoreBoard } from "./chores.ts";
 import { type Course, RoundCourse, WarmCourse } from "./courses.ts";
 import type { PostedDraft } from "./drafts.ts";
 
+/** Their sides. Side 0 is dealt a little more, and the near half also steps the weights and logs. */
+export const [FAR, NEAR] = [0, 1];
+
 /** The built-in model in a form that can be posted to a thread. */
 export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
   words: readonly string[];
@@ -34,11 +38,13 @@ export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
 /** One of the environment's own opponents. */
 export type PostedRival = Pick<Rival, "name" | "weight">;
 
-/** The halves' shared memory. Its lists go by side. */
+/** The halves' shared memory. */
 export interface Board {
-  /** Those to play or learn at. Like the gradients, they fill only its start. */
+  /** Those to play or learn at. Like the gradient, they fill only its start. */
   weights: Float32Array;
-  gradients: Float32Array[];
+  /** The far half's. */
+  gradient: Float32Array;
+  /** By side. */
   chores: ChoreBoard[];
 }
 
@@ -103,14 +109,19 @@ export class Half {
     return await this.#course?.prepare() ?? false;
   }
 
-  /** Leaves the gradient of the next lesson's summed loss on the board. */
+  /** Computes the gradient of the next lesson's summed loss. The far half puts it on the board. */
   async learn(): Promise<Sums> {
     const lesson = await this.#course!.next(), gradients = this.#gradients;
     this.#takeWeights();
     this.#backend.clear(gradients.flat);
     const sums = await addGradient(this.#learner.agent.decoder, lesson, gradients, 1);
-    this.board.gradients[this.side].set(await gradients.values());
+    if (this.side === FAR) this.board.gradient.set(this.gradient());
     return sums;
+  }
+
+  /** What `learn` left, in place. Only the near half is asked. */
+  gradient(): Float32Array {
+    return inPlace(this.#backend, this.#gradients.flat);
   }
 
   /** At the weights on the board. It cannot be posted, so only the near half is asked. */

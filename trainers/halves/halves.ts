@@ -66,11 +66,16 @@ export class Halves implements Disposable {
     const pair = this.#pair ??= await Pair.open(config);
     await pair.beginTraining(base, limits);
     this.#isTraining = true;
-    return { isAbortable: false, begin: (...args) => beginRound(pair, config, ...args) };
+    return {
+      isAbortable: false,
+      begin: (...args) => beginRound(pair, config, ...args),
+      headStart: (done, weights, rivals) =>
+        pair.headStart(done, dealGroups(drawGroups(config, done, rivals)), weights),
+    };
   }
 
   /** Undefined unless the halves are training, and can both play these opponents. */
-  candidate(weights: Parameters, examiners: readonly Rival[]): Promise<Candidate> | undefined {
+  candidate(weights: Parameters, examiners: readonly Rival[]): Candidate | undefined {
     if (!this.#isTraining || !examiners.every(isEnvironmentsOwn)) return undefined;
     return this.#pair!.candidate(weights);
   }

@@ -1,63 +1,92 @@
 /**
  * Messages between two threads that are both at work. A turn of the event loop, or waking a thread,
- * would cost a tenth of a step, so a message is taken straight from its port and a short wait spins.
+ * would cost a tenth of a step, so they lie in shared memory and a short wait spins.
+ *
+ * A MessagePort would do too, but Deno's `receiveMessageOnPort` is compiled anew every few calls.
  */
 
 import { setImmediate } from "node:timers/promises";
-import { type MessagePort as NodePort, receiveMessageOnPort } from "node:worker_threads";
+import { deserialize, serialize } from "node:v8";
+import { growableBuffer, growTo } from "./growable.ts";
 
 const SPIN_MILLISECONDS = 4;
 /** A longer wait sleeps, and lets the event loop turn this often. */
 const NAP_MILLISECONDS = 50;
+/** The most messages that may wait to be taken. */
+export const MAX_WAITING = 4;
 
-/** One end, in a form that can be posted. Each count is of the messages sent one way. */
+const [SENT, TAKEN, LENGTHS] = [0, 1, 2];
+
+/** The messages that go one way. They take the slots in turn. */
+interface Lane {
+  /** How many were sent, how many were taken, and then the length of each slot's. */
+  counts: Int32Array;
+  slots: SharedArrayBuffer[];
+}
+
+/** One end, in a form that can be posted. */
 export interface LineEnd {
-  port: MessagePort;
-  sent: Int32Array;
-  arrived: Int32Array;
+  outward: Lane;
+  inward: Lane;
 }
 
 export function lineEnds(): [LineEnd, LineEnd] {
-  const { port1, port2 } = new MessageChannel();
-  const [there, back] = [0, 1].map(() => new Int32Array(new SharedArrayBuffer(4)));
-  return [{ port: port1, sent: there, arrived: back }, { port: port2, sent: back, arrived: there }];
+  const [there, back] = [0, 1].map((): Lane => ({
+    counts: new Int32Array(new SharedArrayBuffer(4 * (LENGTHS + MAX_WAITING))),
+    slots: Array.from({ length: MAX_WAITING }, growableBuffer),
+  }));
+  return [{ outward: there, inward: back }, { outward: back, inward: there }];
+}
+
+function waitingIn({ counts }: Lane): number {
+  return Atomics.load(counts, SENT) - Atomics.load(counts, TAKEN) | 0;
+}
+
+function slotOf(count: number): number {
+  return (count >>> 0) % MAX_WAITING;
 }
 
 export class Line<Sent, Received> {
-  #taken = 0;
   #fault?: Error;
 
   constructor(private readonly end: LineEnd) {}
 
-  get hasMessage(): boolean {
-    return Atomics.load(this.end.arrived, 0) !== this.#taken;
+  get #hasMessage(): boolean {
+    return waitingIn(this.end.inward) > 0;
   }
 
-  /** Deno visits every element of a typed array that is taken this way, but not of an ArrayBuffer. */
   send(message: Sent): void {
-    this.end.port.postMessage(message);
-    Atomics.add(this.end.sent, 0, 1);
-    Atomics.notify(this.end.sent, 0);
+    const { outward } = this.end, { counts, slots } = outward;
+    if (waitingIn(outward) === MAX_WAITING) throw new Error("a thread has too many messages");
+    const bytes = serialize(message), slot = slotOf(counts[SENT]);
+    growTo(slots[slot], bytes.length);
+    new Uint8Array(slots[slot], 0, bytes.length).set(bytes);
+    counts[LENGTHS + slot] = bytes.length;
+    Atomics.add(counts, SENT, 1);
+    Atomics.notify(counts, SENT);
   }
 
   /** `fill` may do a little other work, and says whether it had any. */
   async receive(fill?: () => Promise<boolean>): Promise<Received> {
-    while (!this.hasMessage && await fill?.());
+    const { counts, slots } = this.end.inward;
+    while (!this.#hasMessage && await fill?.());
     const deadline = performance.now() + SPIN_MILLISECONDS;
-    while (!this.hasMessage && performance.now() < deadline);
-    while (!this.hasMessage) {
+    while (!this.#hasMessage && performance.now() < deadline);
+    while (!this.#hasMessage) {
       if (this.#fault) throw this.#fault;
-      if (Atomics.wait(this.end.arrived, 0, this.#taken, NAP_MILLISECONDS) === "timed-out") {
+      if (Atomics.wait(counts, SENT, counts[TAKEN], NAP_MILLISECONDS) === "timed-out") {
         await setImmediate();
       }
     }
-    this.#taken = this.#taken + 1 | 0;
-    return receiveMessageOnPort(this.end.port as unknown as NodePort)!.message;
+    const slot = slotOf(counts[TAKEN]);
+    // A copy, because a message's typed arrays are views of the bytes that it is read from.
+    const bytes = new Uint8Array(slots[slot], 0, counts[LENGTHS + slot]).slice();
+    Atomics.add(counts, TAKEN, 1);
+    return deserialize(bytes);
   }
 
   /** Every wait from now on fails with `fault`. */
   cut(fault: Error): void {
     this.#fault ??= fault;
-    this.end.port.close();
   }
 }

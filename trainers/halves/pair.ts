@@ -1,6 +1,7 @@
 /** Two halves: the near one in this thread, and the far one in its own if there is more than one. */
 
 import { threadCount } from "../../kernels/cpu/backend.ts";
+import { inPlace } from "../../kernels/cpu/machine.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
 import type { Parameters } from "../../models/parameters.ts";
@@ -10,7 +11,7 @@ import type { Rival } from "../population.ts";
 import type { Tally } from "../rounds.ts";
 import { type Sums, totalOf } from "../update.ts";
 import { newChoreBoard } from "./chores.ts";
-import { type Board, Half, type PostedModel, type PostedRival } from "./half.ts";
+import { type Board, FAR, Half, NEAR, type PostedModel, type PostedRival } from "./half.ts";
 import { type FarHalf, HalfThread, inThisThread, type Pending } from "./thread.ts";
 
 /** The most weights. A larger model's kernel calls are long enough for threads to share. */
@@ -28,8 +29,12 @@ function named({ name, weight }: Rival): PostedRival {
   return { name, weight };
 }
 
-function addAndScale(target: Float32Array, other: Float32Array, scale: number): void {
-  for (let i = 0, { length } = target; i < length; i++) target[i] = (target[i] + other[i]) * scale;
+function floatsOf({ backend, flat }: Parameters): Float32Array {
+  return inPlace(backend, flat);
+}
+
+function addAndScale(out: Float32Array, a: Float32Array, b: Float32Array, scale: number): void {
+  for (let i = 0, { length } = out; i < length; i++) out[i] = (a[i] + b[i]) * scale;
 }
 
 async function openFar(config: Config, board: Board, threads: number): Promise<FarHalf> {
@@ -43,7 +48,7 @@ async function openFar(config: Config, board: Board, threads: number): Promise<F
     // Deno may lack the permission to read this module again.
     thread?.[Symbol.dispose]();
   }
-  const half = new Half(board, 1);
+  const half = new Half(board, FAR);
   await half.open(config, 1);
   return inThisThread(half);
 }
@@ -51,6 +56,7 @@ async function openFar(config: Config, board: Board, threads: number): Promise<F
 export class Pair implements Disposable {
   /** It is collected with the first gradient, so that the near half need not wait for it. */
   #joining?: Pending<number>;
+  #playing?: Pending<Awaited<ReturnType<Half["play"]>>>;
 
   private constructor(
     private readonly near: Half,
@@ -62,10 +68,10 @@ export class Pair implements Disposable {
     const threads = threadCount(config.threads);
     const board = {
       weights: sharedFloats(),
-      gradients: [sharedFloats(), sharedFloats()],
+      gradient: sharedFloats(),
       chores: [newChoreBoard(), newChoreBoard()],
     };
-    const near = new Half(board, 0), far = await openFar(config, board, Math.floor(threads / 2));
+    const near = new Half(board, NEAR), far = await openFar(config, board, Math.floor(threads / 2));
     const pair = new Pair(near, far, board);
     using onFailure = new DisposableStack();
     onFailure.use(pair);
@@ -86,35 +92,38 @@ export class Pair implements Disposable {
     await begun();
   }
 
+  /** Starts the far half early. The next call must be `play`, with the same arguments. */
+  headStart(done: number, sides: number[][], weights: Parameters): void {
+    this.board.weights.set(floatsOf(weights));
+    this.#playing = this.far.start("play", done, sides[FAR]);
+  }
+
   /** Each plays its groups, and then gets the other's tokens. The first tally counts them all. */
   async play(done: number, sides: number[][], weights: Parameters): Promise<Tally[]> {
-    this.board.weights.set(await weights.values());
-    const { near, far } = this, playing = far.start("play", done, sides[1]);
-    const own = await near.play(done, sides[0]);
+    if (!this.#playing) this.headStart(done, sides, weights);
+    const { near, far } = this, playing = this.#playing!;
+    this.#playing = undefined;
+    const own = await near.play(done, sides[NEAR]);
     this.#joining = far.start("join", own.draft);
     const other = await playing(() => near.prepare()), tokens = near.join(other.draft);
-    return [{ ...own.tally, tokens }, { ...other.tally, tokens: 0 }];
+    return [{ ...other.tally, tokens }, { ...own.tally, tokens: 0 }];
   }
 
   /** Sets `gradients` to the mean gradient of both halves' next lessons. */
   async learn(weights: Parameters, gradients: Parameters): Promise<Sums> {
-    this.board.weights.set(await weights.values());
+    this.board.weights.set(floatsOf(weights));
     const { near, far } = this, pending = far.start("learn");
     const fill = (): Promise<boolean> => near.prepare(), own = await near.learn();
     await this.#joining?.(fill);
     this.#joining = undefined;
-    const sums = totalOf([own, await pending(fill)]);
-    const [mean, rest] = this.board.gradients.map((part) =>
-      part.subarray(0, gradients.flat.length)
-    );
-    addAndScale(mean, rest, 1 / (sums.decisions || 1));
-    gradients.backend.write(gradients.flat, mean);
+    const sums = totalOf([own, await pending(fill)]), scale = 1 / (sums.decisions || 1);
+    addAndScale(floatsOf(gradients), near.gradient(), this.board.gradient, scale);
     return sums;
   }
 
   /** The near half's agent at these weights, with the far half as its deputy. */
-  async candidate(weights: Parameters): Promise<Candidate> {
-    this.board.weights.set(await weights.values());
+  candidate(weights: Parameters): Candidate {
+    this.board.weights.set(floatsOf(weights));
     const { near, far } = this;
     const deputy: Deputy = {
       score: (pairings, options) =>

@@ -41,7 +41,7 @@ export class HalfThread implements FarHalf {
   constructor(board: Board) {
     const [own, other] = lineEnds();
     this.#line = new Line(own);
-    this.#worker.postMessage([other, board], [other.port]);
+    this.#worker.postMessage([other, board]);
     this.#worker.onerror = (event): void => {
       event.preventDefault();
       this.#line.cut(new Error(`a training thread failed: ${event.message}`));
