@@ -1,4 +1,5 @@
 import { InputError } from "../../errors.ts";
+import { askForHugePages, HUGE_PAGE_BYTES } from "./huge_pages.ts";
 
 const PAGE_BYTES = 65536;
 const MAX_PAGES = 65536;
@@ -19,6 +20,11 @@ export class Heap {
   /** Ascending and never adjacent. The module's own tables live in the first page. */
   #gaps = [{ start: PAGE_BYTES, end: PAGE_BYTES + HEAP_BYTES }];
 
+  constructor() {
+    // V8 reserves the addresses of a shared memory's maximum at once, as it cannot move.
+    askForHugePages(this.memory, MAX_PAGES * PAGE_BYTES);
+  }
+
   /** Returns the address of a new block. */
   allocate(bytes: number): number {
     const size = blockSize(bytes);
@@ -34,10 +40,11 @@ export class Heap {
     gap.start += size;
     if (gap.start === gap.end) this.#gaps.splice(index, 1);
 
-    // A spare page lets kernels load whole vectors at the end of the last array.
-    const missing = Math.ceil((address + size - this.words.byteLength) / PAGE_BYTES) + 1;
-    if (missing > 0) {
-      this.memory.grow(missing);
+    // Room past the last array lets kernels load whole vectors there, and completes its huge page.
+    const pages = this.words.byteLength / PAGE_BYTES;
+    const wanted = Math.min(MAX_PAGES, Math.ceil((address + size + HUGE_PAGE_BYTES) / PAGE_BYTES));
+    if (wanted > pages) {
+      this.memory.grow(wanted - pages);
       this.words = new Uint32Array(this.memory.buffer);
     }
     return address;

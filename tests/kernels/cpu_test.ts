@@ -1,6 +1,7 @@
 /** What only the cpu backend has: its allocator, its threads and its ways of being compiled. */
 
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "npm:fast-check@5.0.1";
 import { InputError } from "../../errors.ts";
@@ -31,6 +32,16 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
     assert.equal(heap.allocate(heap.words.byteLength), first);
   });
   await fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+Deno.test("the heap asks for huge pages where Linux has them", async () => {
+  const heap = new Heap(), offset = heap.allocate(2 ** 23) + 2 ** 22;
+  const address = Deno.UnsafePointer.value(Deno.UnsafePointer.of(heap.words)) + BigInt(offset);
+  const hasHugePages = existsSync("/sys/kernel/mm/transparent_hugepage");
+  const mappings = hasHugePages ? await Deno.readTextFile("/proc/self/smaps") : "";
+  const flags = [...mappings.matchAll(/^(\w+)-(\w+) [^]*?^VmFlags:(.*)$/gm)]
+    .find(([, start, end]) => BigInt(`0x${start}`) <= address && address < BigInt(`0x${end}`))?.[3];
+  assert.equal(/\bhg\b/.test(flags ?? ""), hasHugePages);
 });
 
 Deno.test("releasing twice or a view is refused, as is more than WebAssembly can address", async () => {
