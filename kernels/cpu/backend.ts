@@ -7,14 +7,13 @@ import { Heap } from "./heap.ts";
 import { LinearLayers } from "./linear.ts";
 import { fixedTasks, FORMATS, Machine } from "./machine.ts";
 import { Products } from "./products.ts";
-import { ThreadPool } from "./threads.ts";
-
-export const MAX_THREADS = 64;
+import { MAX_THREADS, ThreadPool } from "./threads.ts";
 
 /** By default one per core. */
 export function threadCount(wanted: number = navigator.hardwareConcurrency): number {
   return Math.min(wanted, MAX_THREADS);
 }
+
 /** Attention's gradients are summed in about this many parts, whatever the thread count. */
 const ATTENTION_PARTS = 24;
 /** The parts' shares of their ancestors' gradients take at most so many times the room of all keys. */
@@ -114,11 +113,11 @@ class CpuBackend extends Machine implements Backend {
     const { qkv, gains, positions, angles, dq, dk, dv, dQkv, dGains, rows, heads, kvHeads } = args;
     const { headDim, epsilon } = args, size = rows * (heads + 2 * kvHeads) * headDim;
     using scope = new Scope(this);
-    const tasks = dGains ? fixedTasks(size) : this.tasks(size * 16);
-    const shares = dGains ? scope.zeros(tasks * 2 * headDim) : 0;
+    const parts = fixedTasks(size), tasks = dGains ? parts : this.tasks(size * 16);
+    const shares = dGains ? scope.zeros(parts * 2 * headDim) : 0;
     const arrays = [qkv, gains, positions, angles, dq, dk, dv, dQkv, shares];
     this.run("splitHeadsBackward", tasks, ...arrays, rows, heads, kvHeads, headDim, epsilon);
-    if (dGains) this.run("sumRows", 1, shares, dGains, tasks, 2 * headDim);
+    if (dGains) this.run("sumRows", 1, shares, dGains, parts, 2 * headDim);
   }
 
   rmsNorm({ x, gain, y, rows, width, epsilon }: Args.RmsNorm): void {
@@ -128,17 +127,17 @@ class CpuBackend extends Machine implements Backend {
   rmsNormBackward(args: Args.RmsNormBackward): void {
     const { x, gain, dy, dx, dGain, rows, width, epsilon, accumulate } = args;
     using scope = new Scope(this);
-    const tasks = dGain ? fixedTasks(rows * width) : this.tasks(rows * width * 16);
-    const shares = dGain ? scope.zeros(tasks * width) : 0;
+    const parts = fixedTasks(rows * width), tasks = dGain ? parts : this.tasks(rows * width * 16);
+    const shares = dGain ? scope.zeros(parts * width) : 0;
     this.run("rmsNormBackward", tasks, x, gain, dy, dx, shares, rows, width, epsilon, accumulate);
-    if (dGain) this.run("sumRows", 1, shares, dGain, tasks, width);
+    if (dGain) this.run("sumRows", 1, shares, dGain, parts, width);
   }
 
   attention(args: Args.Attention): void {
     const { q, k, v, positions, pathStarts, paths, out, logSums, rows, heads, kvHeads, headDim } =
       args;
     const arrays = [q, k, v, positions, pathStarts, paths, out, logSums];
-    const tasks = this.tasks(rows * heads * headDim * 256, 4);
+    const tasks = this.tasks(rows * heads * headDim * 256, 8);
     this.run("attention", tasks, ...arrays, rows, heads, kvHeads, headDim);
   }
 

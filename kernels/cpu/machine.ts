@@ -2,12 +2,20 @@
 
 import { type Backend, type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
 import { type Heap, HEAP_BYTES } from "./heap.ts";
-import { type KernelName, MAX_TASKS, type ThreadPool } from "./threads.ts";
+import {
+  type KernelName,
+  MAX_HALVINGS,
+  MAX_TASKS,
+  type Tasks,
+  type ThreadPool,
+} from "./threads.ts";
 
 /** Multiply-adds below which handing a task to another thread costs more than it saves. */
 const MIN_TASK_COST = 50_000;
 /** Words below which the host moves memory faster than a kernel can start. */
 const MIN_KERNEL_COPY = 512;
+
+const ONE_TASK: Tasks = { count: 1, halvings: 0 };
 
 /** As `assembly/formats.ts` numbers them. */
 export const FORMATS = { f32: 0, bf16: 1, f16: 2 };
@@ -100,17 +108,19 @@ export class Machine implements Disposable {
   }
 
   /** Enough tasks to even out the threads, if the work is worth sharing. */
-  tasks(cost: number, perThread = 2): number {
-    const { threads } = this.pool;
-    const worthwhile = Math.max(1, Math.ceil(cost / MIN_TASK_COST));
-    if (threads === 1 || worthwhile < threads) return Math.min(threads, worthwhile);
-    return threads * Math.min(perThread, Math.floor(Math.min(worthwhile, MAX_TASKS) / threads));
+  tasks(cost: number, perThread = 2): Tasks {
+    const { threads } = this.pool, worthwhile = Math.ceil(cost / MIN_TASK_COST);
+    if (threads === 1 || worthwhile <= 1) return ONE_TASK;
+    if (worthwhile < threads) return { count: worthwhile, halvings: 0 };
+    const count = threads *
+      Math.min(perThread, Math.floor(Math.min(worthwhile, MAX_TASKS) / threads));
+    return { count, halvings: Math.min(MAX_HALVINGS, Math.floor(Math.log2(worthwhile / count))) };
   }
 
   /** An absent array is passed as address 0. */
   run(
     kernel: KernelName,
-    tasks: number,
+    tasks: Tasks | number,
     ...args: (DeviceArray | number | boolean | undefined)[]
   ): void {
     for (let i = 0; i < args.length; i++) {
@@ -118,7 +128,8 @@ export class Machine implements Disposable {
       this.pool.args[i] = typeof arg === "object" ? addressOf(arg) : +arg;
     }
     this.usage.dispatches++;
-    this.pool.run(kernel, tasks);
+    if (typeof tasks === "number") this.pool.run(kernel, tasks);
+    else this.pool.run(kernel, tasks.count, tasks.halvings);
   }
 
   [Symbol.dispose](): void {

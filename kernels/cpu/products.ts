@@ -77,11 +77,12 @@ export class Products {
     }
     // More tasks even out the threads, but each reads one operand again.
     const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / machine.pool.threads));
-    const tasks = machine.tasks(cost, perThread), across = columnTasksFor(m, n, tasks);
+    const tasks = machine.tasks(cost, perThread), across = columnTasksFor(m, n, tasks.count);
     // deno-fmt-ignore
     machine.run(
       "matmul", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
-      LAYOUTS[layout], across, update?.low, update?.factor, update?.rank, update?.lowStride,
+      LAYOUTS[layout], tasks.count / across, across,
+      update?.low, update?.factor, update?.rank, update?.lowStride,
     );
   }
 

@@ -2,7 +2,8 @@
  * Runs each kernel call as tasks shared between the calling thread and Workers.
  *
  * A call can last microseconds, so Workers spin briefly before they sleep. Tasks are claimed, not
- * assigned: the caller never waits for a Worker that is asleep or has lost its core.
+ * assigned: the caller never waits for a Worker that is asleep or has lost its core. Each thread's
+ * share ends in smaller pieces, so that none is left long at work while the others wait.
  */
 
 import type { Heap } from "./heap.ts";
@@ -34,18 +35,32 @@ export type KernelName =
   | "swigluBackward";
 
 export const MAX_TASKS = 256;
+export const MAX_HALVINGS = 2;
+export const MAX_THREADS = 64;
+const MAX_PIECES = MAX_TASKS + MAX_THREADS * MAX_HALVINGS;
 export const SCRATCH_BYTES = 768 * 1024;
+
+/**
+ * `count` tasks, of which each thread's last is cut into a half, a quarter and so on, `halvings`
+ * times. A kernel gets such a piece as one of more tasks, so any number must give it the same result.
+ */
+export interface Tasks {
+  count: number;
+  halvings: number;
+}
 
 /** Indices into the control words. Those written by different threads are a cache line apart. */
 const SLOT = {
   call: 0,
   kernel: 1,
-  tasks: 2,
+  pieces: 2,
   pages: 3,
   done: 16,
   failed: 17,
   asleep: 32,
   claims: 48,
+  /** For each piece, its task and how many there are of its size. */
+  shares: 48 + MAX_PIECES,
 };
 
 /** What a thread needs, all of which can be posted to a Worker. */
@@ -70,20 +85,20 @@ function taskRunner(station: Station): (call: number) => void {
   const kernels = Object.values(exports) as ((...args: number[]) => void)[];
   let pages = 0;
   return (call: number): void => {
-    const tasks = control[slot.tasks];
-    const first = Math.floor(home * tasks);
-    for (let i = 0; i < tasks; i++) {
-      const task = (first + i) % tasks;
-      // An open task holds its call's number, so a thread that wakes late cannot take a newer one.
-      if (Atomics.compareExchange(control, slot.claims + task, call, 0) !== call) continue;
+    const pieces = control[slot.pieces];
+    const first = Math.floor(home * pieces);
+    for (let i = 0; i < pieces; i++) {
+      const piece = (first + i) % pieces, share = slot.shares + 2 * piece;
+      // An open piece holds its call's number, so a thread that wakes late cannot take a newer one.
+      if (Atomics.compareExchange(control, slot.claims + piece, call, 0) !== call) continue;
       try {
         // Growing by nothing makes this thread's bounds checks see what another has added.
         if (pages !== control[slot.pages]) pages = memory.grow(0);
         // deno-fmt-ignore
         kernels[control[slot.kernel]](
-          task, tasks, scratch,
+          control[share], control[share + 1], scratch,
           a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14],
-          a[15], a[16], a[17],
+          a[15], a[16], a[17], a[18],
         );
       } catch {
         Atomics.store(control, slot.failed, 1);
@@ -109,9 +124,9 @@ function serve({ control, slot }: Station, runTasks: (call: number) => void): vo
 }
 
 export class ThreadPool implements Disposable {
-  readonly #control = new Int32Array(new SharedArrayBuffer((SLOT.claims + MAX_TASKS) * 4));
+  readonly #control = new Int32Array(new SharedArrayBuffer((SLOT.shares + 2 * MAX_PIECES) * 4));
   /** The arguments of the next call, after the three that every kernel takes. */
-  readonly args = new Float64Array(new SharedArrayBuffer(18 * 8));
+  readonly args = new Float64Array(new SharedArrayBuffer(19 * 8));
   readonly #indices = new Map(WebAssembly.Module.exports(module).map(({ name }, i) => [name, i]));
   readonly #runTasks: (call: number) => void;
   readonly #workers: Worker[] = [];
@@ -170,21 +185,37 @@ export class ThreadPool implements Disposable {
     });
   }
 
-  /** Calls a kernel once for each task, and returns when all are done. */
-  run(kernel: KernelName, tasks: number): void {
-    const control = this.#control;
+  /** Lists the pieces of a call, and returns their number. */
+  #cut(count: number, halvings: number): number {
+    const control = this.#control, perThread = count / this.threads;
+    let at = SLOT.shares;
+    for (let whole = 0; whole < count; whole++) {
+      let task = whole, tasks = count;
+      for (let i = 0; i < halvings && (whole + 1) % perThread === 0; i++, task++) {
+        control[at++] = task *= 2;
+        control[at++] = tasks *= 2;
+      }
+      control[at++] = task;
+      control[at++] = tasks;
+    }
+    return (at - SLOT.shares) / 2;
+  }
+
+  /** Calls a kernel once for each piece of its {@link Tasks}, and returns when all are done. */
+  run(kernel: KernelName, count: number, halvings = 0): void {
+    const control = this.#control, pieces = this.#cut(count, halvings);
     const call = this.#call = this.#call % 2 ** 30 + 1;
     control[SLOT.kernel] = this.#indices.get(kernel)!;
-    control[SLOT.tasks] = tasks;
+    control[SLOT.pieces] = pieces;
     control[SLOT.pages] = this.heap.words.length / 16384;
     control[SLOT.done] = 0;
-    for (let task = 0; task < tasks; task++) Atomics.store(control, SLOT.claims + task, call);
-    if (tasks > 1) {
+    for (let piece = 0; piece < pieces; piece++) Atomics.store(control, SLOT.claims + piece, call);
+    if (pieces > 1) {
       Atomics.store(control, SLOT.call, call);
       if (Atomics.load(control, SLOT.asleep) > 0) Atomics.notify(control, SLOT.call);
     }
     this.#runTasks(call);
-    while (Atomics.load(control, SLOT.done) < tasks);
+    while (Atomics.load(control, SLOT.done) < pieces);
     if (Atomics.exchange(control, SLOT.failed, 0)) {
       throw new Error(`the cpu kernel ${kernel} reached outside its memory`);
     }

@@ -176,7 +176,8 @@ export function multiply(
 }
 
 /**
- * The tasks form a grid with `columnTasks` columns. Here strides count elements.
+ * c is a grid of `rowBlocks` by `columnBlocks`, and a task is a block or an equal piece of one.
+ * Here strides count elements.
  *
  * If `rank` is not 0, `low[m, rank] · factor` is added too, while a task's block of c is in its
  * cache. `factor` is f32, and [n, rank] in `nt` or [rank, n] in `nn`.
@@ -198,18 +199,24 @@ export function matmul(
   format: u32,
   alpha: f32,
   layout: u32,
-  columnTasks: usize,
+  rowBlocks: usize,
+  columnBlocks: usize,
   low: usize,
   factor: usize,
   rank: usize,
   lowStride: usize,
 ): void {
-  const down = task / columnTasks, across = task % columnTasks, rowTasks = tasks / columnTasks;
+  const pieces = tasks / (rowBlocks * columnBlocks), block = task / pieces;
+  let down = block / columnBlocks, across = block % columnBlocks;
+  // Packing b again costs twice what reading a again does.
+  if (m / rowBlocks > 2 * n / columnBlocks) {
+    down = down * pieces + task % pieces, rowBlocks *= pieces;
+  } else across = across * pieces + task % pieces, columnBlocks *= pieces;
   const bands = (m + TASK_ROWS - 1) / TASK_ROWS, panels = (n + 15) / 16;
-  const row = shareStart(bands, down, rowTasks) * TASK_ROWS;
-  const endRow = min(m, shareStart(bands, down + 1, rowTasks) * TASK_ROWS);
-  const column = shareStart(panels, across, columnTasks) * 16;
-  const endColumn = min(n, shareStart(panels, across + 1, columnTasks) * 16);
+  const row = shareStart(bands, down, rowBlocks) * TASK_ROWS;
+  const endRow = min(m, shareStart(bands, down + 1, rowBlocks) * TASK_ROWS);
+  const column = shareStart(panels, across, columnBlocks) * 16;
+  const endColumn = min(n, shareStart(panels, across + 1, columnBlocks) * 16);
   if (row >= endRow || column >= endColumn) return;
 
   const rows = endRow - row, columns = endColumn - column, size = bytesOf(format);
