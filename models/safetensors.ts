@@ -163,13 +163,24 @@ export async function streamTensors(
   const draft = `${path}.partial`;
   {
     using file = await Deno.create(draft);
+    // An adapter has a thousand small tensors, and each write is a round trip to another thread.
+    const buffer = new Uint8Array(Math.min(4 * CHUNK_VALUES, header.length + size));
+    let filled = 0;
+    const flush = async (): Promise<void> => {
+      for (let done = 0; done < filled;) done += await file.write(buffer.subarray(done, filled));
+      filled = 0;
+    };
     const write = async (bytes: Uint8Array): Promise<void> => {
       for (let done = 0; done < bytes.length;) {
-        done += await file.write(bytes.subarray(done, done + 4 * CHUNK_VALUES));
+        const part = bytes.subarray(done, done + buffer.length - filled);
+        buffer.set(part, filled);
+        done += part.length, filled += part.length;
+        if (filled === buffer.length) await flush();
       }
     };
     await write(header);
     for (const source of sources) for await (const chunk of source.chunks()) await write(chunk);
+    await flush();
     await file.syncData();
   }
   await Deno.rename(draft, path);

@@ -4,7 +4,7 @@ import { InputError } from "../../errors.ts";
 import { FINAL_NORM } from "../../models/architecture.ts";
 import { loadAdapter, loadModel, saveAdapter, saveModel } from "../../models/folders.ts";
 import { sizeOf } from "../../models/parameters.ts";
-import { readTensors, writeTensors } from "../../models/safetensors.ts";
+import { CHUNK_VALUES, readTensors, writeTensors } from "../../models/safetensors.ts";
 import { assertRefused, editJson, temporaryFolder } from "../support/folders.ts";
 import { adapter, architecture, base } from "../support/models.ts";
 
@@ -35,6 +35,17 @@ Deno.test("tensors and metadata come back from a file bit for bit", async () => 
     });
   });
   await fc.assert(property, RUNS);
+});
+
+Deno.test("tensors that straddle or exceed the write buffer come back whole", async () => {
+  using folder = temporaryFolder();
+  const lengths = [CHUNK_VALUES - 3, 7, 0, 2 * CHUNK_VALUES + 1, 5];
+  const tensors = new Map(lengths.map((length, index) => {
+    const data = Float32Array.from({ length }, (_, i) => i + index);
+    return [`${index}.weight`, { shape: [length], data }];
+  }));
+  await writeTensors(folder.file("t"), tensors);
+  assert.deepEqual((await readTensors(folder.file("t"))).tensors, tensors);
 });
 
 Deno.test("a tensor file that is cut short anywhere is refused by name", async () => {
