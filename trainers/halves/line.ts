@@ -6,8 +6,8 @@
  */
 
 import { setImmediate } from "node:timers/promises";
-import { deserialize, serialize } from "node:v8";
 import { growableBuffer, growTo } from "./growable.ts";
+import { pack, unpack } from "./packing.ts";
 
 const SPIN_MILLISECONDS = 4;
 /** A longer wait sleeps, and lets the event loop turn this often. */
@@ -58,7 +58,7 @@ export class Line<Sent, Received> {
   send(message: Sent): void {
     const { outward } = this.end, { counts, slots } = outward;
     if (waitingIn(outward) === MAX_WAITING) throw new Error("a thread has too many messages");
-    const bytes = serialize(message), slot = slotOf(counts[SENT]);
+    const bytes = pack(message), slot = slotOf(counts[SENT]);
     growTo(slots[slot], bytes.length);
     new Uint8Array(slots[slot], 0, bytes.length).set(bytes);
     counts[LENGTHS + slot] = bytes.length;
@@ -79,10 +79,10 @@ export class Line<Sent, Received> {
       }
     }
     const slot = slotOf(counts[TAKEN]);
-    // A copy, because a message's typed arrays are views of the bytes that it is read from.
+    // A copy, because the slot is the sender's again once the message is taken.
     const bytes = new Uint8Array(slots[slot], 0, counts[LENGTHS + slot]).slice();
     Atomics.add(counts, TAKEN, 1);
-    return deserialize(bytes);
+    return unpack(bytes) as Received;
   }
 
   /** Every wait from now on fails with `fault`. */

@@ -9,7 +9,7 @@ export interface Request {
   method: Method;
   args: unknown[];
 }
-export type Answer = { value: unknown } | { error: unknown; isInputError: boolean };
+export type Answer = { value?: unknown } | { error: unknown; isInputError: boolean };
 
 /** Waits for a call's result, meanwhile doing `fill`. Results are collected in the order of the calls. */
 export type Pending<T> = (fill?: () => Promise<boolean>) => Promise<T>;
@@ -52,7 +52,7 @@ export class HalfThread implements FarHalf {
     this.#line.send({ method, args });
     return async (fill): Promise<never> => {
       const answer = await this.#line.receive(fill);
-      if ("value" in answer) return answer.value as never;
+      if (!("isInputError" in answer)) return answer.value as never;
       // An error's class does not survive posting.
       throw answer.isInputError ? new InputError((answer.error as Error).message) : answer.error;
     };
