@@ -26,7 +26,7 @@ extensionCodec.register({
 const encoder = new Encoder({ extensionCodec, ignoreUndefined: true });
 const decoder = new Decoder({ extensionCodec });
 
-/** The bytes last until the next call. A field that is undefined is left out. */
+/** The bytes last until the next call. An undefined field is left out, and -0 arrives as 0. */
 export function pack(message: unknown): Uint8Array {
   return encoder.encodeSharedRef(message);
 }
