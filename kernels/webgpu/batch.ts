@@ -3,7 +3,7 @@
 import type { Device } from "./device.ts";
 
 /** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
-const SLOT_BYTES = 256;
+const SLOT_WORDS = 64;
 /** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
 /**
@@ -16,22 +16,25 @@ const MAX_WRITTEN_BYTES = 2 ** 22;
 
 export interface Dispatch {
   pipeline: GPUComputePipeline;
-  layout: GPUBindGroupLayout;
-  /** The contents of the uniform at binding 0. */
-  params: Uint8Array;
-  arrays: { binding: number; resource: GPUBufferBinding | GPUTextureView }[];
+  /** By `@group`. The first holds `Batch.uniform`. */
+  groups: readonly GPUBindGroup[];
+  /** All that the groups hold. */
+  buffers: readonly GPUBuffer[];
+  /** The contents of the uniform. */
+  params: Uint32Array;
   workgroups: number;
   /** Multiply-adds. */
   work: number;
 }
 
 export class Batch {
+  /** To be bound with a dynamic offset, which each dispatch sets to its own slot. */
+  readonly uniform: Required<GPUBufferBinding>;
   #encoder?: GPUCommandEncoder;
   #pass?: GPUComputePassEncoder;
   /** The buffers of commands that are recorded but not yet submitted. */
   readonly #pending = new Set<GPUBuffer>();
-  readonly #ring: GPUBuffer;
-  readonly #ringContents = new Uint8Array(SLOTS * SLOT_BYTES);
+  readonly #ringContents = new Uint32Array(SLOTS * SLOT_WORDS);
   #ringUsed = 0;
   #work = 0;
   #writtenBytes = 0;
@@ -40,25 +43,22 @@ export class Batch {
   constructor(private readonly device: Device) {
     const { gpu } = device;
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
-    this.#ring = gpu.createBuffer({ size: this.#ringContents.length, usage });
+    const buffer = gpu.createBuffer({ size: this.#ringContents.byteLength, usage });
+    this.uniform = { buffer, offset: 0, size: 4 * SLOT_WORDS };
     this.#maxGridWidth = gpu.limits.maxComputeWorkgroupsPerDimension;
   }
 
-  dispatch({ pipeline, layout, params, arrays, workgroups, work }: Dispatch): void {
+  dispatch({ pipeline, groups, buffers, params, workgroups, work }: Dispatch): void {
     if (this.#work + work > MAX_WORK) this.submit();
     this.#work += work;
     this.device.usage.dispatches++;
-    const slot = { buffer: this.#ring, offset: this.#ringUsed, size: SLOT_BYTES };
-    this.#ringContents.set(params, this.#ringUsed);
-    this.#ringUsed += SLOT_BYTES;
-    const entries = [{ binding: 0, resource: slot }, ...arrays];
-    const bindGroup = this.device.gpu.createBindGroup({ layout, entries });
-
-    const buffers = arrays.flatMap(({ resource }) => "buffer" in resource ? resource.buffer : []);
     const encoder = this.#encoderFor(buffers);
     this.#pass ??= encoder.beginComputePass();
     this.#pass.setPipeline(pipeline);
-    this.#pass.setBindGroup(0, bindGroup);
+    this.#pass.setBindGroup(0, groups[0], [4 * this.#ringUsed]);
+    for (let i = 1; i < groups.length; i++) this.#pass.setBindGroup(i, groups[i]);
+    this.#ringContents.set(params, this.#ringUsed);
+    this.#ringUsed += SLOT_WORDS;
     const gridHeight = Math.ceil(workgroups / this.#maxGridWidth);
     this.#pass.dispatchWorkgroups(Math.ceil(workgroups / gridHeight), gridHeight);
     if (this.#ringUsed === this.#ringContents.length) this.submit();
@@ -96,7 +96,7 @@ export class Batch {
     const { queue } = this.device.gpu;
     // The queue orders this write after the last submission, so the ring can start over at once.
     if (this.#ringUsed > 0) {
-      queue.writeBuffer(this.#ring, 0, this.#ringContents.subarray(0, this.#ringUsed));
+      queue.writeBuffer(this.uniform.buffer, 0, this.#ringContents.subarray(0, this.#ringUsed));
     }
     queue.submit(this.#encoder ? [this.#encoder.finish()] : []);
     this.#encoder = undefined;
@@ -104,7 +104,7 @@ export class Batch {
     this.#pending.clear();
   }
 
-  #encoderFor(buffers: GPUBuffer[]): GPUCommandEncoder {
+  #encoderFor(buffers: readonly GPUBuffer[]): GPUCommandEncoder {
     for (const buffer of buffers) this.#pending.add(buffer);
     return this.#encoder ??= this.device.gpu.createCommandEncoder();
   }

@@ -52,13 +52,6 @@ export function decodeLinear(launcher: Launcher, plan: Plan, args: Linear): void
 
   const outputs = sections.reduce((sum, size) => sum + size);
   const accumulate = residual !== undefined && isSameArray(residual, y);
-  const shared = {
-    ...{ x, y, rows, inputs, outputs, accumulate },
-    ...{ gain: norm?.gain ?? null, epsilon: norm?.epsilon ?? 0 },
-    ...{ a: lora?.a ?? null, b: lora?.b ?? null, scale: lora?.scale ?? 0 },
-    ...{ bias: bias ?? null, hasBias: Boolean(bias) },
-    ...{ residual: !accumulate && residual || null, hasResidual: !accumulate && Boolean(residual) },
-  };
   const weights = matrixOf(args.weight, outputs, inputs, format);
   for (const piece of piecesOf(weights, launcher.maxBindingWords)) {
     const [first, end] = [piece.firstRow, piece.firstRow + piece.rows];
@@ -67,8 +60,27 @@ export function decodeLinear(launcher: Launcher, plan: Plan, args: Linear): void
     const tiles = [second - first, third - second, end - third]
       .reduce((sum, size) => sum + Math.ceil(size / (tile.ACROSS * tile.COLUMNS)), 0);
     launcher.launch(LINEAR, {
-      ...shared,
-      ...{ weight: piece.array, weightStart: piece.start / 4, first, second, third, end },
+      x,
+      y,
+      rows,
+      inputs,
+      outputs,
+      accumulate,
+      first,
+      second,
+      third,
+      end,
+      weight: piece.array,
+      weightStart: piece.start / 4,
+      gain: norm?.gain ?? null,
+      epsilon: norm?.epsilon ?? 0,
+      a: lora?.a ?? null,
+      b: lora?.b ?? null,
+      scale: lora?.scale ?? 0,
+      bias: bias ?? null,
+      hasBias: Boolean(bias),
+      residual: !accumulate && residual || null,
+      hasResidual: !accumulate && Boolean(residual),
       jobs: tiles * Math.ceil(rows / tile.ROWS),
       work: rows * piece.rows * inputs,
     }, constants);

@@ -3,6 +3,7 @@
 import { InputError } from "../../errors.ts";
 import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
 import type { Batch } from "./batch.ts";
+import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";
 import type { Device } from "./device.ts";
 import { bindingOf, type Memory } from "./memory.ts";
 import { MAX_MIRROR_WORDS, MIRROR_LAYOUT, type Mirrors, readingMirrors } from "./mirrors.ts";
@@ -10,7 +11,7 @@ import { assemble, type Constants, type Program, type Shader } from "./shader.ts
 
 interface Pipeline {
   pipeline: GPUComputePipeline;
-  layout: GPUBindGroupLayout;
+  layouts: GroupLayout[];
 }
 
 interface Compiled extends Program {
@@ -36,15 +37,16 @@ const LARGEST_F32 = 3.4e38;
 /** Byte offsets within a binding are 32 bits, which some drivers take as signed. */
 const LONGEST_BINDING_WORDS = 2 ** 29 - VIEW_ALIGNMENT;
 
+const WORDS = new Uint32Array(64), FLOATS = new Float32Array(WORDS.buffer);
+
 /** An infinite setting, such as "never clip", becomes finite: WGSL leaves infinities undefined. */
-function packParams({ params }: Program, valueOf: (name: string) => unknown): Uint8Array {
-  const words = new DataView(new ArrayBuffer(4 * params.length));
+function packParams({ params }: Program, valueOf: (name: string) => unknown): Uint32Array {
   params.forEach(({ name, isFloat }, index) => {
     const value = Number(valueOf(name));
-    if (isFloat) words.setFloat32(4 * index, Math.min(value, LARGEST_F32), true);
-    else words.setUint32(4 * index, value, true);
+    if (isFloat) FLOATS[index] = Math.min(value, LARGEST_F32);
+    else WORDS[index] = value;
   });
-  return new Uint8Array(words.buffer);
+  return WORDS;
 }
 
 export class Launcher {
@@ -52,6 +54,7 @@ export class Launcher {
   /** The longest array that is read at full speed. */
   readonly pieceWords: number;
   readonly #compiled = new Map<string, Compiled>();
+  readonly #bindGroups: BindGroups;
   /** Bound in place of an input that is absent. */
   readonly #nothing: DeviceArray;
 
@@ -69,6 +72,7 @@ export class Launcher {
     );
     this.maxBindingWords = words - words % VIEW_ALIGNMENT;
     this.pieceWords = Math.min(this.maxBindingWords, options.mirrors ? MAX_MIRROR_WORDS : Infinity);
+    this.#bindGroups = new BindGroups(device.gpu);
     this.#nothing = memory.allocate(0);
   }
 
@@ -86,20 +90,24 @@ export class Launcher {
       return value;
     };
 
-    const { mirrors } = this.options, mirrored: string[] = [], taken = new Set<GPUTexture>();
-    const arrays = compiled.arrays.map(({ name, binding, writable, holdsQuads }) => {
+    const { mirrors } = this.options, mirrored: string[] = [], taken: GPUTexture[] = [];
+    const resources: Resource[][] = [[this.batch.uniform]], buffers: GPUBuffer[] = [];
+    for (const { name, group, writable, holdsQuads } of compiled.arrays) {
       const array = valueOf(name) as DeviceArray | null;
       this.#requireBindable(shader, name, array?.length ?? 0);
       const source = bindingOf(array ?? this.#nothing);
       const suits = array && holdsQuads && !writable && array.length <= MAX_MIRROR_WORDS;
-      if (!mirrors || !suits || shader.sparse?.includes(name)) return { binding, resource: source };
-      mirrored.push(name);
-      return { binding, resource: mirrors.fill(source, taken) };
-    });
+      const isMirrored = mirrors && suits && !shader.sparse?.includes(name);
+      if (isMirrored) mirrored.push(name);
+      else buffers.push(source.buffer);
+      (resources[group] ??= []).push(isMirrored ? mirrors.fill(source, taken) : source);
+    }
+    const { pipeline, layouts } = this.#pipelineOf(compiled, mirrored);
     this.batch.dispatch({
-      ...this.#pipelineOf(compiled, mirrored),
+      pipeline,
+      groups: layouts.map((layout, group) => this.#bindGroups.get(layout, resources[group])),
+      buffers,
       params: packParams(compiled, valueOf),
-      arrays,
       workgroups: Math.ceil(args.jobs / compiled.jobsPerWorkgroup),
       work: args.work ?? 0,
     });
@@ -138,20 +146,23 @@ export class Launcher {
     if (known) return known;
 
     const { gpu } = this.device, visibility = GPUShaderStage.COMPUTE;
-    const entries = arrays.map(({ name, binding, writable }): GPUBindGroupLayoutEntry => {
-      if (mirrored.includes(name)) return { binding, visibility, storageTexture: MIRROR_LAYOUT };
-      return { binding, visibility, buffer: { type: writable ? "storage" : "read-only-storage" } };
-    });
-    const layout = gpu.createBindGroupLayout({
-      entries: [{ binding: 0, visibility, buffer: { type: "uniform" } }, ...entries],
-    });
+    const entries: GPUBindGroupLayoutEntry[][] = [
+      [{ binding: 0, visibility, buffer: { type: "uniform", hasDynamicOffset: true } }],
+    ];
+    for (const { name, group, binding, writable } of arrays) {
+      const kind = mirrored.includes(name)
+        ? { storageTexture: MIRROR_LAYOUT }
+        : { buffer: { type: writable ? "storage" : "read-only-storage" } } as const;
+      (entries[group] ??= []).push({ binding, visibility, ...kind });
+    }
+    const layouts = entries.map((entries) => this.#bindGroups.layoutOf(entries));
     const module = gpu.createShaderModule({ label, code: readingMirrors(code, mirrored) });
     const pipeline = gpu.createComputePipeline({
       label,
-      layout: gpu.createPipelineLayout({ bindGroupLayouts: [layout] }),
+      layout: gpu.createPipelineLayout({ bindGroupLayouts: layouts.map(({ layout }) => layout) }),
       compute: { module, entryPoint },
     });
-    pipelines.set(mirrored.join(), { pipeline, layout });
-    return { pipeline, layout };
+    pipelines.set(mirrored.join(), { pipeline, layouts });
+    return { pipeline, layouts };
   }
 }

@@ -53,12 +53,12 @@ export class Mirrors {
   /** A texture with the contents of `source`, for one dispatch, whose textures are `taken`. */
   fill(
     { buffer, offset, size }: Required<GPUBufferBinding>,
-    taken: Set<GPUTexture>,
+    taken: GPUTexture[],
   ): GPUTextureView {
     const quads = size / QUAD_BYTES;
     const [fullRows, rest] = [Math.floor(quads / WIDTH), quads % WIDTH];
     const { texture, view } = this.#mirrorWith(Math.ceil(quads / WIDTH), taken);
-    taken.add(texture);
+    taken.push(texture);
     const bytesPerRow = ROW_BYTES;
     if (fullRows > 0) {
       this.batch.copyToTexture({ buffer, offset, bytesPerRow }, { texture }, [WIDTH, fullRows]);
@@ -71,8 +71,8 @@ export class Mirrors {
   }
 
   /** The shortest free mirror that is long enough, or else one in place of the longest. */
-  #mirrorWith(wanted: number, taken: Set<GPUTexture>): Mirror {
-    const free = this.#mirrors.filter(({ texture }) => !taken.has(texture));
+  #mirrorWith(wanted: number, taken: GPUTexture[]): Mirror {
+    const free = this.#mirrors.filter(({ texture }) => !taken.includes(texture));
     const fitting = free.find(({ rows }) => rows >= wanted);
     if (fitting) return fitting;
     const longest = free.at(-1);

@@ -17,13 +17,25 @@ export interface Shader {
 /** Sizes and switches that are fixed when a pipeline is compiled. `TEAM` is a power of two. */
 export type Constants = Readonly<Record<string, number | boolean> & { TEAM?: number }>;
 
+export interface StorageArray {
+  name: string;
+  /**
+   * Group 0 has the uniform. A kernel puts a layer's own arrays in group 1, so that both groups
+   * repeat: one from layer to layer, and the other from pass to pass.
+   */
+  group: number;
+  binding: number;
+  writable: boolean;
+  holdsQuads: boolean;
+}
+
 export interface Program {
   code: string;
   entryPoint: string;
   jobsPerWorkgroup: number;
   /** The fields of the uniform `Params` at binding 0, in order. */
   params: { name: string; isFloat: boolean }[];
-  arrays: { name: string; binding: number; writable: boolean; holdsQuads: boolean }[];
+  arrays: StorageArray[];
 }
 
 /** Threads in a workgroup of one-thread teams. */
@@ -82,7 +94,9 @@ export function assemble(shader: Shader, chosen: Constants, { checkLoops = false
   const source = (checkLoops ? withLoopCheck(kernel) : kernel).replaceAll("\r", "");
 
   const fields = source.match(/struct Params \{[^}]*\}/)?.[0] ?? "";
-  const bindings = source.matchAll(/@binding\((\d+)\) var<storage, (\w+)> (\w+): array<(\w+)>/g);
+  const bindings = source.matchAll(
+    /@group\((\d)\) @binding\((\d+)\) var<storage, (\w+)> (\w+): array<(\w+)>/g,
+  );
   return {
     code: unroll(team > 1 ? source : withoutSharing(source), constants),
     entryPoint: checkLoops ? "checkedMain" : "main",
@@ -91,8 +105,9 @@ export function assemble(shader: Shader, chosen: Constants, { checkLoops = false
       name,
       isFloat: type === "f",
     })),
-    arrays: [...bindings].map(([, binding, access, name, element]) => ({
+    arrays: [...bindings].map(([, group, binding, access, name, element]) => ({
       name,
+      group: Number(group),
       binding: Number(binding),
       writable: access === "read_write",
       holdsQuads: element.startsWith("vec4"),

@@ -7,8 +7,8 @@
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> q: array<vec4f>;
-@group(0) @binding(2) var<storage, read> k: array<vec4f>;
-@group(0) @binding(3) var<storage, read> v: array<vec4f>;
+@group(1) @binding(2) var<storage, read> k: array<vec4f>;
+@group(1) @binding(3) var<storage, read> v: array<vec4f>;
 
 alias Head = array<vec4f, HEAD_QUADS>;
 

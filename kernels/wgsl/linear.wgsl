@@ -30,11 +30,11 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> x: array<vec4f>;
-@group(0) @binding(2) var<storage, read> weight: array<vec4u>;
-@group(0) @binding(3) var<storage, read> gain: array<vec4f>;
-@group(0) @binding(4) var<storage, read> a: array<vec4f>;
-@group(0) @binding(5) var<storage, read> b: array<vec4f>;
-@group(0) @binding(6) var<storage, read> bias: array<vec4f>;
+@group(1) @binding(2) var<storage, read> weight: array<vec4u>;
+@group(1) @binding(3) var<storage, read> gain: array<vec4f>;
+@group(1) @binding(4) var<storage, read> a: array<vec4f>;
+@group(1) @binding(5) var<storage, read> b: array<vec4f>;
+@group(1) @binding(6) var<storage, read> bias: array<vec4f>;
 @group(0) @binding(7) var<storage, read> residual: array<vec4f>;
 @group(0) @binding(8) var<storage, read_write> y: array<vec4f>;
 

@@ -2,8 +2,8 @@
 // headDim]. Queries and keys are normalized if NORMED, then turned by their position.
 
 @group(0) @binding(5) var<storage, read_write> q: array<vec4f>;
-@group(0) @binding(6) var<storage, read_write> k: array<vec4f>;
-@group(0) @binding(7) var<storage, read_write> v: array<vec4f>;
+@group(1) @binding(6) var<storage, read_write> k: array<vec4f>;
+@group(1) @binding(7) var<storage, read_write> v: array<vec4f>;
 
 fn store(head: Head, quad: u32, value: vec4f) {
   if head.kind == QUERY {

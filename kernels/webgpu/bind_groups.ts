@@ -1,0 +1,60 @@
+/** Reuses bind groups. In Deno, making one costs several times as much as the rest of a dispatch. */
+
+/** Past this all are dropped, as shapes drift and old groups fall out of use. */
+const MAX_KEPT = 2 ** 13;
+
+export type Resource = Required<GPUBufferBinding> | GPUTextureView;
+
+/** The bindings of one `@group` of a pipeline. */
+export interface GroupLayout {
+  layout: GPUBindGroupLayout;
+  bindings: readonly number[];
+}
+
+function mixIn(hash: number, value: number): number {
+  return Math.imul(hash ^ hash >>> 15 ^ value, 0x85ebca6b);
+}
+
+export class BindGroups {
+  /** By a hash of the key: a string of it would take as long to make as the rest of a launch. */
+  readonly #kept = new Map<number, { key: number[]; group: GPUBindGroup }>();
+  readonly #layouts = new Map<string, GroupLayout>();
+  readonly #ids = new WeakMap<object, number>();
+  #idCount = 0;
+
+  constructor(private readonly gpu: GPUDevice) {}
+
+  /** Pipelines whose entries are alike get one layout, and so share their groups. */
+  layoutOf(entries: GPUBindGroupLayoutEntry[]): GroupLayout {
+    const key = JSON.stringify(entries), known = this.#layouts.get(key);
+    if (known) return known;
+    const bindings = entries.map(({ binding }) => binding);
+    const made = { layout: this.gpu.createBindGroupLayout({ entries }), bindings };
+    this.#layouts.set(key, made);
+    return made;
+  }
+
+  /** `resources` are in the order of the layout's bindings. */
+  get({ layout, bindings }: GroupLayout, resources: readonly Resource[]): GPUBindGroup {
+    const key = [this.#idOf(layout)];
+    for (const resource of resources) {
+      if ("buffer" in resource) {
+        key.push(this.#idOf(resource.buffer), resource.offset, resource.size);
+      } else key.push(this.#idOf(resource));
+    }
+    const hash = key.reduce(mixIn, 0), kept = this.#kept.get(hash);
+    if (kept?.key.every((value, index) => value === key[index])) return kept.group;
+
+    if (this.#kept.size === MAX_KEPT) this.#kept.clear();
+    const entries = resources.map((resource, index) => ({ binding: bindings[index], resource }));
+    const group = this.gpu.createBindGroup({ layout, entries });
+    this.#kept.set(hash, { key, group });
+    return group;
+  }
+
+  #idOf(object: object): number {
+    let id = this.#ids.get(object);
+    if (id === undefined) this.#ids.set(object, id = this.#idCount++);
+    return id;
+  }
+}
