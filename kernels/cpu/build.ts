@@ -1,4 +1,7 @@
-/** Compiles `assembly/` to `kernels.wasm`, which is committed so that a URL import finds it. */
+/**
+ * Compiles `assembly/` to `kernels.wasm`, which is committed so that a URL import finds it.
+ * The compiler is pinned in `build.lock`: a user's first command downloads all of `deno.lock`.
+ */
 
 import asc from "npm:assemblyscript@0.28.20/asc";
 
