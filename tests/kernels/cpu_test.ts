@@ -34,14 +34,17 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
   await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
-Deno.test("the heap asks for huge pages where Linux has them", async () => {
+const hasHugePages = existsSync("/sys/kernel/mm/transparent_hugepage") && Deno.build.env === "gnu";
+
+Deno.test(`the heap ${hasHugePages ? "asks for" : "does without"} huge pages`, async () => {
   const heap = new Heap(), offset = heap.allocate(2 ** 23) + 2 ** 22;
+  assert.equal(heap.words[offset / 4], 0);
+  if (!hasHugePages) return;
   const address = Deno.UnsafePointer.value(Deno.UnsafePointer.of(heap.words)) + BigInt(offset);
-  const hasHugePages = existsSync("/sys/kernel/mm/transparent_hugepage");
-  const mappings = hasHugePages ? await Deno.readTextFile("/proc/self/smaps") : "";
+  const mappings = await Deno.readTextFile("/proc/self/smaps");
   const flags = [...mappings.matchAll(/^(\w+)-(\w+) [^]*?^VmFlags:(.*)$/gm)]
     .find(([, start, end]) => BigInt(`0x${start}`) <= address && address < BigInt(`0x${end}`))?.[3];
-  assert.equal(/\bhg\b/.test(flags ?? ""), hasHugePages);
+  assert.match(flags ?? "", /\bhg\b/);
 });
 
 Deno.test("releasing twice or a view is refused, as is more than WebAssembly can address", async () => {
