@@ -13,6 +13,11 @@ const STEPS_IN_ESTIMATE = 50;
 /** A download of less is over before a bar could be read. */
 const MIN_SHOWN_BYTES = 1e5;
 
+/** The default's. Its iteration waits longer for its reads of a GPU than it takes on `cpu`. */
+const SMALL_MODEL = { width: 64, layers: 3 };
+const SMALL_MODEL_HINT = "hint: a model this small usually trains faster with --backend cpu, " +
+  "as Deno takes 12 ms for every read from a GPU";
+
 /** How far a task has come. Each name gets its own bar. */
 interface Step {
   name: string;
@@ -47,6 +52,12 @@ function newBar(hasTotal: boolean): cliProgress.SingleBar {
   }, cliProgress.Presets.shades_classic);
 }
 
+function isWastedOnGpu({ backend, config }: Extract<Progress, { phase: "start" }>): boolean {
+  const { width, layers } = config.builtin;
+  return backend === "webgpu" && config.backend === "auto" && config.model === undefined &&
+    width <= SMALL_MODEL.width && layers <= SMALL_MODEL.layers;
+}
+
 export class ProgressDisplay implements Disposable {
   #current?: { name: string; done: number; bar: cliProgress.SingleBar };
 
@@ -54,6 +65,7 @@ export class ProgressDisplay implements Disposable {
     switch (progress.phase) {
       case "start":
         this.say(`backend: ${progress.backend} (${progress.device})`);
+        if (isWastedOnGpu(progress)) this.say(wrap(SMALL_MODEL_HINT));
         return this.say(`run folder: ${progress.run}`);
       case "download": {
         const { file, done, total } = progress;
