@@ -1,13 +1,19 @@
 /**
- * Where an iteration's time goes on `cpu`, kernel by kernel.
+ * Where an iteration's time goes, kernel by kernel.
  *
- *     deno task bench:profile [built-in|pretrained]…
+ *     deno task bench:profile [built-in|pretrained]… [--webgpu] [--model DIR]
  */
 
+import { resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { messageOf } from "../errors.ts";
 import type { Backend, Kernels, LinearBackward } from "../kernels/backend.ts";
 import { openCpu } from "../kernels/cpu/backend.ts";
+import { findAdapter } from "../kernels/open.ts";
+import { openWebGpu } from "../kernels/webgpu/backend.ts";
 import { type ChatModel, openBaseModel } from "../trainers/base_model.ts";
 import { defaultTrainer } from "./default_trainer.ts";
+import { GpuClock } from "./gpu_clock.ts";
 import { mageIteration } from "./peers/mage.ts";
 import { placeSubject, SMOLLM2, stopwatch } from "./peers/subject.ts";
 
@@ -28,8 +34,13 @@ function flopsOf(kernel: keyof Kernels, args: unknown): number {
   return multiplies ? 2 * rows * inputs * sections.reduce((a, b) => a + b) : 0;
 }
 
-/** `work` returns its own seconds. */
-async function profile(name: string, backend: Backend, work: () => Promise<number>): Promise<void> {
+/** Returns its own seconds. */
+type Work = () => Promise<number>;
+type Workload = (backend: Backend) => Promise<{ name: string; work: Work }>;
+
+async function profileCpu(workload: Workload): Promise<void> {
+  using backend = await openCpu();
+  const { name, work } = await workload(backend);
   const spent = new Map<string, number>();
   let flops = 0, isInside = false;
   for (const [part, kernels] of Object.entries(PARTS)) {
@@ -55,30 +66,70 @@ async function profile(name: string, backend: Backend, work: () => Promise<numbe
   console.log(`  The linear layers ran at ${Math.round(rate)} GFLOP/s.`);
 }
 
-async function builtIn(backend: Backend): Promise<void> {
+async function profileWebGpu(workload: Workload): Promise<void> {
+  const adapter = await findAdapter();
+  if (!adapter?.features.has("timestamp-query")) refuse("no WebGPU adapter here has a clock");
+  const clock = new GpuClock(adapter);
+  using backend = await openWebGpu(adapter);
+  const { name, work } = await workload(backend);
+  await work(); // Compiles the shaders.
+  const before = { ...backend.usage }, whole = await work(), { dispatches, reads } = backend.usage;
+  console.log(`${name}, ${backend.device}: ${whole.toPrecision(3)} s`);
+  console.log(`  ${dispatches - before.dispatches} dispatches, ${reads - before.reads} reads`);
+
+  // Timing slows the host down, so it has a run of its own.
+  const shaders = Map.groupBy(await clock.time(work), ({ label }) => label.split(" ")[0]);
+  const spent = [...shaders].map(([shader, timings]) => (
+    { shader, count: timings.length, seconds: timings.reduce((sum, t) => sum + t.seconds, 0) }
+  ));
+  for (const { shader, count, seconds } of spent.sort((a, b) => b.seconds - a.seconds)) {
+    console.log(`  ${shader}: ${(100 * seconds / whole).toFixed(1)}% in ${count} dispatches`);
+  }
+  const rest = spent.reduce((left, { seconds }) => left - seconds, whole);
+  console.log(`  The host, copies and reads: ${(100 * rest / whole).toFixed(1)}%`);
+}
+
+const builtIn: Workload = async (backend) => {
   const trainer = await defaultTrainer(backend);
-  const fifty = async (): Promise<number> => {
+  const work = async (): Promise<number> => {
     const elapsed = stopwatch();
     for (let i = 0; i < 50; i++) await trainer.iterate();
     return elapsed();
   };
-  await fifty();
-  await profile("50 default iterations, after 50", backend, fifty);
-}
+  await work();
+  return { name: "50 default iterations", work };
+};
 
-async function pretrained(backend: Backend): Promise<void> {
-  const base = await openBaseModel(SMOLLM2, { thinking: false }) as ChatModel;
+const pretrained = (model: string): Workload => async (backend) => {
+  const base = await openBaseModel(model, { thinking: false }) as ChatModel;
   const subject = await placeSubject(backend, base);
-  const iterate = async (): Promise<number> => (await mageIteration(subject, false)).seconds.whole;
-  await profile("the iteration of mage-merged", backend, iterate);
-}
+  const work = async (): Promise<number> => (await mageIteration(subject, false)).seconds.whole;
+  return { name: "the iteration of mage-merged", work };
+};
 
-const PROFILES = new Map([["built-in", builtIn], ["pretrained", pretrained]]);
-if (!Deno.args.every((name) => PROFILES.has(name))) {
-  console.error(`error: the profiles are ${[...PROFILES.keys()].join(", ")}`);
+function refuse(message: string): never {
+  console.error(`error: ${message}`);
   Deno.exit(2);
 }
-for (const name of Deno.args.length > 0 ? Deno.args : PROFILES.keys()) {
-  using backend = await openCpu();
-  await PROFILES.get(name)!(backend);
+
+function parse(): { workloads: Workload[]; webgpu?: boolean } {
+  try {
+    const { values: { webgpu, model }, positionals } = parseArgs({
+      allowPositionals: true,
+      options: { webgpu: { type: "boolean" }, model: { type: "string" } },
+    });
+    const known = new Map([
+      ["built-in", builtIn],
+      ["pretrained", pretrained(model ? resolve(model) : SMOLLM2)],
+    ]);
+    const all = [...known.keys()];
+    const workloads = (positionals.length > 0 ? positionals : all)
+      .map((name) => known.get(name) ?? refuse(`the profiles are ${all.join(", ")}`));
+    return { workloads, webgpu };
+  } catch (error) {
+    refuse(messageOf(error));
+  }
 }
+
+const { workloads, webgpu } = parse();
+for (const workload of workloads) await (webgpu ? profileWebGpu : profileCpu)(workload);

@@ -79,7 +79,7 @@ export async function matmulContest(arena: Arena): Promise<Result> {
 
 export async function measurePeak({ python, threads, device }: Arena): Promise<string> {
   await using peer = await startPeer(python, "peak", { threads, device });
-  const size = 2048, peaks = [];
+  const size = device === "cpu" ? 2048 : 8192, peaks = [];
   for (const setting of peer.settings) {
     const { seconds } = await peer.run(setting, { size, repetitions: 8 });
     peaks.push(`${Math.round(2 * size ** 3 / seconds.whole / 1e9)} in ${setting}`);

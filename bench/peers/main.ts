@@ -22,12 +22,14 @@ import { describe, ratiosOf, type Result } from "./report.ts";
 import { SMOLLM2 } from "./subject.ts";
 
 const NAMES = Object.keys(TARGETS) as Name[];
-const USAGE = "usage: deno task bench:peers [NAME…] [--json] [--rounds N] [--patience SECONDS] " +
-  `[--threads N] [--model ID|DIR]\nnames: ${NAMES.join(", ")}`;
+const USAGE = "usage: deno task bench:peers [NAME…] [--json] [--gpu] [--rounds N] " +
+  `[--patience SECONDS] [--threads N] [--model ID|DIR]\nnames: ${NAMES.join(", ")}`;
 
 interface Request extends Pace {
   names: Name[];
   json: boolean;
+  /** Leaves out the races on the processor. */
+  gpu: boolean;
   threads: number;
   model: string;
 }
@@ -38,6 +40,7 @@ function parse(args: string[]): Request {
     allowPositionals: true,
     options: {
       json: { type: "boolean", default: false },
+      gpu: { type: "boolean", default: false },
       rounds: { type: "string", default: "3" },
       patience: { type: "string", default: "90" },
       threads: { type: "string", default: `${threadCount()}` },
@@ -72,7 +75,7 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
   const { names, threads } = request, needsModel = MODEL_NAMES.some((name) => names.includes(name));
   const base = needsModel ? await openModel(request.model) : undefined;
   const python = await findPython();
-  {
+  if (!request.gpu) {
     using backend = await openBackend({ backend: "cpu", threads });
     console.error(`${cpus()[0]?.model}: ${backend.device}`);
     const arena = { ...request, backend, python, device: "cpu" };
@@ -87,7 +90,9 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
   if (!device) return console.error("This PyTorch finds no GPU, so nothing is compared on one.");
   using backend = await openBackend({ backend: "webgpu" });
   console.error(`${backend.device}, beside PyTorch on ${device}`);
-  for await (const result of modelContests(names, base, { ...request, backend, python, device })) {
+  const arena = { ...request, backend, python, device };
+  console.error(`PyTorch's peak there, in GFLOP/s: ${await measurePeak(arena)}`);
+  for await (const result of modelContests(names, base, arena)) {
     yield { ...result, name: `${result.name}-gpu` };
   }
 }
@@ -95,9 +100,9 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
 async function* contests(request: Request): AsyncGenerator<Result> {
   const { names } = request, adapter = await findAdapter();
   const wgsl = names.filter((name) => name === "matmul-wgsl" || name === "attention-wgsl");
-  if (wgsl.length < names.length) {
-    yield* againstPyTorch(request, adapter !== null && !adapter.info.isFallbackAdapter);
-  }
+  const hasGpu = adapter !== null && !adapter.info.isFallbackAdapter;
+  if (request.gpu && !hasGpu) throw new InputError("--gpu needs a hardware WebGPU adapter");
+  if (wgsl.length < names.length) yield* againstPyTorch(request, hasGpu);
   if (wgsl.length === 0) return;
   if (!adapter) return console.error(`No WebGPU adapter was found: skipped ${wgsl.join(" and ")}.`);
   console.error(adapter.info.description);

@@ -14,7 +14,8 @@ class Peer:
     def run(self, work):
         x = torch.rand(work["size"], work["size"], device=self.device).to(self.dtype)
         # In f32 the first goes to the BLAS and the second to oneDNN. Either can be the faster.
-        ways = [x, x.to_mkldnn()] if torch.backends.mkldnn.is_available() else [x]
+        has_onednn = self.device == "cpu" and torch.backends.mkldnn.is_available()
+        ways = [x, x.to_mkldnn()] if has_onednn else [x]
         seconds = []
         for operand in ways * work["repetitions"]:
             started = now(self.device)
