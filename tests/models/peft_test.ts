@@ -106,7 +106,13 @@ const MADE = {
 
 const REAL = {
   id: "HuggingFaceTB/SmolLM2-135M-Instruct",
-  files: ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"],
+  files: [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+  ],
   prompt: "Name a card game.",
   maxTokens: 6,
 };

@@ -11,9 +11,10 @@ and the base model's likelihood loss with the gradient of all its weights.
 
 import json
 import sys
+from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -118,7 +119,8 @@ def judge_export(case, targets):
 
 @torch.no_grad()
 def judge_real(case):
-    folder = snapshot_download(case["id"], allow_patterns=case["files"])
+    # By name, since a mirror may not be able to list a model's files.
+    (folder,) = {str(Path(hf_hub_download(case["id"], file)).parent) for file in case["files"]}
     model, tokenizer = load_base(folder, torch.float32), AutoTokenizer.from_pretrained(folder)
     chat = [{"role": "user", "content": case["prompt"]}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
