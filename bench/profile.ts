@@ -1,21 +1,20 @@
 /**
  * Where an iteration's time goes, kernel by kernel.
  *
- *     deno task bench:profile [built-in|pretrained]… [--webgpu] [--model DIR]
+ *     deno task bench:profile [built-in|pretrained]… [--webgpu] [--model ID|DIR]
  */
 
-import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { messageOf } from "../errors.ts";
 import type { Backend, Kernels, LinearBackward } from "../kernels/backend.ts";
 import { openCpu } from "../kernels/cpu/backend.ts";
 import { findAdapter } from "../kernels/open.ts";
 import { openWebGpu } from "../kernels/webgpu/backend.ts";
-import { type ChatModel, openBaseModel } from "../trainers/base_model.ts";
 import { defaultTrainer } from "./default_trainer.ts";
 import { GpuClock } from "./gpu_clock.ts";
 import { mageIteration } from "./peers/mage.ts";
-import { placeSubject, SMOLLM2, stopwatch } from "./peers/subject.ts";
+import { openModel, placeSubject, SMOLLM2, stopwatch } from "./peers/subject.ts";
+import { refuse } from "./refuse.ts";
 
 const PARTS: Record<string, (keyof Kernels)[]> = {
   "linear layers": ["linear", "linearBackward"],
@@ -101,26 +100,21 @@ const builtIn: Workload = async (backend) => {
 };
 
 const pretrained = (model: string): Workload => async (backend) => {
-  const base = await openBaseModel(model, { thinking: false }) as ChatModel;
+  const base = await openModel(model).catch((error) => refuse(messageOf(error)));
   const subject = await placeSubject(backend, base);
   const work = async (): Promise<number> => (await mageIteration(subject, false)).seconds.whole;
   return { name: "the iteration of mage-merged", work };
 };
 
-function refuse(message: string): never {
-  console.error(`error: ${message}`);
-  Deno.exit(2);
-}
-
 function parse(): { workloads: Workload[]; webgpu?: boolean } {
   try {
     const { values: { webgpu, model }, positionals } = parseArgs({
       allowPositionals: true,
-      options: { webgpu: { type: "boolean" }, model: { type: "string" } },
+      options: { webgpu: { type: "boolean" }, model: { type: "string", default: SMOLLM2 } },
     });
     const known = new Map([
       ["built-in", builtIn],
-      ["pretrained", pretrained(model ? resolve(model) : SMOLLM2)],
+      ["pretrained", pretrained(model)],
     ]);
     const all = [...known.keys()];
     const workloads = (positionals.length > 0 ? positionals : all)

@@ -13,6 +13,7 @@ import { train, type TrainOptions } from "../trainers/train.ts";
 import { median } from "./peers/race.ts";
 import { SMOLLM2, stopwatch } from "./peers/subject.ts";
 import { BUILT_IN, growBranches, randomDecoder, updateOn } from "./random_model.ts";
+import { refuse } from "./refuse.ts";
 import { timeInTurns } from "./turns.ts";
 
 const ROUNDS = 3;
@@ -212,7 +213,4 @@ else if (Deno.args.every((name) => CHECKS.has(name))) {
   } finally {
     await Deno.remove(scratch, { recursive: true });
   }
-} else {
-  console.error(`error: the checks are ${[...CHECKS.keys()].join(", ")}`);
-  Deno.exit(2);
-}
+} else refuse(`the checks are ${[...CHECKS.keys()].join(", ")}`);

@@ -1,12 +1,11 @@
 /** `deno task bench:peers`: Rematch beside PyTorch, TRL and jax-js. docs/performance.md explains it. */
 
 import { cpus } from "node:os";
-import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { InputError, messageOf } from "../../errors.ts";
 import { threadCount } from "../../kernels/cpu/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
-import { type ChatModel, isOnHub, openBaseModel } from "../../trainers/base_model.ts";
+import { refuse } from "../refuse.ts";
 import {
   matmulContest,
   measurePeak,
@@ -19,7 +18,7 @@ import {
 import { findAccelerator, findPython } from "./python.ts";
 import type { Pace } from "./race.ts";
 import { describe, ratiosOf, type Result } from "./report.ts";
-import { SMOLLM2 } from "./subject.ts";
+import { openModel, SMOLLM2 } from "./subject.ts";
 
 const NAMES = Object.keys(TARGETS) as Name[];
 const USAGE = "usage: deno task bench:peers [NAME…] [--json] [--gpu] [--rounds N] " +
@@ -63,14 +62,6 @@ function parse(args: string[]): Request {
   };
 }
 
-async function openModel(model: string): Promise<ChatModel> {
-  const base = await openBaseModel(await isOnHub(model) ? model : resolve(model), {
-    thinking: false,
-  });
-  if ("files" in base) return base;
-  throw new InputError(`${model} is a built-in model, and the peers need a pretrained one`);
-}
-
 async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerator<Result> {
   const { names, threads } = request, needsModel = MODEL_NAMES.some((name) => names.includes(name));
   const base = needsModel ? await openModel(request.model) : undefined;
@@ -107,11 +98,6 @@ async function* contests(request: Request): AsyncGenerator<Result> {
   if (!adapter) return console.error(`No WebGPU adapter was found: skipped ${wgsl.join(" and ")}.`);
   console.error(adapter.info.description);
   for (const name of wgsl) yield await wgslContest(name, request);
-}
-
-function refuse(message: string): never {
-  console.error(`error: ${message}`);
-  Deno.exit(2);
 }
 
 let request: Request;

@@ -1,11 +1,18 @@
 /** The model that both sides run, with an adapter that is not neutral, so that the checks see it. */
 
+import { resolve } from "node:path";
+import { InputError } from "../../errors.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { freshWeights, loraShapes } from "../../models/architecture.ts";
 import type { Model } from "../../models/model.ts";
 import type { SavedAdapter } from "../../models/peft.ts";
-import { type ChatModel, placeBaseModel } from "../../trainers/base_model.ts";
+import {
+  type ChatModel,
+  isOnHub,
+  openBaseModel,
+  placeBaseModel,
+} from "../../trainers/base_model.ts";
 import { PRETRAINED_TRAINING } from "../../trainers/pretrained_settings.ts";
 
 export const SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -16,6 +23,14 @@ export interface Subject {
   base: ChatModel;
   adapter: SavedAdapter;
   model: Model;
+}
+
+export async function openModel(model: string): Promise<ChatModel> {
+  const base = await openBaseModel(await isOnHub(model) ? model : resolve(model), {
+    thinking: false,
+  });
+  if ("files" in base) return base;
+  throw new InputError(`${model} is a built-in model, and this needs a pretrained one`);
 }
 
 export async function placeSubject(backend: Backend, base: ChatModel): Promise<Subject> {

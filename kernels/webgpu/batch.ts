@@ -3,7 +3,7 @@
 import type { Device } from "./device.ts";
 
 /** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
-const SLOT_WORDS = 64;
+export const SLOT_WORDS = 64;
 /** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
 /**

@@ -1,5 +1,7 @@
 /** Reuses bind groups. In Deno, making one costs several times as much as the rest of a dispatch. */
 
+import { hash } from "../random.ts";
+
 /** Past this all are dropped, as shapes drift and old groups fall out of use. */
 const MAX_KEPT = 2 ** 13;
 
@@ -9,10 +11,6 @@ export type Resource = Required<GPUBufferBinding> | GPUTextureView;
 export interface GroupLayout {
   layout: GPUBindGroupLayout;
   bindings: readonly number[];
-}
-
-function mixIn(hash: number, value: number): number {
-  return Math.imul(hash ^ hash >>> 15 ^ value, 0x85ebca6b);
 }
 
 export class BindGroups {
@@ -42,13 +40,13 @@ export class BindGroups {
         key.push(this.#idOf(resource.buffer), resource.offset, resource.size);
       } else key.push(this.#idOf(resource));
     }
-    const hash = key.reduce(mixIn, 0), kept = this.#kept.get(hash);
+    const digest = hash(...key), kept = this.#kept.get(digest);
     if (kept?.key.every((value, index) => value === key[index])) return kept.group;
 
     if (this.#kept.size === MAX_KEPT) this.#kept.clear();
     const entries = resources.map((resource, index) => ({ binding: bindings[index], resource }));
     const group = this.gpu.createBindGroup({ layout, entries });
-    this.#kept.set(hash, { key, group });
+    this.#kept.set(digest, { key, group });
     return group;
   }
 

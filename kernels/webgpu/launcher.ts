@@ -2,7 +2,7 @@
 
 import { InputError } from "../../errors.ts";
 import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
-import type { Batch } from "./batch.ts";
+import { type Batch, SLOT_WORDS } from "./batch.ts";
 import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";
 import type { Device } from "./device.ts";
 import { bindingOf, type Memory } from "./memory.ts";
@@ -37,7 +37,8 @@ const LARGEST_F32 = 3.4e38;
 /** Byte offsets within a binding are 32 bits, which some drivers take as signed. */
 const LONGEST_BINDING_WORDS = 2 ** 29 - VIEW_ALIGNMENT;
 
-const WORDS = new Uint32Array(64), FLOATS = new Float32Array(WORDS.buffer);
+/** One for all launches, as a dispatch copies it at once. */
+const WORDS = new Uint32Array(SLOT_WORDS), FLOATS = new Float32Array(WORDS.buffer);
 
 /** An infinite setting, such as "never clip", becomes finite: WGSL leaves infinities undefined. */
 function packParams({ params }: Program, valueOf: (name: string) => unknown): Uint32Array {

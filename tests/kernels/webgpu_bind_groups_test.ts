@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { BindGroups } from "../../kernels/webgpu/bind_groups.ts";
-import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 import { BUILT_IN, randomDecoder } from "../../bench/random_model.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { ROOT } from "../../models/tree.ts";
-import { testOnWebGpu } from "../support/backends.ts";
+import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
 /** Its groups are their descriptors. */
 function onPaper() {
@@ -35,14 +34,11 @@ Deno.test("bind groups are not kept without end", () => {
 });
 
 testOnWebGpu("decoding makes few bind groups", async (adapter) => {
-  const requestDevice = adapter.requestDevice.bind(adapter);
+  const opened = await openWithDevice(adapter, { matmul: "register-4x4", reads: "buffers" });
+  using backend = opened.backend;
+  const { device } = opened, create = device.createBindGroup.bind(device);
   let made = 0;
-  adapter.requestDevice = async (descriptor) => {
-    const device = await requestDevice(descriptor), create = device.createBindGroup.bind(device);
-    device.createBindGroup = (group) => (made++, create(group));
-    return device;
-  };
-  using backend = await openWebGpu(adapter, { matmul: "register-4x4", reads: "buffers" });
+  device.createBindGroup = (group) => (made++, create(group));
   const decoder = randomDecoder(backend, { ...BUILT_IN, layers: 12 }, "bf16");
   using sampler = new Sampler(decoder, { temperature: 1, topK: 0, topP: 1 });
   const node = sampler.tree.extend(ROOT, [1, 2]);

@@ -4,16 +4,14 @@ import assert from "node:assert/strict";
 import { RandomStream } from "../../kernels/random.ts";
 import { Scope } from "../../kernels/scope.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
-import { testOnWebGpu } from "../support/backends.ts";
+import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
 const MIB = 2 ** 20;
 
 /** Opens a backend, and keeps its own account of the buffers and textures that it then makes. */
 async function openAudited(adapter: GPUAdapter) {
-  const requestDevice = adapter.requestDevice.bind(adapter);
-  let device!: GPUDevice;
-  adapter.requestDevice = async (descriptor) => device = await requestDevice(descriptor);
-  const backend = await openWebGpu(adapter, { matmul: "register-4x4", reads: "textures" });
+  const variants = { matmul: "register-4x4", reads: "textures" };
+  const { backend, device } = await openWithDevice(adapter, variants);
 
   const audit = { bytes: 0, peakBytes: 0, created: 0 };
   function count<T extends { destroy(): undefined }>(resource: T, bytes: number): T {

@@ -9,17 +9,9 @@ import { Batch } from "../../kernels/webgpu/batch.ts";
 import { Device } from "../../kernels/webgpu/device.ts";
 import { Launcher } from "../../kernels/webgpu/launcher.ts";
 import { Memory } from "../../kernels/webgpu/memory.ts";
-import { testOnWebGpu } from "../support/backends.ts";
+import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
 const UNTIMED = { matmul: "register-4x4" };
-
-/** Opens a backend, and hands back the device inside it too. */
-async function openWithDevice(adapter: GPUAdapter) {
-  const requestDevice = adapter.requestDevice.bind(adapter);
-  let device!: GPUDevice;
-  adapter.requestDevice = async (descriptor) => device = await requestDevice(descriptor);
-  return { backend: await openWebGpu(adapter, UNTIMED), device };
-}
 
 testOnWebGpu("comparing backends singles out a wrong kernel", async (adapter) => {
   using cpu = await openBackend({ backend: "cpu" });
@@ -72,7 +64,7 @@ testOnWebGpu("a validation error is thrown, and no later read succeeds", async (
 });
 
 testOnWebGpu("a lost device is thrown", async (adapter) => {
-  const { backend, device } = await openWithDevice(adapter);
+  const { backend, device } = await openWithDevice(adapter, UNTIMED);
   const array = backend.allocate(4);
   device.destroy();
   await assert.rejects(backend.read([array]), /device was lost/);

@@ -2,6 +2,7 @@
 
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
+import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 
 const hasAdapter = Boolean(await findAdapter());
 
@@ -10,6 +11,14 @@ export async function requestAdapter(): Promise<GPUAdapter> {
   const adapter = await findAdapter();
   if (!adapter) throw new Error("No WebGPU adapter. On Debian, install mesa-vulkan-drivers.");
   return adapter;
+}
+
+/** Opens a backend, and hands back the device inside it too. */
+export async function openWithDevice(adapter: GPUAdapter, variants: Backend["variants"]) {
+  const requestDevice = adapter.requestDevice.bind(adapter);
+  let device!: GPUDevice;
+  adapter.requestDevice = async (descriptor) => device = await requestDevice(descriptor);
+  return { backend: await openWebGpu(adapter, variants), device };
 }
 
 /** A test that needs an adapter. Without one it is skipped, except in CI, where it fails. */
