@@ -12,6 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { type Metrics, train } from "../mod.ts";
 import { mean } from "../trainers/statistics.ts";
+import { endingOf } from "./ending.ts";
 
 const TIMED = 3;
 
@@ -45,7 +46,9 @@ class Child implements AsyncDisposable {
 
   async says(pattern: RegExp): Promise<string[]> {
     while (!pattern.test(this.log)) {
-      if (this.#isOver) throw new Error(`a process ended early:\n${this.log}`);
+      if (this.#isOver) {
+        throw new Error(`a process ${endingOf(await this.#process.status)}:\n${this.log}`);
+      }
       await sleep(20);
     }
     return pattern.exec(this.log)!;

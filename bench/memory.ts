@@ -26,6 +26,7 @@ import { openPretrained, placePretrained } from "../models/pretrained.ts";
 import { streamTensors, type TensorSource } from "../models/safetensors.ts";
 import { Sampler } from "../models/sampler.ts";
 import { ROOT } from "../models/tree.ts";
+import { endingOf } from "./ending.ts";
 
 const QWEN3_4B_WIDTHS: Architecture = {
   vocabulary: 151_936,
@@ -151,12 +152,12 @@ async function measure(
 }
 
 async function measureApart(folder: string, backend: string): Promise<Result> {
-  const { success, stdout } = await new Deno.Command(Deno.execPath(), {
+  const output = await new Deno.Command(Deno.execPath(), {
     args: ["run", "-A", import.meta.url, ...Deno.args, "--model", folder, "--child", backend],
     stderr: "inherit",
   }).output();
-  if (!success) throw new Error(`the run on ${backend} failed`);
-  return JSON.parse(new TextDecoder().decode(stdout));
+  if (!output.success) throw new Error(`the run on ${backend} ${endingOf(output)}`);
+  return JSON.parse(new TextDecoder().decode(output.stdout));
 }
 
 /** Prints the results, and returns whether they are within their bounds. */

@@ -10,6 +10,7 @@ import { findAdapter, openBackend } from "../kernels/open.ts";
 import { Optimizer } from "../models/optimizer.ts";
 import { TokenTree } from "../models/tree.ts";
 import { train, type TrainOptions } from "../trainers/train.ts";
+import { failureOf } from "./ending.ts";
 import { median } from "./peers/race.ts";
 import { SMOLLM2, stopwatch } from "./peers/subject.ts";
 import { BUILT_IN, growBranches, randomDecoder, updateOn } from "./random_model.ts";
@@ -43,9 +44,9 @@ async function trace(options: TrainOptions): Promise<Trace> {
 }
 
 async function deno(...args: string[]): Promise<string> {
-  const { success, stdout, stderr } = await new Deno.Command(Deno.execPath(), { args }).output();
-  if (!success) throw new Error(new TextDecoder().decode(stderr));
-  return new TextDecoder().decode(stdout);
+  const output = await new Deno.Command(Deno.execPath(), { args }).output();
+  if (!output.success) throw failureOf(output);
+  return new TextDecoder().decode(output.stdout);
 }
 
 let scratch: string, runs = 0, warmed: string | undefined;

@@ -1,6 +1,7 @@
 /** Times whole commands against each other on a machine whose speed drifts. It needs Unix signals. */
 
 import { setTimeout } from "node:timers/promises";
+import { failureOf } from "./ending.ts";
 
 export interface Runner {
   /** Deno's arguments, for each of the commands that run at once. */
@@ -39,7 +40,7 @@ export async function timeInTurns(runners: readonly Runner[]): Promise<number[]>
         if (!outputs) signal(children[index], "SIGSTOP");
         else running.delete(index);
         const failed = outputs?.find(({ success }) => !success);
-        if (failed) throw new Error(new TextDecoder().decode(failed.stderr));
+        if (failed) throw failureOf(failed);
       }
     }
     return seconds;

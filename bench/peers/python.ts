@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { InputError } from "../../errors.ts";
+import { endingOf } from "../ending.ts";
 import type { Peer, Run } from "./race.ts";
 
 const pathOf = (name: string): string => fileURLToPath(import.meta.resolve(`./${name}`));
@@ -93,7 +94,7 @@ export async function startPeer(
     // A peer that has died breaks the pipe, but its own error says more.
     await requests.write(new TextEncoder().encode(`${JSON.stringify(request)}\n`)).catch(() => {});
     const { done, value } = await answers.next();
-    if (done) throw new Error(`${module}.py exited with ${(await child.status).code}`);
+    if (done) throw new Error(`${module}.py ${endingOf(await child.status)}`);
     return JSON.parse(value);
   };
   return {
