@@ -15,7 +15,7 @@ import { median } from "./peers/race.ts";
 import { SMOLLM2, stopwatch } from "./peers/subject.ts";
 import { BUILT_IN, growBranches, randomDecoder, updateOn } from "./random_model.ts";
 import { refuse } from "./refuse.ts";
-import { timeInTurns } from "./turns.ts";
+import { type Runner, timeInTurns } from "./turns.ts";
 
 const ROUNDS = 3;
 /** Milliseconds for one thread and for two, so that both runs end at about the same time. */
@@ -113,35 +113,62 @@ async function bar(): Promise<void> {
   report("its success@3", success[2], "least", 0.85);
 }
 
-/** Two one-thread runs at once share no work, so they show what the second core is worth. */
-async function twoThreads(what: string, ...options: string[]): Promise<void> {
+/** Deno's arguments for a new run. */
+function trainOn(threads: number, options: string[]): string[] {
   const main = import.meta.resolve("../cli/main.ts");
-  const on = (threads: number): string[] =>
-    `run -A ${main} train --backend=cpu --threads=${threads}`.split(" ")
-      .concat(`--out=${newRun()}`, options);
-  const [one, two, apart] = await timeInTurns([
-    { commands: [on(1)], turn: TURNS.one },
-    { commands: [on(2)], turn: TURNS.two },
-    { commands: [on(1), on(1)], turn: TURNS.one },
+  return `run -A ${main} train --backend=cpu --threads=${threads}`.split(" ")
+    .concat(`--out=${newRun()}`, options);
+}
+
+function oneAndTwo(options: string[]): Runner[] {
+  return [
+    { commands: [trainOn(1, options)], turn: TURNS.one },
+    { commands: [trainOn(2, options)], turn: TURNS.two },
+  ];
+}
+
+/**
+ * Two one-thread runs at once share no work, so they show what the second core is worth. Returns
+ * the seconds on two threads, and then those of the `others`, which take the same turns.
+ */
+async function twoThreads(
+  what: string,
+  options: string[],
+  others: Runner[] = [],
+): Promise<number[]> {
+  const [one, two, apart, ...rest] = await timeInTurns([
+    ...oneAndTwo(options),
+    { commands: [trainOn(1, options), trainOn(1, options)], turn: TURNS.one },
+    ...others,
   ]);
   report(`two threads, ${what} (${both([one, two])})`, one / two, "least", 1.7);
   console.log(
     `  Two separate runs at once do ${(2 * one / apart).toPrecision(3)} times the work of one.`,
   );
+  return [two, ...rest];
 }
 
-function threads(): Promise<void> {
-  return twoThreads("the default run", "--seed=101");
+/** Halves slow one thread down, so the game also runs as a user's module, which is one batch. */
+async function threads(): Promise<void> {
+  const options = ["--seed=101"], module = join(scratch, "tictactoe.ts");
+  const game = JSON.stringify(import.meta.resolve("../envs/tictactoe/mod.ts"));
+  await Deno.writeTextFile(module, `export { tictactoe as default } from ${game};`);
+  const asOneBatch = oneAndTwo([...options, `--env=${module}`]);
+  const [halves, one, two] = await twoThreads("the default run", options, asOneBatch);
+  console.log(
+    `  As one batch (${both([one, two])}) two threads give ${(one / two).toPrecision(3)}. ` +
+      `Halves on two give ${(one / halves).toPrecision(3)} over one batch on one.`,
+  );
 }
 
-function threadsPretrained(): Promise<void> {
+async function threadsPretrained(): Promise<void> {
   const settings = ["groups=1", "evaluation.instances=1", "evaluation.checkpointInstances=0"];
   const options = [
     `--model=${SMOLLM2}`,
     "--iterations=2",
     ...settings.map((one) => `--set=${one}`),
   ];
-  return twoThreads("two iterations of SmolLM2-135M", ...options);
+  await twoThreads("two iterations of SmolLM2-135M", options);
 }
 
 async function groups(): Promise<void> {
