@@ -3,7 +3,6 @@
 import assert from "node:assert/strict";
 import { RandomStream } from "../../kernels/random.ts";
 import { Scope } from "../../kernels/scope.ts";
-import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
 const MIB = 2 ** 20;
@@ -61,13 +60,10 @@ testOnWebGpu("large weights are held once, and peakBytes counts everything", asy
 });
 
 testOnWebGpu("running out of memory is thrown, with what to change", async (adapter) => {
-  const requestDevice = adapter.requestDevice.bind(adapter);
-  adapter.requestDevice = async (descriptor) => {
-    const device = await requestDevice(descriptor), pop = device.popErrorScope.bind(device);
-    device.popErrorScope = () => pop().then(() => new GPUOutOfMemoryError("not enough memory"));
-    return device;
-  };
-  using backend = await openWebGpu(adapter, { matmul: "register-4x4" });
+  const opened = await openWithDevice(adapter, { matmul: "register-4x4" });
+  using backend = opened.backend;
+  const { device } = opened, pop = device.popErrorScope.bind(device);
+  device.popErrorScope = () => pop().then(() => new GPUOutOfMemoryError("not enough memory"));
   await assert.rejects(backend.read([backend.allocate(MIB)]), {
     name: "InputError",
     message: /ran out of memory with \d+ MiB.*smaller batch/,
