@@ -77,14 +77,17 @@ export async function matmulContest(arena: Arena): Promise<Result> {
   return { ...result, name, work, target: TARGETS[name], flops: MATMUL_FLOPS };
 }
 
-export async function measurePeak({ python, threads, device }: Arena): Promise<string> {
+/** Operations a second, by precision. */
+export async function measurePeaks(
+  { python, threads, device }: Arena,
+): Promise<Record<string, number>> {
   await using peer = await startPeer(python, "peak", { threads, device });
-  const size = device === "cpu" ? 2048 : 8192, peaks = [];
+  const size = device === "cpu" ? 2048 : 8192, peaks: Record<string, number> = {};
   for (const setting of peer.settings) {
     const { seconds } = await peer.run(setting, { size, repetitions: 8 });
-    peaks.push(`${Math.round(2 * size ** 3 / seconds.whole / 1e9)} in ${setting}`);
+    peaks[setting] = 2 * size ** 3 / seconds.whole;
   }
-  return peaks.join(", ");
+  return peaks;
 }
 
 export async function wgslContest(

@@ -8,7 +8,7 @@ import { findAdapter, openBackend } from "../../kernels/open.ts";
 import { refuse } from "../refuse.ts";
 import {
   matmulContest,
-  measurePeak,
+  measurePeaks,
   MODEL_NAMES,
   modelContests,
   type Name,
@@ -17,7 +17,7 @@ import {
 } from "./contests.ts";
 import { findAccelerator, findPython } from "./python.ts";
 import type { Pace } from "./race.ts";
-import { describe, ratiosOf, type Result } from "./report.ts";
+import { describe, describePeaks, ratiosOf, type Result } from "./report.ts";
 import { openModel, SMOLLM2 } from "./subject.ts";
 
 const NAMES = Object.keys(TARGETS) as Name[];
@@ -72,8 +72,9 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
     const arena = { ...request, backend, python, device: "cpu" };
     if (base) yield* modelContests(names, base, arena);
     if (names.includes("matmul-cpu")) {
-      console.error(`PyTorch's peak here, in GFLOP/s: ${await measurePeak(arena)}`);
-      yield await matmulContest(arena);
+      const peaks = await measurePeaks(arena), products = await matmulContest(arena);
+      console.error(describePeaks(peaks, products));
+      yield products;
     }
   }
   if (!base || !hasGpu) return;
@@ -82,7 +83,7 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
   using backend = await openBackend({ backend: "webgpu" });
   console.error(`${backend.device}, beside PyTorch on ${device}`);
   const arena = { ...request, backend, python, device };
-  console.error(`PyTorch's peak there, in GFLOP/s: ${await measurePeak(arena)}`);
+  console.error(describePeaks(await measurePeaks(arena)));
   for await (const result of modelContests(names, base, arena)) {
     yield { ...result, name: `${result.name}-gpu` };
   }

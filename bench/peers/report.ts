@@ -19,6 +19,15 @@ export function ratiosOf(results: readonly Result[]): Record<string, number> {
   );
 }
 
+/** A host can be slow while its peak is timed, so a faster run in a race of f32 products counts too. */
+export function describePeaks(peaks: Record<string, number>, products?: Result): string {
+  const { ours = [], peer = [], flops = 0 } = products ?? {};
+  const f32 = Math.max(peaks.f32, ...secondsOf([...ours, ...peer]).map((time) => flops / time));
+  const rates = Object.entries({ ...peaks, f32 })
+    .map(([precision, rate]) => `${Math.round(rate / 1e9)} in ${precision}`);
+  return `The measured peak, in GFLOP/s: ${rates.join(", ")}`;
+}
+
 const figure = (value: number): string => value.toPrecision(3);
 
 function spread(seconds: readonly number[]): string {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
 import { type Peer, race, ratioOf } from "../../bench/peers/race.ts";
-import { describe, ratiosOf } from "../../bench/peers/report.ts";
+import { describe, describePeaks, ratiosOf } from "../../bench/peers/report.ts";
 import { HEADED, writeChatModel } from "../support/chat.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { testWithOracle } from "../support/oracle.ts";
@@ -55,6 +55,18 @@ Deno.test("a peer with another loss is not timed, even if that setting is its sl
     await assert.rejects(race(ours, [peer({ f32: [9, f32], bf16: [1, bf16] })], PACE), /a loss of/);
     assert.ok(!calls.includes("ours all"));
   }
+});
+
+Deno.test("the f32 peak is never below a rate that either side reached", async () => {
+  const peaks = { f32: 155e9, bf16: 60e9 };
+  // Rematch's fastest run takes 1 s.
+  for (const [seconds, flops, f32] of [[0.5, 128e9, 256], [4, 160e9, 160], [4, 100e9, 155]]) {
+    const { ours, peer } = sides();
+    const [result] = await race(ours, [peer({ f32: [seconds, 2] })], PACE);
+    const text = describePeaks(peaks, { ...result, name: "", work: "", target: 1, flops });
+    assert.ok(text.endsWith(`: ${f32} in f32, 60 in bf16`), text);
+  }
+  assert.match(describePeaks(peaks), /155 in f32, 60 in bf16$/);
 });
 
 async function benchPeers(...args: string[]) {
