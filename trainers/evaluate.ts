@@ -23,7 +23,7 @@ import { describeRollout, type Pairing, playBatch, type RolloutOptions } from ".
 import { RunFolder } from "./run_folder.ts";
 import { demonstrationsOf, placeAgent, readAgent } from "./saved_agent.ts";
 import { styleOf } from "./seating.ts";
-import { exploitabilityOf } from "./solvers.ts";
+import { exploitabilityOf, meetingOf } from "./solvers.ts";
 import { type Results, type Scored, summarize, summarizeByOpponent } from "./statistics.ts";
 
 /** As in the paper's validation. */
@@ -172,7 +172,7 @@ export async function evaluateModel(
     options,
     "bad option",
   );
-  const { attempts = config.attempts, temperature, topP, topK } = rest;
+  const { temperature, topP, topK } = rest;
   if (seat === "second" && !env.opponents) {
     throw new InputError(`${env.name} is played alone, so it has no second seat`);
   }
@@ -187,7 +187,8 @@ export async function evaluateModel(
     agent.decoder.backend,
     styleOf(agent),
   );
-  const seats = seat ? [seat] : config.seats;
+  const meeting = meetingOf(config, rivals, { seat, attempts: rest.attempts, seed });
+  const { seats, attempts } = meeting;
   const sampling = { temperature, topP, topK };
   const protocol: RolloutOptions = { ...config, attempts, sampling };
 
@@ -219,7 +220,7 @@ export async function evaluateModel(
     showsComeback ||= !!comeback;
   }
 
-  const ceiling = solve ? deputy.ceiling({ rivals, seats, protocol, seed }) : undefined;
+  const ceiling = solve ? deputy.ceiling(meeting) : undefined;
   const exploitability = solve ? await exploitabilityOf(env, agent, protocol) : null;
   return {
     env: env.name,

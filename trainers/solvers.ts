@@ -4,7 +4,7 @@ import type { Ceiling, Environment, Line, Seat } from "../envs/environment.ts";
 import { RandomStream } from "../kernels/random.ts";
 import type { Model } from "../models/model.ts";
 import { Sampler, type Sampling } from "../models/sampler.ts";
-import type { Protocol } from "./attempts.ts";
+import type { Config } from "./config.ts";
 import { keyFor } from "./keys.ts";
 import type { Rival } from "./population.ts";
 import { actionProbabilities } from "./replay.ts";
@@ -14,23 +14,32 @@ import { type Manner, styleOf, transcriptFor } from "./seating.ts";
 export interface Meeting {
   rivals: readonly Rival[];
   seats: Seat[];
-  protocol: Protocol;
+  attempts: number;
+  stopOnWin: boolean;
+  freshInstances: boolean;
   seed: number;
+}
+
+/** The run's own seats and attempts, unless others are chosen. */
+export function meetingOf(
+  { seats, stopOnWin, freshInstances, ...config }: Config,
+  rivals: readonly Rival[],
+  { seat, attempts = config.attempts, seed }: { seat?: Seat; attempts?: number; seed: number },
+): Meeting {
+  return { rivals, seats: seat ? [seat] : seats, attempts, stopOnWin, freshInstances, seed };
 }
 
 /** Null against a model, which a solver would have to ask one position at a time. */
 export async function ceilingOf(
   env: Environment,
-  { rivals, seats, protocol, seed }: Meeting,
+  { rivals, seed, ...terms }: Meeting,
 ): Promise<Ceiling | null> {
   const population = rivals.flatMap((rival) =>
     "script" in rival ? { name: rival.name, weight: rival.weight, opponent: rival.script } : []
   );
   if (population.length < rivals.length) return null;
-  const { attempts, stopOnWin, freshInstances } = protocol;
   const random = new RandomStream(keyFor(seed, "ceiling"));
-  return await env.ceiling?.({ population, seats, attempts, stopOnWin, freshInstances, random }) ??
-    null;
+  return await env.ceiling?.({ population, ...terms, random }) ?? null;
 }
 
 /** Null for a pretrained model: a solver words its lines in `terse` text. */

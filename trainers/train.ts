@@ -14,7 +14,7 @@ import type { Cluster } from "./cluster/learner.ts";
 import type { Config } from "./config.ts";
 import { type Demonstrations, openDemonstrations } from "./demonstrations.ts";
 import type { Candidate } from "./deputy.ts";
-import { evaluateModel, type Evaluation } from "./evaluate.ts";
+import { evaluateModel, type EvaluateOptions, type Evaluation } from "./evaluate.ts";
 import { Halves } from "./halves/halves.ts";
 import { runIterations } from "./iterations.ts";
 import { placeLearner, startingAdapter } from "./learner.ts";
@@ -26,6 +26,7 @@ import type { Watchers } from "./progress.ts";
 import { Relay } from "./relay.ts";
 import { demonstrationsOf } from "./saved_agent.ts";
 import { styleOf } from "./seating.ts";
+import { meetingOf } from "./solvers.ts";
 import { Trainer } from "./trainer.ts";
 
 export type { Progress } from "./progress.ts";
@@ -140,6 +141,8 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
       ("files" in base
         ? Relay.ifPlanned({ env, config, learner })
         : await halves?.workers(base, population));
+    const { solve, ...terms } = closingTerms(config);
+    if (solve) await halves?.beginCeiling(meetingOf(config, examiners, terms));
     const resumedAt = checkpoint?.iteration;
     const records = { base, checkpoints, examiners, candidate, resumedAt, workers };
     await runIterations(trainer, plan, records, watchers);
@@ -185,15 +188,18 @@ async function recover(
   );
 }
 
+function closingTerms({ evaluation }: Config): EvaluateOptions & { seed: number } {
+  const { instances, opponent, seat, solve } = evaluation;
+  return { instances, solve, opponent: opponent ?? undefined, seat: seat ?? undefined, seed: 0 };
+}
+
 /** Makes and saves the closing evaluation. */
 async function conclude(
   { env, config, folder }: Plan,
   candidate: Candidate,
   signal?: AbortSignal,
 ): Promise<Evaluation> {
-  const { instances, opponent, seat, solve } = config.evaluation;
-  const terms = { instances, solve, opponent: opponent ?? undefined, seat: seat ?? undefined };
-  const evaluation = await evaluateModel(env, candidate, config, terms, signal);
+  const evaluation = await evaluateModel(env, candidate, config, closingTerms(config), signal);
   evaluation.demonstrations ??= await demonstrationsOf(folder.file("base"));
   await writeJson(folder.file("evaluation.json"), evaluation);
   return evaluation;

@@ -1,5 +1,6 @@
 /** One half of a run's work, on a backend and a copy of the model of its own. */
 
+import { isDeepStrictEqual } from "node:util";
 import type { Ceiling, Environment, Opponent } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
@@ -19,13 +20,14 @@ import { loadPopulation, loadScript, type Rival } from "../population.ts";
 import type { Pairing, RolloutOptions } from "../rollouts.ts";
 import type { Tally } from "../rounds.ts";
 import { Share } from "../share.ts";
-import { ceilingOf, type Meeting } from "../solvers.ts";
+import type { Meeting } from "../solvers.ts";
 import type { Scored } from "../statistics.ts";
 import { addGradient, minibatchesOf, type Sums } from "../update.ts";
 import { warmLessons } from "../warm_start.ts";
 import type { ChoreBoard } from "./chores.ts";
 import { type Course, RoundCourse, WarmCourse } from "./courses.ts";
 import type { PostedDraft } from "./drafts.ts";
+import { PacedSolver } from "./paced_solver.ts";
 
 /** Their sides. Side 0 is dealt a little more, and the near half also steps the weights and logs. */
 export const [FAR, NEAR] = [0, 1];
@@ -37,6 +39,8 @@ export interface PostedModel extends Omit<SavedModel, "tokenizer"> {
 
 /** One of the environment's own opponents. */
 export type PostedRival = Pick<Rival, "name" | "weight">;
+
+export type PostedMeeting = Omit<Meeting, "rivals"> & { rivals: PostedRival[] };
 
 /** The halves' shared memory. */
 export interface Board {
@@ -62,6 +66,9 @@ export class Half {
   #learner!: Learner;
   #gradients!: Parameters;
   #course?: Course;
+  #solving?: { meeting: PostedMeeting; solver: PacedSolver };
+  /** Early in a run, V8's compiler has a better use for an idle core than the solver has. */
+  #isLate = false;
 
   constructor(private readonly board: Board, private readonly side: number) {}
 
@@ -90,6 +97,7 @@ export class Half {
     groups: readonly number[],
   ): Promise<{ tally: Tally; draft: PostedDraft }> {
     const config = this.#config, learner = this.#learner;
+    this.#isLate = done >= config.iterations / 2;
     this.#takeWeights();
     const drawn = drawGroups(config, done, this.#rivals);
     const share = await Share.play({ env: this.#env, config, learner }, { done, drawn, groups });
@@ -106,7 +114,8 @@ export class Half {
 
   /** Fills a wait for the other half with a little work. Returns whether it had any. */
   async prepare(): Promise<boolean> {
-    return await this.#course?.prepare() ?? false;
+    if (await this.#course?.prepare()) return true;
+    return this.#isLate && !!await this.#solving?.solver.step();
   }
 
   /** Computes the gradient of the next lesson's summed loss. The far half puts it on the board. */
@@ -141,11 +150,15 @@ export class Half {
     return await deputyHere(this.#env, this.agent()).score(pairings, options)();
   }
 
-  async ceiling(
-    meeting: Omit<Meeting, "rivals"> & { rivals: PostedRival[] },
-  ): Promise<Ceiling | null> {
+  /** It is worked on only by `prepare`, until `ceiling` asks for the same one. */
+  async beginCeiling(meeting: PostedMeeting): Promise<void> {
     const rivals = await Promise.all(meeting.rivals.map((rival) => this.#examiner(rival)));
-    return await ceilingOf(this.#env, { ...meeting, rivals });
+    this.#solving = { meeting, solver: new PacedSolver(this.#env, { ...meeting, rivals }) };
+  }
+
+  async ceiling(meeting: PostedMeeting): Promise<Ceiling | null> {
+    if (!isDeepStrictEqual(meeting, this.#solving?.meeting)) await this.beginCeiling(meeting);
+    return await this.#solving!.solver.finish();
   }
 
   close(): void {

@@ -20,6 +20,7 @@ import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
 import type { Pairing } from "../rollouts.ts";
 import { type Played, record, type Round, type Workers } from "../rounds.ts";
+import type { Meeting } from "../solvers.ts";
 import type { Tutor } from "../warm_start.ts";
 import { MAX_WEIGHTS, Pair } from "./pair.ts";
 
@@ -76,8 +77,16 @@ export class Halves implements Disposable {
 
   /** Undefined unless the halves are training, and can both play these opponents. */
   candidate(weights: Parameters, examiners: readonly Rival[]): Candidate | undefined {
-    if (!this.#isTraining || !examiners.every(isEnvironmentsOwn)) return undefined;
-    return this.#pair!.candidate(weights);
+    return this.#pairFor(examiners)?.candidate(weights);
+  }
+
+  /** Lets the far half work on a ceiling while it waits, if it will be asked for it in the end. */
+  async beginCeiling(meeting: Meeting): Promise<void> {
+    await this.#pairFor(meeting.rivals)?.beginCeiling(meeting);
+  }
+
+  #pairFor(examiners: readonly Rival[]): Pair | undefined {
+    return this.#isTraining && examiners.every(isEnvironmentsOwn) ? this.#pair : undefined;
   }
 
   /** Undefined if the memory budget has no room for two. */

@@ -9,9 +9,18 @@ import type { Config } from "../config.ts";
 import type { Candidate, Deputy } from "../deputy.ts";
 import type { Rival } from "../population.ts";
 import type { Tally } from "../rounds.ts";
+import type { Meeting } from "../solvers.ts";
 import { type Sums, totalOf } from "../update.ts";
 import { newChoreBoard } from "./chores.ts";
-import { type Board, FAR, Half, NEAR, type PostedModel, type PostedRival } from "./half.ts";
+import {
+  type Board,
+  FAR,
+  Half,
+  NEAR,
+  type PostedMeeting,
+  type PostedModel,
+  type PostedRival,
+} from "./half.ts";
 import { type FarHalf, HalfThread, inThisThread, type Pending } from "./thread.ts";
 
 /** The most weights. A larger model's kernel calls are long enough for threads to share. */
@@ -27,6 +36,10 @@ function postedOf({ tokenizer: { words }, architecture, tensors }: SavedModel): 
 
 function named({ name, weight }: Rival): PostedRival {
   return { name, weight };
+}
+
+function postedMeeting(meeting: Meeting): PostedMeeting {
+  return { ...meeting, rivals: meeting.rivals.map(named) };
 }
 
 function floatsOf({ backend, flat }: Parameters): Float32Array {
@@ -92,6 +105,10 @@ export class Pair implements Disposable {
     await begun();
   }
 
+  beginCeiling(meeting: Meeting): Promise<void> {
+    return this.far.start("beginCeiling", postedMeeting(meeting))();
+  }
+
   /** Starts the far half early. The next call must be `play`, with the same arguments. */
   headStart(done: number, sides: number[][], weights: Parameters): void {
     this.board.weights.set(floatsOf(weights));
@@ -132,7 +149,7 @@ export class Pair implements Disposable {
           pairings.map((pairing) => ({ ...pairing, rival: pairing.rival && named(pairing.rival) })),
           options,
         ),
-      ceiling: (meeting) => far.start("ceiling", { ...meeting, rivals: meeting.rivals.map(named) }),
+      ceiling: (meeting) => far.start("ceiling", postedMeeting(meeting)),
     };
     return { agent: near.agent(), deputy };
   }
