@@ -155,6 +155,12 @@ export interface Environment {
   ): readonly string[] | undefined | Promise<readonly string[] | undefined>;
   /** The most attempts that may be open at once. Default: no limit. */
   concurrency?: number;
+  /**
+   * Whether a second thread may load its module too, which makes the built-in model train faster on
+   * `cpu`. The copies share no variables. It has no effect beside `concurrency`, or on an
+   * environment that is passed as an object.
+   */
+  copyable?: boolean;
   /** Frees what it holds, such as connections. Called only if Rematch made it, from a name. */
   close?(): void | Promise<void>;
   /** The ceilings of an evaluation, or undefined where they cannot be computed. */

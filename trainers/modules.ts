@@ -29,6 +29,7 @@ const environmentSchema = z.object({
   ),
   play: callable,
   opponents: z.record(z.string(), callable).optional(),
+  copyable: z.boolean().optional(),
 });
 
 /** Whether a run plays one of Rematch's own environments, which its tests have checked. */
@@ -36,10 +37,13 @@ export function isBuiltIn({ config, envInCode }: SavedConfig): boolean {
   return !envInCode && BUILT_IN.has(config.env.name);
 }
 
-/** Whether another thread may load the environment too: it is ours, and reads no large data. */
-export function isCheapToCopy(saved: SavedConfig): boolean {
-  const { name, data } = saved.config.env;
-  return isBuiltIn(saved) && ["tictactoe", "kuhn", "sokoban"].includes(name) && data === undefined;
+/** Whether another thread may load the environment too: it says so, or is ours and reads no data. */
+export function isCopyable(env: Environment, { config, envInCode }: SavedConfig): boolean {
+  const { name, data } = config.env;
+  if (envInCode) return false;
+  // Two copies could not keep to one limit.
+  if (isModule(name)) return !!env.copyable && env.concurrency === undefined;
+  return ["tictactoe", "kuhn", "sokoban"].includes(name) && data === undefined;
 }
 
 export function isModule(name: string): boolean {

@@ -60,7 +60,7 @@ export class Preparation {
     let base = found ?? await warmStart(backend, env, config, {
       onStep: (done, loss) => this.#report({ phase: "warm-start", done, total, loss }),
       demonstrations,
-      tutorFor: (model) => halves?.tutor(model),
+      tutorFor: halves?.tutoring(),
     });
     const learned = model === undefined ? null : await demonstrationsOf(model);
     if (!("files" in base) && demonstrations && from !== learned) {

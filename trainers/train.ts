@@ -117,7 +117,7 @@ async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Prom
   onProgress?.({ phase: "start", run: folder.path, config, backend: name, device });
   warnings.forEach(warn);
 
-  using halves = Halves.of(plan, backend);
+  await using halves = Halves.of(plan, backend, warn);
   const base = isSaved
     ? found!
     : await preparation.settleBase(backend, found, { demonstrations, halves });

@@ -41,7 +41,7 @@ export interface WarmStartOptions {
   onStep?: OnWarmStep;
   demonstrations?: Demonstrations;
   /** May offer to compute the gradients elsewhere. */
-  tutorFor?: (model: SavedModel) => Promise<Tutor | undefined> | undefined;
+  tutorFor?: (model: SavedModel) => Promise<Tutor | undefined>;
 }
 
 export async function warmStart(

@@ -8,6 +8,19 @@ export const PULSE = { call: 0, instance: 1, step: 2, seconds: 3 };
 export const pulse: Uint32Array = new Uint32Array(new SharedArrayBuffer(16));
 let calls = 0;
 
+/** Tells of a step that loops for ever in the thread whose pulse is `other`. */
+export function watchPulse(other: Uint32Array, onHang: (message: string) => void): Disposable {
+  let seen = 0, seconds = 0;
+  const timer = setInterval(() => {
+    const call = Atomics.load(other, PULSE.call);
+    seconds = call !== 0 && call === seen ? seconds + 1 : 0;
+    seen = call;
+    if (seconds <= other[PULSE.seconds]) return;
+    onHang(`the environment hangs at instance ${other[PULSE.instance]}, step ${other[PULSE.step]}`);
+  }, 1000);
+  return { [Symbol.dispose]: (): void => clearInterval(timer) };
+}
+
 /** By time limit. A batch's attempts share a timer, as Deno's are costly to make. */
 const clocks = new Map<number, { timer: ReturnType<typeof setInterval>; dogs: Set<Watchdog> }>();
 

@@ -11,6 +11,7 @@ import { Pair } from "../../trainers/halves/pair.ts";
 import { placeLearner } from "../../trainers/learner.ts";
 import { assertWithin } from "../support/close.ts";
 import { readJsonFile } from "../support/folders.ts";
+import { countingThreads } from "../support/halves.ts";
 import { base, tokensTo } from "../support/models.ts";
 import { REPOSITORY, runDeno } from "../support/scripts.ts";
 import { configFor, testOnCpu, workspace } from "../support/training.ts";
@@ -23,20 +24,6 @@ const HALVED = {
   reflection: { kl: 0.2 },
   update: { minibatches: 3, kl: 0.05, entropy: 0.1 },
 };
-
-/** How many threads that run a half start meanwhile. */
-async function countingThreads(work: () => Promise<unknown>) {
-  const Original = Worker;
-  let count = 0;
-  globalThis.Worker = class extends Original {
-    constructor(url: string | URL, options?: WorkerOptions) {
-      super(url, options);
-      count += Number(`${url}`.includes("/halves/"));
-    }
-  };
-  await work().finally(() => globalThis.Worker = Original);
-  return count;
-}
 
 Deno.test("a halved run, warm start and all, is the same on any number of threads", async () => {
   using space = await workspace();
@@ -107,7 +94,7 @@ testOnCpu(
       const { weights } = await placeLearner(backend, base, config);
       const limits = { cacheSlots: 999, prefillRows: 99, maxTokens: 999, recompute: false };
       const playing = async (sides: number[][]) => {
-        using pair = await Pair.open(config);
+        await using pair = new Pair(kuhn, config, assert.fail);
         await pair.beginTraining(base, limits);
         await pair.play(0, sides, weights);
       };

@@ -4,7 +4,7 @@
  */
 
 import { InputError } from "../../errors.ts";
-import { PULSE } from "../watchdog.ts";
+import { watchPulse } from "../watchdog.ts";
 import type { Equipment } from "./equipment.ts";
 import { type Brief, type Content, type Job, weightsOf } from "./messages.ts";
 import type { Delivery, Facts } from "./station.ts";
@@ -22,7 +22,7 @@ export class StationThread implements AsyncDisposable {
   #waiting?: (answer: Answer) => void;
   #crash?: Answer;
   #held = new Set<string>();
-  #watch?: ReturnType<typeof setInterval>;
+  #watch?: Disposable;
 
   constructor() {
     this.#worker.onmessage = ({ data }: MessageEvent<Answer>): void => this.#waiting?.(data);
@@ -37,20 +37,6 @@ export class StationThread implements AsyncDisposable {
     this.#waiting?.(this.#crash);
   }
 
-  /** A step that loops for ever would keep its job, since this thread goes on saying that all is well. */
-  #watchForLoops(pulse: Uint32Array): void {
-    let seen = 0, seconds = 0;
-    this.#watch = setInterval(() => {
-      const call = Atomics.load(pulse, PULSE.call);
-      seconds = call !== 0 && call === seen ? seconds + 1 : 0;
-      seen = call;
-      if (seconds <= pulse[PULSE.seconds]) return;
-      this.#fail(
-        `the environment hangs at instance ${pulse[PULSE.instance]}, step ${pulse[PULSE.step]}`,
-      );
-    }, 1000);
-  }
-
   async #ask<T>(request: Request, transfer: Transferable[] = []): Promise<T> {
     const answer = this.#crash ?? await new Promise<Answer>((resolve) => {
       this.#waiting = resolve;
@@ -63,7 +49,8 @@ export class StationThread implements AsyncDisposable {
 
   async open(brief: Brief, model: string, own: Equipment): Promise<Facts> {
     const facts = await this.#ask<Facts>({ kind: "open", brief, model, own });
-    this.#watchForLoops(facts.pulse);
+    // A step that loops for ever would keep its job, since this thread goes on saying that all is well.
+    this.#watch = watchPulse(facts.pulse, (message) => this.#fail(message));
     return facts;
   }
 
@@ -84,7 +71,7 @@ export class StationThread implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    clearInterval(this.#watch);
+    this.#watch?.[Symbol.dispose]();
     // A thread in the middle of a job would not answer until its end.
     if (!this.#waiting) await this.#ask({ kind: "close" }).catch(() => {});
     this.#worker.terminate();

@@ -70,11 +70,16 @@ export class Half {
   /** Early in a run, V8's compiler has a better use for an idle core than the solver has. */
   #isLate = false;
 
-  constructor(private readonly board: Board, private readonly side: number) {}
+  /** Without the run's environment, which cannot be posted, it loads a copy. */
+  constructor(
+    private readonly board: Board,
+    private readonly side: number,
+    private readonly runEnv?: Environment,
+  ) {}
 
   async open(config: Config, threads: number): Promise<void> {
     this.#config = config;
-    this.#env = await loadEnvironment(config.env);
+    this.#env = this.runEnv ?? await loadEnvironment(config.env);
     this.#backend = await openCpu({ threads });
   }
 
@@ -161,8 +166,9 @@ export class Half {
     return await this.#solving!.solver.finish();
   }
 
-  close(): void {
+  async close(): Promise<void> {
     this.#backend?.[Symbol.dispose]();
+    if (!this.runEnv) await this.#env?.close?.();
   }
 
   async #examiner({ name, weight }: PostedRival): Promise<Rival> {

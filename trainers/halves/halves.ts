@@ -15,13 +15,13 @@ import { budgetOf, planRunMemory } from "../budget.ts";
 import type { Config } from "../config.ts";
 import type { Candidate } from "../deputy.ts";
 import { drawGroups, shapeOf } from "../groups.ts";
-import { isCheapToCopy, isModule } from "../modules.ts";
+import { isCopyable, isModule } from "../modules.ts";
 import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
 import type { Pairing } from "../rollouts.ts";
 import { type Played, record, type Round, type Workers } from "../rounds.ts";
 import type { Meeting } from "../solvers.ts";
-import type { Tutor } from "../warm_start.ts";
+import type { WarmStartOptions } from "../warm_start.ts";
 import { MAX_WEIGHTS, Pair } from "./pair.ts";
 
 /** Less work does not repay starting a thread, or making smaller batches. */
@@ -36,24 +36,32 @@ function isEnvironmentsOwn(rival: Rival): boolean {
   return "script" in rival && !isModule(rival.name);
 }
 
-export class Halves implements Disposable {
+export class Halves implements AsyncDisposable {
   #pair?: Pair;
   #isTraining = false;
 
-  private constructor(private readonly plan: Plan, private readonly backend: Backend) {}
+  private constructor(
+    private readonly plan: Plan,
+    private readonly backend: Backend,
+    private readonly warn: (message: string) => void,
+  ) {}
 
   /** Undefined unless another thread may load a copy of the environment. */
-  static of(plan: Plan, backend: Backend): Halves | undefined {
-    return backend.name === "cpu" && isCheapToCopy(plan) ? new Halves(plan, backend) : undefined;
+  static of(plan: Plan, backend: Backend, warn: (message: string) => void): Halves | undefined {
+    if (backend.name !== "cpu" || !isCopyable(plan.env, plan)) return undefined;
+    return new Halves(plan, backend, warn);
   }
 
-  /** Undefined for a short warm start. */
-  async tutor(model: SavedModel): Promise<Tutor | undefined> {
+  /** Undefined for a short warm start. The far half loads while the vocabulary is learned. */
+  tutoring(): WarmStartOptions["tutorFor"] {
     const { config } = this.plan;
-    if (config.builtin.tokens < LEAST.warmTokens || !isSmall(model, config)) return undefined;
-    const pair = this.#pair ??= await Pair.open(config);
-    await pair.beginWarmStart(model);
-    return (weights, gradients) => pair.learn(weights, gradients);
+    if (config.builtin.tokens < LEAST.warmTokens) return undefined;
+    const pair = this.#start();
+    return async (model) => {
+      if (!isSmall(model, config)) return undefined;
+      await pair.beginWarmStart(model);
+      return (weights, gradients) => pair.learn(weights, gradients);
+    };
   }
 
   /** Undefined for a small iteration, and if an opponent is not one of the environment's own. */
@@ -64,7 +72,7 @@ export class Halves implements Disposable {
     const isScripted = config.league.every === 0 && population.every(isEnvironmentsOwn);
     const limits = isLarge && isScripted && isSmall(base, config) && await this.#limitsOfHalf(base);
     if (!limits) return undefined;
-    const pair = this.#pair ??= await Pair.open(config);
+    const pair = this.#start();
     await pair.beginTraining(base, limits);
     this.#isTraining = true;
     return {
@@ -85,6 +93,10 @@ export class Halves implements Disposable {
     await this.#pairFor(meeting.rivals)?.beginCeiling(meeting);
   }
 
+  #start(): Pair {
+    return this.#pair ??= new Pair(this.plan.env, this.plan.config, this.warn);
+  }
+
   #pairFor(examiners: readonly Rival[]): Pair | undefined {
     return this.#isTraining && examiners.every(isEnvironmentsOwn) ? this.#pair : undefined;
   }
@@ -100,8 +112,8 @@ export class Halves implements Disposable {
     }
   }
 
-  [Symbol.dispose](): void {
-    this.#pair?.[Symbol.dispose]();
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#pair?.[Symbol.asyncDispose]();
   }
 }
 

@@ -1,5 +1,7 @@
 /** Two halves: the near one in this thread, and the far one in its own if there is more than one. */
 
+import type { Environment } from "../../envs/environment.ts";
+import { messageOf } from "../../errors.ts";
 import { threadCount } from "../../kernels/cpu/backend.ts";
 import { inPlace } from "../../kernels/cpu/machine.ts";
 import type { SavedModel } from "../../models/folders.ts";
@@ -50,75 +52,79 @@ function addAndScale(out: Float32Array, a: Float32Array, b: Float32Array, scale:
   for (let i = 0, { length } = out; i < length; i++) out[i] = (a[i] + b[i]) * scale;
 }
 
-async function openFar(config: Config, board: Board, threads: number): Promise<FarHalf> {
-  let thread: HalfThread | undefined;
-  try {
-    if (threads > 0) {
-      await (thread = new HalfThread(board)).start("open", config, threads)();
-      return thread;
-    }
-  } catch {
-    // Deno may lack the permission to read this module again.
-    thread?.[Symbol.dispose]();
-  }
-  const half = new Half(board, FAR);
-  await half.open(config, 1);
-  return inThisThread(half);
-}
-
-export class Pair implements Disposable {
+export class Pair implements AsyncDisposable {
+  readonly #board: Board = {
+    weights: sharedFloats(),
+    gradient: sharedFloats(),
+    chores: [newChoreBoard(), newChoreBoard()],
+  };
+  readonly #near: Half;
+  #far: FarHalf;
+  #opening?: Pending<void>;
   /** It is collected with the first gradient, so that the near half need not wait for it. */
   #joining?: Pending<number>;
   #playing?: Pending<Awaited<ReturnType<Half["play"]>>>;
 
-  private constructor(
-    private readonly near: Half,
-    private readonly far: FarHalf,
-    private readonly board: Board,
-  ) {}
+  /** Starts the far half's thread, which loads while this one goes on. */
+  constructor(
+    private readonly env: Environment,
+    private readonly config: Config,
+    private readonly warn: (message: string) => void,
+  ) {
+    const threads = Math.floor(threadCount(config.threads) / 2);
+    this.#near = new Half(this.#board, NEAR, env);
+    this.#far = threads > 0 ? new HalfThread(this.#board) : this.#farHere();
+    this.#opening = this.#far.start("open", config, threads || 1);
+  }
 
-  static async open(config: Config): Promise<Pair> {
-    const threads = threadCount(config.threads);
-    const board = {
-      weights: sharedFloats(),
-      gradient: sharedFloats(),
-      chores: [newChoreBoard(), newChoreBoard()],
-    };
-    const near = new Half(board, NEAR), far = await openFar(config, board, Math.floor(threads / 2));
-    const pair = new Pair(near, far, board);
-    using onFailure = new DisposableStack();
-    onFailure.use(pair);
-    await near.open(config, Math.ceil(threads / 2));
-    onFailure.move();
-    return pair;
+  #farHere(): FarHalf {
+    return inThisThread(new Half(this.#board, FAR, this.env));
+  }
+
+  async #open(): Promise<void> {
+    const { config } = this, opening = this.#opening;
+    if (!opening) return;
+    this.#opening = undefined;
+    await this.#near.open(config, Math.ceil(threadCount(config.threads) / 2));
+    try {
+      await opening();
+    } catch (error) {
+      // Deno may lack the permission to read a module again, or a second copy may not load.
+      this.warn(`a second thread could not start, so training is slower: ${messageOf(error)}`);
+      await this.#far[Symbol.asyncDispose]();
+      this.#far = this.#farHere();
+      await this.#far.start("open", config, 1)();
+    }
   }
 
   async beginWarmStart(model: SavedModel): Promise<void> {
-    const posted = postedOf(model), begun = this.far.start("beginWarmStart", posted);
-    this.near.beginWarmStart(posted);
+    await this.#open();
+    const posted = postedOf(model), begun = this.#far.start("beginWarmStart", posted);
+    this.#near.beginWarmStart(posted);
     await begun();
   }
 
   async beginTraining(base: SavedModel, limits: MemorySettings): Promise<void> {
-    const posted = postedOf(base), begun = this.far.start("beginTraining", posted, limits);
-    await this.near.beginTraining(posted, limits);
+    await this.#open();
+    const posted = postedOf(base), begun = this.#far.start("beginTraining", posted, limits);
+    await this.#near.beginTraining(posted, limits);
     await begun();
   }
 
   beginCeiling(meeting: Meeting): Promise<void> {
-    return this.far.start("beginCeiling", postedMeeting(meeting))();
+    return this.#far.start("beginCeiling", postedMeeting(meeting))();
   }
 
   /** Starts the far half early. The next call must be `play`, with the same arguments. */
   headStart(done: number, sides: number[][], weights: Parameters): void {
-    this.board.weights.set(floatsOf(weights));
-    this.#playing = this.far.start("play", done, sides[FAR]);
+    this.#board.weights.set(floatsOf(weights));
+    this.#playing = this.#far.start("play", done, sides[FAR]);
   }
 
   /** Each plays its groups, and then gets the other's tokens. The first tally counts them all. */
   async play(done: number, sides: number[][], weights: Parameters): Promise<Tally[]> {
     if (!this.#playing) this.headStart(done, sides, weights);
-    const { near, far } = this, playing = this.#playing!;
+    const near = this.#near, far = this.#far, playing = this.#playing!;
     this.#playing = undefined;
     const own = await near.play(done, sides[NEAR]);
     this.#joining = far.start("join", own.draft);
@@ -128,20 +134,20 @@ export class Pair implements Disposable {
 
   /** Sets `gradients` to the mean gradient of both halves' next lessons. */
   async learn(weights: Parameters, gradients: Parameters): Promise<Sums> {
-    this.board.weights.set(floatsOf(weights));
-    const { near, far } = this, pending = far.start("learn");
+    this.#board.weights.set(floatsOf(weights));
+    const near = this.#near, far = this.#far, pending = far.start("learn");
     const fill = (): Promise<boolean> => near.prepare(), own = await near.learn();
     await this.#joining?.(fill);
     this.#joining = undefined;
     const sums = totalOf([own, await pending(fill)]), scale = 1 / (sums.decisions || 1);
-    addAndScale(floatsOf(gradients), near.gradient(), this.board.gradient, scale);
+    addAndScale(floatsOf(gradients), near.gradient(), this.#board.gradient, scale);
     return sums;
   }
 
   /** The near half's agent at these weights, with the far half as its deputy. */
   candidate(weights: Parameters): Candidate {
-    this.board.weights.set(floatsOf(weights));
-    const { near, far } = this;
+    this.#board.weights.set(floatsOf(weights));
+    const near = this.#near, far = this.#far;
     const deputy: Deputy = {
       score: (pairings, options) =>
         far.start(
@@ -154,8 +160,8 @@ export class Pair implements Disposable {
     return { agent: near.agent(), deputy };
   }
 
-  [Symbol.dispose](): void {
-    this.near.close();
-    this.far[Symbol.dispose]();
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#near.close();
+    await this.#far[Symbol.asyncDispose]();
   }
 }

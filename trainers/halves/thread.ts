@@ -1,6 +1,7 @@
 /** Calls to a `Half` in a thread of its own, or in this one. */
 
 import { InputError } from "../../errors.ts";
+import { watchPulse } from "../watchdog.ts";
 import type { Board, Half } from "./half.ts";
 import { Line, lineEnds } from "./line.ts";
 
@@ -9,7 +10,8 @@ export interface Request {
   method: Method;
   args: unknown[];
 }
-export type Answer = { value?: unknown } | { error: unknown; isInputError: boolean };
+/** An `InputError` goes as its message: its class cannot be posted, and its cause may be anything. */
+export type Answer = { value?: unknown } | { error: unknown } | { refusal: string };
 
 /** Waits for a call's result, meanwhile doing `fill`. Results are collected in the order of the calls. */
 export type Pending<T> = (fill?: () => Promise<boolean>) => Promise<T>;
@@ -18,7 +20,7 @@ type Start = <M extends Method>(
   ...args: Parameters<Half[M]>
 ) => Pending<Awaited<ReturnType<Half[M]>>>;
 
-export interface FarHalf extends Disposable {
+export interface FarHalf extends AsyncDisposable {
   start: Start;
 }
 
@@ -30,18 +32,23 @@ export function call(half: Half, { method, args }: Request): Promise<never> {
 export function inThisThread(half: Half): FarHalf {
   return {
     start: (method, ...args) => () => call(half, { method, args }),
-    [Symbol.dispose]: () => half.close(),
+    [Symbol.asyncDispose]: () => half.close(),
   };
 }
 
 export class HalfThread implements FarHalf {
   readonly #worker = new Worker(new URL("./thread_main.ts", import.meta.url), { type: "module" });
   readonly #line: Line<Request, Answer>;
+  #uncollected = 0;
+  #watch?: Disposable;
 
   constructor(board: Board) {
     const [own, other] = lineEnds();
     this.#line = new Line(own);
     this.#worker.postMessage([other, board]);
+    this.#worker.onmessage = ({ data: pulse }: MessageEvent<Uint32Array>): void => {
+      this.#watch = watchPulse(pulse, (message) => this.#line.cut(new InputError(message)));
+    };
     this.#worker.onerror = (event): void => {
       event.preventDefault();
       this.#line.cut(new Error(`a training thread failed: ${event.message}`));
@@ -50,17 +57,31 @@ export class HalfThread implements FarHalf {
 
   readonly start: Start = (method, ...args) => {
     this.#line.send({ method, args });
+    this.#uncollected++;
     return async (fill): Promise<never> => {
-      const answer = await this.#line.receive(fill);
-      if (!("isInputError" in answer)) return answer.value as never;
-      // An error's class does not survive posting.
-      throw answer.isInputError ? new InputError((answer.error as Error).message) : answer.error;
+      const answer = await this.#collect(fill);
+      if ("refusal" in answer) throw new InputError(answer.refusal);
+      if ("error" in answer) throw answer.error;
+      return answer.value as never;
     };
   };
 
-  /** The thread ends once it has closed its half, whose backend may have threads of its own. */
-  [Symbol.dispose](): void {
-    this.start("close");
-    this.#line.cut(new Error("the training thread is closed"));
+  async #collect(fill?: () => Promise<boolean>): Promise<Answer> {
+    const answer = await this.#line.receive(fill);
+    this.#uncollected--;
+    return answer;
+  }
+
+  /** Waits until the half has closed its environment, and its backend, which may have threads. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    try {
+      this.start("close");
+      while (this.#uncollected > 0) await this.#collect();
+    } catch {
+      // The thread has failed or hangs, so there is nothing to wait for.
+    }
+    this.#worker.onmessage = null;
+    this.#watch?.[Symbol.dispose]();
+    this.#worker.terminate();
   }
 }

@@ -1,0 +1,127 @@
+import assert from "node:assert/strict";
+import { pathToFileURL } from "node:url";
+import { InputError, type Progress, type TrainOptions } from "../../mod.ts";
+import { assertWithin } from "../support/close.ts";
+import { countingThreads } from "../support/halves.ts";
+import { REPOSITORY } from "../support/scripts.ts";
+import { workspace } from "../support/training.ts";
+
+/** Kuhn poker as a user's module. `onLoad` and `onPlay` are statements, which may ask `isCopy`. */
+async function userSpace({ fields = "copyable: true", onLoad = "", onPlay = "" } = {}) {
+  const space = await workspace(), module = space.file("game.js"), log = space.file("log");
+  Deno.writeTextFileSync(
+    module,
+    `import { kuhn } from "${REPOSITORY}envs/kuhn/mod.ts";
+    const isCopy = "WorkerGlobalScope" in globalThis;
+    const note = (text) => Deno.writeTextFileSync(${JSON.stringify(log)}, text, { append: true });
+    export default ({ label = "" }) => {
+      ${onLoad};
+      note(label + "open ");
+      return {
+        ...kuhn,
+        ${fields},
+        async *play(setup) {
+          ${onPlay};
+          return yield* kuhn.play(setup);
+        },
+        close: () => new Promise((done) => setTimeout(done, 20)).then(() => note("close ")),
+      };
+    };`,
+  );
+  const warnings: string[] = [];
+  const onProgress = (progress: Progress) =>
+    progress.phase === "warning" && warnings.push(progress.message);
+  const settings = { env: module, groups: 17, iterations: 2, threads: 2, onProgress };
+  return {
+    ...space,
+    module,
+    warnings,
+    log: () => Deno.readTextFileSync(log),
+    train: (name: string, options: TrainOptions = {}) =>
+      space.train(name, { ...settings, ...options }),
+  };
+}
+
+Deno.test("a copyable module is halved, and gives the same run on one thread and two", async () => {
+  using space = await userSpace();
+  const evaluations: unknown[] = [];
+  for (const threads of [1, 2]) {
+    const settings = { threads, model: undefined, builtin: { tokens: 50_000 } };
+    const started = await countingThreads(async () =>
+      evaluations.push((await space.train(`${threads}`, settings)).evaluation)
+    );
+    assert.equal(started, threads - 1);
+  }
+  assert.equal(space.adapterOf("2"), space.adapterOf("1"));
+  assert.deepEqual(space.metricsOf("2"), space.metricsOf("1"));
+  assert.deepEqual(evaluations[1], evaluations[0]);
+});
+
+Deno.test("a copyable module learns what it would as one batch", async () => {
+  using halved = await userSpace(), whole = await userSpace({ fields: "copyable: false" });
+  await halved.train("run");
+  await whole.train("run");
+  const [own, expected] = [halved, whole].map((space) => space.metricsOf("run")[1]);
+  assert.deepEqual(own.reward, expected.reward);
+  assertWithin([own.loss, own.gradNorm], [expected.loss, expected.gradNorm], 1e-5, "the update");
+});
+
+Deno.test("each thread loads one copy, with the options, and closes it before the end", async () => {
+  using space = await userSpace();
+  await space.train("run", { env: { name: space.module, label: "my " } });
+  assert.equal(space.log(), "my open my open close close ");
+});
+
+Deno.test("no copy is made unasked, beside a limit on attempts, or of an object", async () => {
+  for (const fields of ["x: 0", "copyable: false", "copyable: true, concurrency: 99"]) {
+    using space = await userSpace({ fields });
+    assert.equal(await countingThreads(() => space.train("run")), 0);
+    assert.equal(space.log(), "open close ");
+  }
+  using space = await userSpace();
+  const env = (await import(pathToFileURL(space.module).href)).default({});
+  assert.equal(await countingThreads(() => space.train("run", { env })), 0);
+});
+
+Deno.test("copyable must be true or false", async () => {
+  using space = await userSpace({ fields: `copyable: "no"` });
+  await assert.rejects(space.train("run"), /not an environment.*copyable/s);
+});
+
+Deno.test("a copy that cannot load is warned of, and the run gives the same adapter", async () => {
+  using usual = await userSpace();
+  using barred = await userSpace({ onLoad: `if (isCopy) throw new Error("the port is taken")` });
+  await usual.train("run");
+  await barred.train("run");
+  assert.equal(barred.adapterOf("run"), usual.adapterOf("run"));
+  assert.deepEqual(usual.warnings, []);
+  assert.match(barred.warnings.join(), /second thread could not start.*the port is taken/);
+  assert.equal(barred.log(), "open close ");
+});
+
+Deno.test("a copy's faults are reported with their place", async () => {
+  const faults = [
+    [`throw new Error("jam", { cause: () => {} })`, /failed at instance \d+, step 0: jam/, true],
+    ["await new Promise(() => {})", /failed at instance \d+, step 0: it gave no answer/, true],
+    ["for (;;)", /the environment hangs at instance \d+, step 0/, false],
+  ] as const;
+  for (const [fault, message, canClose] of faults) {
+    using space = await userSpace({ onPlay: `if (isCopy) ${fault}` });
+    await assert.rejects(
+      space.train("run", { stepTimeout: 1 }),
+      (error) => error instanceof InputError && message.test(error.message),
+    );
+    assert.equal(space.log(), `open open close ${canClose ? "close " : ""}`);
+  }
+});
+
+Deno.test("a run that is stopped closes both copies", async () => {
+  using space = await userSpace();
+  const stop = new AbortController();
+  const onProgress = ({ phase }: Progress) => phase === "train" && stop.abort();
+  await assert.rejects(
+    space.train("run", { iterations: 9, onProgress, signal: stop.signal }),
+    { name: "AbortError" },
+  );
+  assert.equal(space.log(), "open open close close ");
+});
