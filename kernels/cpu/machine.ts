@@ -109,7 +109,7 @@ export class Machine implements Disposable {
 
   /** Enough tasks to even out the threads, if the work is worth sharing. */
   tasks(cost: number, perThread = 2): Tasks {
-    const { threads } = this.pool, worthwhile = Math.ceil(cost / MIN_TASK_COST);
+    const threads = this.pool.hands, worthwhile = Math.ceil(cost / MIN_TASK_COST);
     if (threads === 1 || worthwhile <= 1) return ONE_TASK;
     if (worthwhile < threads) return { count: worthwhile, halvings: 0 };
     const count = threads *

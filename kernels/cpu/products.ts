@@ -76,7 +76,7 @@ export class Products {
       );
     }
     // More tasks even out the threads, but each reads one operand again.
-    const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / machine.pool.threads));
+    const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / machine.pool.hands));
     const tasks = machine.tasks(cost, perThread), across = columnTasksFor(m, n, tasks.count);
     // deno-fmt-ignore
     machine.run(

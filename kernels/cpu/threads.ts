@@ -58,13 +58,14 @@ const SLOT = {
   done: 16,
   failed: 17,
   asleep: 32,
+  guests: 33,
   claims: 48,
   /** For each piece, its task and how many there are of its size. */
   shares: 48 + MAX_PIECES,
 };
 
 /** What a thread needs, all of which can be posted to a Worker. */
-interface Station {
+export interface Station {
   module: WebAssembly.Module;
   memory: WebAssembly.Memory;
   control: Int32Array;
@@ -76,17 +77,18 @@ interface Station {
 }
 
 /**
- * Returns a function that does whatever tasks of a call are still open.
+ * Returns a function that does whatever tasks of a call are still open, and says if there were any.
  * Workers get this and `serve` as source text, so neither may use anything else from this file.
  */
-function taskRunner(station: Station): (call: number) => void {
+export function taskRunner(station: Station): (call: number) => boolean {
   const { module, memory, control, args: a, slot, scratch, home } = station;
   const { exports } = new WebAssembly.Instance(module, { env: { memory } });
   const kernels = Object.values(exports) as ((...args: number[]) => void)[];
   let pages = 0;
-  return (call: number): void => {
+  return (call: number): boolean => {
     const pieces = control[slot.pieces];
     const first = Math.floor(home * pieces);
+    let hadAny = false;
     for (let i = 0; i < pieces; i++) {
       const piece = (first + i) % pieces, share = slot.shares + 2 * piece;
       // An open piece holds its call's number, so a thread that wakes late cannot take a newer one.
@@ -104,7 +106,9 @@ function taskRunner(station: Station): (call: number) => void {
         Atomics.store(control, slot.failed, 1);
       }
       Atomics.add(control, slot.done, 1);
+      hadAny = true;
     }
+    return hadAny;
   };
 }
 
@@ -133,8 +137,11 @@ export class ThreadPool implements Disposable {
   #call = 0;
   /** Where the threads' scratch memory ends and arrays start. */
   endOfScratch = 0;
+  /** How many threads the next call should be cut for: its own, and any guests. */
+  hands: number;
 
   private constructor(private readonly heap: Heap, readonly threads: number) {
+    this.hands = threads;
     this.#runTasks = taskRunner(this.#station(0));
   }
 
@@ -158,7 +165,12 @@ export class ThreadPool implements Disposable {
     }
   }
 
-  #station(thread: number): Station {
+  /** The station of a `Guest`. */
+  invite(): Station {
+    return this.#station(this.threads / (this.threads + 1));
+  }
+
+  #station(home: number): Station {
     const scratch = this.heap.allocate(SCRATCH_BYTES);
     this.endOfScratch = scratch + SCRATCH_BYTES;
     return {
@@ -168,14 +180,14 @@ export class ThreadPool implements Disposable {
       args: this.args,
       slot: SLOT,
       scratch,
-      home: thread / this.threads,
+      home,
     };
   }
 
   #spawn(url: string, thread: number): Promise<unknown> {
     const worker = new Worker(url, { type: "module" });
     this.#workers.push(worker);
-    worker.postMessage(this.#station(thread));
+    worker.postMessage(this.#station(thread / this.threads));
     return new Promise((resolve, reject) => {
       worker.onmessage = resolve;
       worker.onerror = (event) => {
@@ -187,7 +199,7 @@ export class ThreadPool implements Disposable {
 
   /** Lists the pieces of a call, and returns their number. */
   #cut(count: number, halvings: number): number {
-    const control = this.#control, perThread = count / this.threads;
+    const control = this.#control, perThread = count / this.hands;
     let at = SLOT.shares;
     for (let whole = 0; whole < count; whole++) {
       let task = whole, tasks = count;
@@ -216,6 +228,7 @@ export class ThreadPool implements Disposable {
     }
     this.#runTasks(call);
     while (Atomics.load(control, SLOT.done) < pieces);
+    this.hands = this.threads + Atomics.load(control, SLOT.guests);
     if (Atomics.exchange(control, SLOT.failed, 0)) {
       throw new Error(`the cpu kernel ${kernel} reached outside its memory`);
     }

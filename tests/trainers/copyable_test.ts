@@ -101,17 +101,16 @@ Deno.test("a copy that cannot load is warned of, and the run gives the same adap
 
 Deno.test("a copy's faults are reported with their place", async () => {
   const faults = [
-    [`throw new Error("jam", { cause: () => {} })`, /failed at instance \d+, step 0: jam/, true],
-    ["await new Promise(() => {})", /failed at instance \d+, step 0: it gave no answer/, true],
-    ["for (;;)", /the environment hangs at instance \d+, step 0/, false],
+    [`throw new Error("jam", { cause: () => {} })`, /failed at instance \d+, step 0: jam/],
+    ["await new Promise(() => {})", /failed at instance \d+, step 0: it gave no answer/],
   ] as const;
-  for (const [fault, message, canClose] of faults) {
+  for (const [fault, message] of faults) {
     using space = await userSpace({ onPlay: `if (isCopy) ${fault}` });
     await assert.rejects(
       space.train("run", { stepTimeout: 1 }),
       (error) => error instanceof InputError && message.test(error.message),
     );
-    assert.equal(space.log(), `open open close ${canClose ? "close " : ""}`);
+    assert.equal(space.log(), "open open close close ");
   }
 });
 

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Ceiling, Environment, Opponent } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
+import { type Invitation, invitationTo } from "../../kernels/cpu/guest.ts";
 import { inPlace } from "../../kernels/cpu/machine.ts";
 import type { SavedModel } from "../../models/folders.ts";
 import type { MemorySettings } from "../../models/memory.ts";
@@ -77,10 +78,12 @@ export class Half {
     private readonly runEnv?: Environment,
   ) {}
 
-  async open(config: Config, threads: number): Promise<void> {
+  /** Returns the other half's invitation to this one's backend. */
+  async open(config: Config, threads: number): Promise<Invitation> {
     this.#config = config;
     this.#env = this.runEnv ?? await loadEnvironment(config.env);
     this.#backend = await openCpu({ threads });
+    return invitationTo(this.#backend);
   }
 
   /** Its lessons are now its side's random play. */

@@ -6,6 +6,7 @@
  */
 
 import { setImmediate } from "node:timers/promises";
+import type { Guest } from "../../kernels/cpu/guest.ts";
 import { growableBuffer, growTo } from "./growable.ts";
 import { pack, unpack } from "./packing.ts";
 
@@ -49,7 +50,8 @@ function slotOf(count: number): number {
 export class Line<Sent, Received> {
   #fault?: Error;
 
-  constructor(private readonly end: LineEnd) {}
+  /** `guest` is this thread at the other's backend, whose work it is waiting for. */
+  constructor(private readonly end: LineEnd, private readonly guest?: Guest) {}
 
   get #hasMessage(): boolean {
     return waitingIn(this.end.inward) > 0;
@@ -70,8 +72,7 @@ export class Line<Sent, Received> {
   async receive(fill?: () => Promise<boolean>): Promise<Received> {
     const { counts, slots } = this.end.inward;
     while (!this.#hasMessage && await fill?.());
-    const deadline = performance.now() + SPIN_MILLISECONDS;
-    while (!this.#hasMessage && performance.now() < deadline);
+    if (!this.#hasMessage) this.#spin();
     while (!this.#hasMessage) {
       if (this.#fault) throw this.#fault;
       if (Atomics.wait(counts, SENT, counts[TAKEN], NAP_MILLISECONDS) === "timed-out") {
@@ -83,6 +84,15 @@ export class Line<Sent, Received> {
     const bytes = new Uint8Array(slots[slot], 0, counts[LENGTHS + slot]).slice();
     Atomics.add(counts, TAKEN, 1);
     return unpack(bytes) as Received;
+  }
+
+  /** Ends with a message, or once there has been nothing to help with for a while. */
+  #spin(): void {
+    using _visit = this.guest?.visit();
+    let helpedAt = performance.now();
+    while (!this.#hasMessage && performance.now() < helpedAt + SPIN_MILLISECONDS) {
+      if (this.guest?.help()) helpedAt = performance.now();
+    }
   }
 
   /** Every wait from now on fails with `fault`. */

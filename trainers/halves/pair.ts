@@ -59,53 +59,47 @@ export class Pair implements AsyncDisposable {
     chores: [newChoreBoard(), newChoreBoard()],
   };
   readonly #near: Half;
-  #far: FarHalf;
-  #opening?: Pending<void>;
+  readonly #thread?: HalfThread;
+  /** Set once both are open. */
+  #far!: FarHalf;
   /** It is collected with the first gradient, so that the near half need not wait for it. */
   #joining?: Pending<number>;
   #playing?: Pending<Awaited<ReturnType<Half["play"]>>>;
 
-  /** Starts the far half's thread, which loads while this one goes on. */
   constructor(
     private readonly env: Environment,
     private readonly config: Config,
     private readonly warn: (message: string) => void,
   ) {
-    const threads = Math.floor(threadCount(config.threads) / 2);
     this.#near = new Half(this.#board, NEAR, env);
-    this.#far = threads > 0 ? new HalfThread(this.#board) : this.#farHere();
-    this.#opening = this.#far.start("open", config, threads || 1);
+    if (threadCount(config.threads) > 1) this.#thread = new HalfThread();
   }
 
-  #farHere(): FarHalf {
-    return inThisThread(new Half(this.#board, FAR, this.env));
-  }
-
-  async #open(): Promise<void> {
-    const { config } = this, opening = this.#opening;
-    if (!opening) return;
-    this.#opening = undefined;
-    await this.#near.open(config, Math.ceil(threadCount(config.threads) / 2));
+  /** Opens both halves, and returns the far one. */
+  async #open(): Promise<FarHalf> {
+    const { config } = this, board = this.#board, threads = threadCount(config.threads);
+    const invitation = await this.#near.open(config, Math.ceil(threads / 2));
     try {
-      await opening();
+      await this.#thread?.open({ board, config, threads: Math.floor(threads / 2), invitation });
+      if (this.#thread) return this.#thread;
     } catch (error) {
       // Deno may lack the permission to read a module again, or a second copy may not load.
       this.warn(`a second thread could not start, so training is slower: ${messageOf(error)}`);
-      await this.#far[Symbol.asyncDispose]();
-      this.#far = this.#farHere();
-      await this.#far.start("open", config, 1)();
     }
+    const half = new Half(board, FAR, this.env);
+    await half.open(config, 1);
+    return inThisThread(half);
   }
 
   async beginWarmStart(model: SavedModel): Promise<void> {
-    await this.#open();
+    this.#far ??= await this.#open();
     const posted = postedOf(model), begun = this.#far.start("beginWarmStart", posted);
     this.#near.beginWarmStart(posted);
     await begun();
   }
 
   async beginTraining(base: SavedModel, limits: MemorySettings): Promise<void> {
-    await this.#open();
+    this.#far ??= await this.#open();
     const posted = postedOf(base), begun = this.#far.start("beginTraining", posted, limits);
     await this.#near.beginTraining(posted, limits);
     await begun();
@@ -162,6 +156,6 @@ export class Pair implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#near.close();
-    await this.#far[Symbol.asyncDispose]();
+    for (const far of new Set([this.#far, this.#thread])) await far?.[Symbol.asyncDispose]();
   }
 }

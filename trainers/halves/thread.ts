@@ -1,9 +1,11 @@
 /** Calls to a `Half` in a thread of its own, or in this one. */
 
 import { InputError } from "../../errors.ts";
+import { Guest, type Invitation } from "../../kernels/cpu/guest.ts";
+import type { Config } from "../config.ts";
 import { watchPulse } from "../watchdog.ts";
 import type { Board, Half } from "./half.ts";
-import { Line, lineEnds } from "./line.ts";
+import { Line, type LineEnd, lineEnds } from "./line.ts";
 
 export type Method = keyof Half;
 export interface Request {
@@ -36,27 +38,47 @@ export function inThisThread(half: Half): FarHalf {
   };
 }
 
+/** The first message to the thread, and its answer. They are posted, as a line carries only bytes. */
+export interface Opening {
+  end: LineEnd;
+  board: Board;
+  config: Config;
+  threads: number;
+  invitation: Invitation;
+}
+export type Greeting = { pulse: Uint32Array; invitation: Invitation } | { failure: string };
+
 export class HalfThread implements FarHalf {
   readonly #worker = new Worker(new URL("./thread_main.ts", import.meta.url), { type: "module" });
-  readonly #line: Line<Request, Answer>;
-  #uncollected = 0;
+  readonly #greeting: Promise<Greeting>;
+  /** Both are set once it is open. */
+  #line?: Line<Request, Answer>;
   #watch?: Disposable;
+  #uncollected = 0;
 
-  constructor(board: Board) {
-    const [own, other] = lineEnds();
-    this.#line = new Line(own);
-    this.#worker.postMessage([other, board]);
-    this.#worker.onmessage = ({ data: pulse }: MessageEvent<Uint32Array>): void => {
-      this.#watch = watchPulse(pulse, (message) => this.#line.cut(new InputError(message)));
-    };
-    this.#worker.onerror = (event): void => {
-      event.preventDefault();
-      this.#line.cut(new Error(`a training thread failed: ${event.message}`));
-    };
+  /** The thread loads its code while this one goes on. */
+  constructor() {
+    this.#greeting = new Promise((resolve) => {
+      this.#worker.onmessage = ({ data }): void => resolve(data);
+      this.#worker.onerror = (event): void => {
+        event.preventDefault();
+        resolve({ failure: event.message });
+        this.#line?.cut(new Error(`a training thread failed: ${event.message}`));
+      };
+    });
+  }
+
+  async open(opening: Omit<Opening, "end">): Promise<void> {
+    const [own, end] = lineEnds();
+    this.#worker.postMessage({ ...opening, end });
+    const greeting = await this.#greeting;
+    if ("failure" in greeting) throw new Error(greeting.failure);
+    const line = this.#line = new Line(own, new Guest(greeting.invitation));
+    this.#watch = watchPulse(greeting.pulse, (message) => line.cut(new InputError(message)));
   }
 
   readonly start: Start = (method, ...args) => {
-    this.#line.send({ method, args });
+    this.#line!.send({ method, args });
     this.#uncollected++;
     return async (fill): Promise<never> => {
       const answer = await this.#collect(fill);
@@ -67,7 +89,7 @@ export class HalfThread implements FarHalf {
   };
 
   async #collect(fill?: () => Promise<boolean>): Promise<Answer> {
-    const answer = await this.#line.receive(fill);
+    const answer = await this.#line!.receive(fill);
     this.#uncollected--;
     return answer;
   }
@@ -75,12 +97,11 @@ export class HalfThread implements FarHalf {
   /** Waits until the half has closed its environment, and its backend, which may have threads. */
   async [Symbol.asyncDispose](): Promise<void> {
     try {
-      this.start("close");
+      if (this.#line) this.start("close");
       while (this.#uncollected > 0) await this.#collect();
     } catch {
       // The thread has failed or hangs, so there is nothing to wait for.
     }
-    this.#worker.onmessage = null;
     this.#watch?.[Symbol.dispose]();
     this.#worker.terminate();
   }

@@ -1,18 +1,17 @@
 /** The inside of a `HalfThread`. */
 
-import { InputError } from "../../errors.ts";
+import { InputError, messageOf } from "../../errors.ts";
+import { Guest } from "../../kernels/cpu/guest.ts";
 import { pulse } from "../watchdog.ts";
-import { type Board, FAR, Half } from "./half.ts";
-import { Line, type LineEnd } from "./line.ts";
-import { type Answer, call, type Request } from "./thread.ts";
+import { FAR, Half } from "./half.ts";
+import { Line } from "./line.ts";
+import { type Answer, call, type Greeting, type Opening, type Request } from "./thread.ts";
 
-const parent = self as unknown as Pick<Worker, "onmessage" | "postMessage">;
+const parent = self as unknown as Pick<Worker, "onmessage"> & {
+  postMessage(greeting: Greeting): void;
+};
 
-parent.onmessage = async (
-  { data: [end, board] }: MessageEvent<[LineEnd, Board]>,
-): Promise<void> => {
-  const line = new Line<Answer, Request>(end), half = new Half(board, FAR);
-  parent.postMessage(pulse);
+async function serve(half: Half, line: Line<Answer, Request>): Promise<void> {
   for (;;) {
     const request = await line.receive(() => half.prepare());
     try {
@@ -24,4 +23,16 @@ parent.onmessage = async (
     }
     if (request.method === "close") return;
   }
+}
+
+parent.onmessage = async ({ data }: MessageEvent<Opening>): Promise<void> => {
+  const { end, board, config, threads, invitation } = data, half = new Half(board, FAR);
+  const line = new Line<Answer, Request>(end, new Guest(invitation));
+  try {
+    parent.postMessage({ pulse, invitation: await half.open(config, threads) });
+  } catch (error) {
+    await half.close();
+    return parent.postMessage({ failure: messageOf(error) });
+  }
+  await serve(half, line);
 };
