@@ -66,6 +66,14 @@ Deno.test("a copyable module learns what it would as one batch", async () => {
   assertWithin([own.loss, own.gradNorm], [expected.loss, expected.gradNorm], 1e-5, "the update");
 });
 
+Deno.test("a copy's solver gets its opponents as they are", async () => {
+  const ceiling = `ceiling: ({ population: [{ opponent }], random }) =>
+    ({ winnable: Number(opponent({ observation: "", actions: ["bet"] }, random) === "bet") })`;
+  using space = await userSpace({ fields: `copyable: true, ${ceiling}` });
+  const { evaluation } = await space.train("run", { iterations: 8, opponents: { random: 1 } });
+  assert.deepEqual(evaluation.ceiling, { winnable: 1 });
+});
+
 Deno.test("each thread loads one copy, with the options, and closes it before the end", async () => {
   using space = await userSpace();
   await space.train("run", { env: { name: space.module, label: "my " } });

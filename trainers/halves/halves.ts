@@ -15,7 +15,7 @@ import { budgetOf, planRunMemory } from "../budget.ts";
 import type { Config } from "../config.ts";
 import type { Candidate } from "../deputy.ts";
 import { drawGroups, shapeOf } from "../groups.ts";
-import { isCopyable, isModule } from "../modules.ts";
+import { isBuiltIn, isCopyable, isModule } from "../modules.ts";
 import type { Plan } from "../plan.ts";
 import type { Rival } from "../population.ts";
 import type { Pairing } from "../rollouts.ts";
@@ -90,7 +90,8 @@ export class Halves implements AsyncDisposable {
 
   /** Lets the far half work on a ceiling while it waits, if it will be asked for it in the end. */
   async beginCeiling(meeting: Meeting): Promise<void> {
-    await this.#pairFor(meeting.rivals)?.beginCeiling(meeting);
+    // A user's solver may count on its opponents to answer at once.
+    if (isBuiltIn(this.plan)) await this.#pairFor(meeting.rivals)?.beginCeiling(meeting);
   }
 
   #start(): Pair {

@@ -1,6 +1,6 @@
 /**
  * A ceiling needs no weights, so it can be solved in a half's waits. Its solver is held at each
- * question to an opponent, and the questions are answered in order, which changes no draw.
+ * question to an opponent. They are answered in order, which changes no draw of our own solvers.
  */
 
 import type { Ceiling, Environment, Opponent } from "../../envs/environment.ts";
