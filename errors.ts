@@ -6,6 +6,9 @@ export class InputError extends Error {
   override readonly name: string = "InputError";
 }
 
+/** The GPU stopped answering, which is the machine's fault and not the run's. */
+export class DeviceLostError extends Error {}
+
 /** The message of anything that was thrown. */
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);

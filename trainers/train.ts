@@ -2,7 +2,7 @@
 
 import { rm } from "node:fs/promises";
 import type { TextStyle } from "../envs/environment.ts";
-import { InputError } from "../errors.ts";
+import { DeviceLostError, InputError } from "../errors.ts";
 import { writeJson } from "../files.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { openBackend } from "../kernels/open.ts";
@@ -85,7 +85,7 @@ function mishapIn(error: unknown, run: string): string | undefined {
   if (/No space left|quota exceeded|not enough space/i.test(error.message)) {
     return `the disk of ${run} is full. Its last checkpoint is good: free some space, then resume`;
   }
-  if (error.message.startsWith("The WebGPU device was lost")) {
+  if (error instanceof DeviceLostError) {
     return `${error.message}. The last checkpoint of ${run} is good: resume it, on either backend`;
   }
   return mishapIn(error.cause, run);

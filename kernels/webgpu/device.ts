@@ -1,6 +1,6 @@
 /** A WebGPU device whose failures are thrown. Left alone, WebGPU only logs them and carries on. */
 
-import { InputError, messageOf } from "../../errors.ts";
+import { DeviceLostError, InputError, messageOf } from "../../errors.ts";
 import type { Backend } from "../backend.ts";
 
 const RAISED_LIMITS = [
@@ -22,7 +22,7 @@ export class Device implements Disposable {
   constructor(readonly gpu: GPUDevice) {
     this.#openScopes();
     gpu.lost.then(({ reason, message }) =>
-      this.fail(`The WebGPU device was lost: ${message || reason}`)
+      this.fail(`The WebGPU device was lost: ${message || reason}`, DeviceLostError)
     );
   }
 
