@@ -43,7 +43,7 @@ const optionsSchema = configSchema.pick({ maxTurns: true, stepTimeout: true, fre
 
 const INSTANCES = 6;
 const OPENING_ACTIONS = 32;
-/** Chance would have to go one way this often alone, and the other way this often in company. */
+/** To be mistaken for a fault, chance would have to go two ways by turns this many times. */
 const CONFIRMATIONS = 12;
 const SURVEY_MOVES = 20_000;
 const LONG_ATTEMPT = 5000;
@@ -154,15 +154,18 @@ async function checkRestarts(
   freshInstances: boolean,
 ): Promise<string | undefined> {
   // A secret that was drawn carelessly may take many restarts to show.
-  const suspect = lines.every(drawsItsSecretUnseeded);
+  let suspect = lines.every(drawsItsSecretUnseeded);
   let warning: string | undefined;
   for (const index of whileThereIsTime(lines.length * (suspect ? 50 : 1))) {
-    const line = lines[index % lines.length];
-    const [again] = await playTrials(subject, [line.start, repeating(line)]);
+    const line = lines[index % lines.length], repeat = repeating(line), goOn = atRandom(index);
+    // A restart that outlives its line may be the first to reach a later roll of the dice.
+    const choose: Chooser = (turn, step) => repeat(turn, step) ?? goOn(turn, step);
+    const [again] = await playTrials(subject, [line.start, choose]);
     const difference = differenceOf(line, again);
     if (!difference) continue;
     const { step, detail } = difference;
-    if (!freshInstances && (step === 0 || suspect)) {
+    suspect &&= !freshInstances && step > 0 && await openingDrawsDecide(subject, [line, again]);
+    if (suspect || (step === 0 && !freshInstances)) {
       throw line.fault(
         `a restart is not the same instance: ${detail}. Draw the instance from setup.random, ` +
           "or set freshInstances if every attempt should get a new one",
@@ -176,9 +179,25 @@ async function checkRestarts(
   return warning;
 }
 
-/** Whether all its chance comes from `Math.random`, and before the first turn. */
-function drawsItsSecretUnseeded({ isSeeded, unseededSteps }: Trial): boolean {
-  return !isSeeded && unseededSteps.size === 1 && unseededSteps.has(0);
+/** Whether all the chance that was seen came from `Math.random`, and before the first turn. */
+function drawsItsSecretUnseeded({ isSeeded, openingDraws, drawsLater }: Trial): boolean {
+  return !isSeeded && openingDraws.length > 0 && !drawsLater;
+}
+
+/**
+ * Whether each trial goes the same way whenever its opening gets the same draws. Dice behind an
+ * `await` or on a server cannot be seen, and show only in this way.
+ */
+async function openingDrawsDecide(subject: Subject, trials: readonly Trial[]): Promise<boolean> {
+  if (!trials.every(drawsItsSecretUnseeded)) return false;
+  for (let round = 0; round < CONFIRMATIONS; round++) {
+    for (const trial of trials) {
+      const start = { ...trial.start, draws: trial.openingDraws };
+      const [again] = await playTrials(subject, [start, repeating(trial)]);
+      if (differenceOf(trial, again)) return false;
+    }
+  }
+  return true;
 }
 
 /** A line must go the same way beside another attempt as it does alone. */

@@ -21,6 +21,8 @@ export interface Subject {
 export interface Start {
   instance: number;
   seat: Seat;
+  /** What `Math.random` is to give before the first turn, as in an earlier trial. */
+  draws?: readonly number[];
 }
 
 /** Given a turn and how many came before it, the action; undefined cuts the attempt short. */
@@ -46,8 +48,10 @@ export class Trial {
   isOpenEnded = false;
   /** Whether `setup.random` was drawn from. */
   isSeeded = false;
-  /** The steps at whose start `Math.random` was drawn from, if steps are interrupted. */
-  readonly unseededSteps = new Set<number>();
+  /** What `Math.random` gave before the first turn, if steps are interrupted. */
+  readonly openingDraws: number[] = [];
+  /** Whether `Math.random` was seen to be drawn from after an action. */
+  drawsLater = false;
   #play?: Play;
   #opponentMoves = 0;
   #isStuck = false;
@@ -128,14 +132,22 @@ export class Trial {
     this.isOpenEnded ||= !!open || !!lenient;
   }
 
+  #draw(fresh: number): number {
+    this.drawsLater ||= this.actions.length > 0;
+    if (this.drawsLater) return fresh;
+    const value = this.start.draws?.[this.openingDraws.length] ?? fresh;
+    this.openingDraws.push(value);
+    return value;
+  }
+
   async #inTime<T>(call: () => T | Promise<T>): Promise<T> {
     const { stepTimeout, interrupt } = this.subject, milliseconds = Math.ceil(1000 * stepTimeout);
     const hung = (): Error => {
       this.#isStuck = true;
       return new Error(`it hangs: no answer within stepTimeout (${stepTimeout} s)`);
     };
-    const onDraw = (): void => void this.unseededSteps.add(this.actions.length);
-    const result = interrupt ? underWatch(call, milliseconds, hung, onDraw) : call();
+    const draw = (fresh: number): number => this.#draw(fresh);
+    const result = interrupt ? underWatch(call, milliseconds, hung, draw) : call();
     if (!(result instanceof Promise)) return result;
     const { promise: late, reject } = Promise.withResolvers<never>();
     const timer = setTimeout(() => reject(hung()), milliseconds);
@@ -146,14 +158,20 @@ export class Trial {
 let sandbox: { script: Script; context: { call?: () => unknown } } | undefined;
 
 /**
- * Runs a call up to its first `await`, stopping it if it takes too long and noting its draws from
- * `Math.random`. No timer can stop a loop, but the engine does when a script's time is up.
+ * Runs a call up to its first `await`, stopping it if it takes too long and passing what it takes
+ * from `Math.random` through `draw`. No timer can stop a loop, but the engine does when a script's
+ * time is up.
  */
-function underWatch<T>(call: () => T, timeout: number, hung: () => Error, onDraw: () => void): T {
+function underWatch<T>(
+  call: () => T,
+  timeout: number,
+  hung: () => Error,
+  draw: (fresh: number) => number,
+): T {
   sandbox ??= { script: new Script("call()"), context: createContext({}) };
   const { script, context } = sandbox, { random } = Math;
   context.call = call;
-  Math.random = (): number => (onDraw(), random());
+  Math.random = (): number => draw(random());
   try {
     return script.runInContext(context, { timeout });
   } catch (error) {

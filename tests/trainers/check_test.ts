@@ -3,6 +3,7 @@ import type { Environment } from "../../envs/environment.ts";
 import { kuhn } from "../../envs/kuhn/mod.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import hiddenGoal from "../../examples/hidden_goal.ts";
+import { hash, RandomStream } from "../../kernels/random.ts";
 import { checkEnvironment, type CheckOptions } from "../../trainers/check.ts";
 import { assertRefused } from "../support/folders.ts";
 import { ARMS, duel, PICK } from "../support/toys.ts";
@@ -36,31 +37,69 @@ Deno.test("a restart with another opening is refused, unless instances are fresh
   assert.match(await warningsOf(play, { defaults: { freshInstances: true } }), /differently/);
 });
 
-Deno.test("a secret from Math.random is refused, but chance after the opening is not", async () => {
+/** Runs `body` once for each seed, with a `Math.random` that the seed fixes. */
+async function withSeededChance(seeds: number, body: () => Promise<unknown>) {
   const { random } = Math;
-  await assertRefused(
-    check(function* () {
-      const prize = ARMS[Math.floor(Math.random() * 3)];
-      return verdict(prize === (yield PICK));
-    }),
-    /step 1: a restart is not the same instance: reward was \d, then \d/,
-  );
-  assert.equal(Math.random, random);
-  for (const chance of [0.002, 0.02, 0.5]) {
-    await check(function* () {
-      for (let turn = 0; turn < 10; turn++) {
-        const slips = Math.random() < chance;
-        yield PICK;
-        if (slips) return verdict(false);
-      }
-      return verdict("a" === (yield PICK));
-    });
+  try {
+    for (let seed = 0; seed < seeds; seed++) {
+      const stream = new RandomStream(hash(seed)), seeded = () => stream.float();
+      Math.random = seeded;
+      await body();
+      assert.equal(Math.random, seeded);
+    }
+  } finally {
+    Math.random = random;
   }
-  const noisy = await warningsOf(function* () {
+}
+
+Deno.test("a secret from Math.random is refused", async () => {
+  const secret: Play = function* () {
+    const prize = ARMS[Math.floor(Math.random() * 3)];
+    return verdict(prize === (yield PICK));
+  };
+  const secretOfALongGame: Play = async function* () {
+    const prize = ARMS[Math.floor(Math.random() * 3)];
+    for (let turn = 0; turn < 3; turn++) if (prize === await (yield PICK)) return verdict(true);
+    return verdict(false);
+  };
+  await withSeededChance(20, async () => {
+    await assertRefused(check(secret), /step 1: a restart is not the same instance: reward was \d/);
+    await assertRefused(check(secretOfALongGame), /step \d: a restart is not the same instance/);
+  });
+});
+
+Deno.test("dice rolled before each turn pass, even if most attempts end at once", async () => {
+  // At 0.9, half of all seeds end every first attempt before a second roll can be seen.
+  for (const chance of [0.002, 0.02, 0.5, 0.9]) {
+    await withSeededChance(chance < 0.5 ? 2 : 8, () =>
+      check(function* () {
+        for (let turn = 0; turn < 10; turn++) {
+          const slips = Math.random() < chance;
+          const action = yield PICK;
+          if (slips) return verdict(action === "a");
+        }
+        return verdict("a" === (yield PICK));
+      }));
+  }
+});
+
+Deno.test("chance after the opening is a warning, also behind an await", async () => {
+  const noisy: Play = function* () {
     yield PICK;
     return { ...verdict(true), reward: Math.random() };
+  };
+  // The opening's draw decides nothing, like the name of a session on a server that rolls dice.
+  const remote: Play = async function* () {
+    const session = Math.random();
+    yield PICK;
+    await Promise.resolve(session);
+    return verdict(Math.random() < 0.5);
+  };
+  await withSeededChance(4, async () => {
+    for (const play of [noisy, remote]) {
+      assert.match(await warningsOf(play), /same actions differently at instance \d+, step 1: rew/);
+    }
   });
-  assert.match(noisy, /answered the same actions differently at instance \d+, step 1: reward/);
 });
 
 Deno.test("state that open attempts share is refused, unless only one may be open", async () => {
