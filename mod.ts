@@ -31,12 +31,12 @@ export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
 export { loadAgent } from "./trainers/agent.ts";
 export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";
-export { checkEnvironment } from "./trainers/check.ts";
-export type { CheckOptions, CheckResult } from "./trainers/check.ts";
-export { InputError } from "./errors.ts";
-export type { Config } from "./trainers/config.ts";
+export { checkEnvironment } from "./trainers/check/check.ts";
+export type { CheckOptions, CheckResult } from "./trainers/check/check.ts";
+export { InputError } from "./util/errors.ts";
+export type { Config } from "./trainers/config/schema.ts";
 export type { Metrics } from "./trainers/trainer.ts";
-export type { Results } from "./trainers/statistics.ts";
+export type { Results } from "./trainers/metrics/statistics.ts";
 export type {
   Ceiling,
   Contest,

@@ -4,7 +4,7 @@ import { callsOf, type Case } from "../kernels/cases/case.ts";
 import { callKernel, uploadArgs } from "../kernels/cases/run.ts";
 import { BUILT_IN_CASES, SMOLLM2_CASES } from "../kernels/cases/table.ts";
 import { Scope } from "../kernels/scope.ts";
-import { benchOnBackends, timeCalls } from "./backends.ts";
+import { benchOnBackends, timeCalls } from "./support/backends.ts";
 
 /**
  * Each sample is several calls and one read. On `webgpu` that read takes 12 ms by itself, which the

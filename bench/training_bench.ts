@@ -4,9 +4,15 @@ import type { Backend } from "../kernels/backend.ts";
 import { Optimizer } from "../models/optimizer.ts";
 import { Sampler } from "../models/sampler.ts";
 import { TokenTree } from "../models/tree.ts";
-import { benchOnBackends, timeCalls } from "./backends.ts";
-import { defaultTrainer } from "./default_trainer.ts";
-import { BUILT_IN, growBranches, randomDecoder, SMOLLM2_SLICE, updateOn } from "./random_model.ts";
+import { benchOnBackends, timeCalls } from "./support/backends.ts";
+import { defaultTrainer } from "./support/default_trainer.ts";
+import {
+  BUILT_IN,
+  growBranches,
+  randomDecoder,
+  SMOLLM2_SLICE,
+  updateOn,
+} from "./support/random_model.ts";
 
 const MODELS = [
   { model: "built-in", architecture: BUILT_IN, format: "f32" },

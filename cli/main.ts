@@ -1,7 +1,7 @@
 /** The command line. Results go to stdout, and progress and errors to stderr. */
 
 import { Command, CommanderError } from "npm:commander@15.1.0";
-import { InputError, messageOf } from "../errors.ts";
+import { InputError, messageOf } from "../util/errors.ts";
 import { addData } from "./commands/data.ts";
 import { addDoctor } from "./commands/doctor.ts";
 import { addEval } from "./commands/eval.ts";
@@ -10,9 +10,9 @@ import { addPlay } from "./commands/play.ts";
 import { addReport } from "./commands/report.ts";
 import { addTrain } from "./commands/train.ts";
 import { addWorker } from "./commands/worker.ts";
-import { asInvoked, invocation } from "./invocation.ts";
-import { prepareProcess } from "./process.ts";
-import { EXIT, inform, print } from "./terminal.ts";
+import { EXIT, inform, print } from "./output/terminal.ts";
+import { asInvoked, invocation } from "./process/invocation.ts";
+import { prepareProcess } from "./process/process.ts";
 
 function buildProgram(): Command {
   const program = new Command(invocation())

@@ -2,8 +2,8 @@
 
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { InputError } from "../errors.ts";
-import { exists } from "../files.ts";
+import { InputError } from "../util/errors.ts";
+import { exists } from "../util/fs.ts";
 
 export type DataSet = "alfworld" | "webshop" | "boxoban";
 

@@ -1,6 +1,6 @@
 /** Two-player zero-sum games with public moves, and how one is played as an attempt. */
 
-import { InputError } from "../errors.ts";
+import { InputError } from "../util/errors.ts";
 import type { Outcome, Play, Seat, Setup, TextStyle, Turn } from "./environment.ts";
 
 /** The rules and wording of a game. Positions are immutable, so solvers can branch from them. */

@@ -1,6 +1,6 @@
 /** What the games' scripted opponents share, and how a solver learns any opponent's habits. */
 
-import { InputError } from "../errors.ts";
+import { InputError } from "../util/errors.ts";
 import type { Opponent, Random, Turn } from "./environment.ts";
 import { actionIndex } from "./game.ts";
 

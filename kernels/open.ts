@@ -1,4 +1,4 @@
-import { InputError } from "../errors.ts";
+import { InputError } from "../util/errors.ts";
 import type { Backend } from "./backend.ts";
 import { openCpu } from "./cpu/backend.ts";
 import { openWebGpu } from "./webgpu/backend.ts";

@@ -2,10 +2,10 @@
 
 import { type DeviceArray, type PolicyLoss, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
-import type { Activations } from "./activations.ts";
-import { widestRow } from "./architecture.ts";
-import type { Decoder } from "./decoder.ts";
-import { type Choice, headBatches, Logits } from "./head.ts";
+import type { ActivationCache } from "./decoder/activations.ts";
+import { widestRow } from "./decoder/architecture.ts";
+import type { Decoder } from "./decoder/decoder.ts";
+import { type Choice, headBatches, Logits } from "./decoder/head.ts";
 import { type Parameters, roundUp } from "./parameters.ts";
 import { cut, layOut, type TokenTree } from "./tree.ts";
 
@@ -75,7 +75,7 @@ export interface LossOptions extends Objective {
   /** Hold only each layer's input, and compute the rest again for the gradient. */
   recompute?: boolean;
   /** Of the tree, from a sampler with this decoder's weights. It must hold every target's path. */
-  activations?: Activations;
+  activations?: ActivationCache;
 }
 
 /** A run of the head: its targets, and where their results start in an array of all of them. */

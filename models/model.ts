@@ -1,12 +1,12 @@
 import type { Backend } from "../kernels/backend.ts";
-import { type Architecture, baseShapes, loraShapes } from "./architecture.ts";
-import type { Adapter } from "./blocks.ts";
-import type { ChatTokenizer } from "./chat_tokenizer.ts";
-import { Decoder } from "./decoder.ts";
-import type { SavedAdapter, SavedModel } from "./folders.ts";
-import type { MemorySettings } from "./memory.ts";
+import { type Architecture, baseShapes, loraShapes } from "./decoder/architecture.ts";
+import type { Adapter } from "./decoder/blocks.ts";
+import { Decoder } from "./decoder/decoder.ts";
+import type { BuiltinModel, SavedAdapter } from "./hf/builtin.ts";
+import type { MemorySettings } from "./memory_plan.ts";
 import { Parameters } from "./parameters.ts";
-import type { WordTokenizer } from "./tokenizer.ts";
+import type { ChatTokenizer } from "./tokenizers/chat.ts";
+import type { WordTokenizer } from "./tokenizers/word.ts";
 
 /** A model on a backend, ready to run. Its weights live as long as the backend. */
 export interface Model {
@@ -16,7 +16,7 @@ export interface Model {
   limits?: MemorySettings;
 }
 
-export function placeAdapter(
+export function adapterToDevice(
   backend: Backend,
   architecture: Architecture,
   { rank, alpha, tensors }: SavedAdapter,
@@ -28,9 +28,9 @@ export function placeAdapter(
   };
 }
 
-export function placeModel(
+export function modelToDevice(
   backend: Backend,
-  { architecture, tokenizer, tensors }: SavedModel,
+  { architecture, tokenizer, tensors }: BuiltinModel,
   adapter?: SavedAdapter,
 ): Model {
   const weights = new Parameters(backend, baseShapes(architecture)).write(tensors);
@@ -38,7 +38,7 @@ export function placeModel(
     decoder: new Decoder(
       architecture,
       weights,
-      adapter && placeAdapter(backend, architecture, adapter),
+      adapter && adapterToDevice(backend, architecture, adapter),
     ),
     tokenizer,
   };

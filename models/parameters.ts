@@ -17,7 +17,7 @@ export interface Tensor {
 
 export type Tensors = Map<string, Tensor>;
 
-export function sizeOf(shape: readonly number[]): number {
+export function elementCount(shape: readonly number[]): number {
   return shape.reduce((size, length) => size * length, 1);
 }
 
@@ -26,7 +26,7 @@ export function roundUp(value: number, step: number): number {
 }
 
 /** The name of the stack that holds a tensor or a module. Most are alone, and keep their name. */
-export function stackOf(name: string): string {
+export function stackName(name: string): string {
   return name
     .replace(/\.[qkv]_proj\b/, ".qkv_proj")
     .replace(/\.(gate|up)_proj\b/, ".gate_up_proj")
@@ -40,13 +40,13 @@ export interface Stack {
   isMatrix: boolean;
 }
 
-export function stacksOf(shapes: Shapes): Map<string, Stack> {
+export function groupStacks(shapes: Shapes): Map<string, Stack> {
   const stacks = new Map<string, Stack>();
   for (const [name, shape] of shapes) {
-    const key = stackOf(name);
+    const key = stackName(name);
     const stack = stacks.get(key) ?? { members: [], size: 0, isMatrix: shape.length > 1 };
     stack.members.push({ name, offset: stack.size });
-    stack.size += sizeOf(shape);
+    stack.size += elementCount(shape);
     stacks.set(key, stack);
   }
   return stacks;
@@ -77,7 +77,7 @@ export class FrozenWeights extends Weights {
   constructor(backend: Backend, shapes: Shapes, format: WeightFormat) {
     super(backend, shapes, format);
     try {
-      for (const [name, { size, isMatrix }] of stacksOf(shapes)) {
+      for (const [name, { size, isMatrix }] of groupStacks(shapes)) {
         this.arrays.set(name, backend.allocate(isMatrix && format !== "f32" ? size / 2 : size));
       }
     } catch (error) {
@@ -101,7 +101,7 @@ export class Parameters extends Weights {
     this.flat = backend.allocate(flatLength(shapes));
     backend.clear(this.flat);
     let start = 0;
-    for (const [stack, { members, size }] of stacksOf(shapes)) {
+    for (const [stack, { members, size }] of groupStacks(shapes)) {
       this.arrays.set(stack, backend.view(this.flat, start, size));
       for (const { name, offset } of members) this.#offsets.set(name, start + offset);
       start += roundUp(size, VIEW_ALIGNMENT);
@@ -110,7 +110,7 @@ export class Parameters extends Weights {
 
   /** `tensors` must hold every name, in its shape. */
   write(tensors: Tensors): this {
-    for (const [stack, { members, size }] of stacksOf(this.shapes)) {
+    for (const [stack, { members, size }] of groupStacks(this.shapes)) {
       const values = new Float32Array(size);
       for (const { name, offset } of members) values.set(tensors.get(name)!.data, offset);
       this.backend.write(this.get(stack), values);
@@ -126,7 +126,7 @@ export class Parameters extends Weights {
   async read(): Promise<Tensors> {
     const { buffer } = await this.values();
     return new Map(Array.from(this.shapes, ([name, shape]) => {
-      const data = new Float32Array(buffer, this.#offsets.get(name)! * 4, sizeOf(shape));
+      const data = new Float32Array(buffer, this.#offsets.get(name)! * 4, elementCount(shape));
       return [name, { shape, data }];
     }));
   }
@@ -138,6 +138,6 @@ export class Parameters extends Weights {
 
 /** The length of the array that holds such `Parameters`. */
 export function flatLength(shapes: Shapes): number {
-  return stacksOf(shapes).values()
+  return groupStacks(shapes).values()
     .reduce((length, { size }) => length + roundUp(size, VIEW_ALIGNMENT), 0);
 }

@@ -2,14 +2,14 @@
 
 import { type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
-import type { Activations } from "./activations.ts";
-import type { Rows } from "./blocks.ts";
-import { type CacheLimits, KvCache } from "./cache.ts";
-import type { Decoder } from "./decoder.ts";
-import { type Choice, headBatches, headRows, Logits } from "./head.ts";
+import type { ActivationCache } from "./decoder/activations.ts";
+import type { Rows } from "./decoder/blocks.ts";
+import type { Decoder } from "./decoder/decoder.ts";
+import { type Choice, headBatches, headRows, Logits } from "./decoder/head.ts";
+import { rotaryAngles } from "./decoder/rotary.ts";
+import { type CacheLimits, KvCache } from "./kv_cache.ts";
 import type { Decision } from "./loss.ts";
 import { roundUp } from "./parameters.ts";
-import { anglesOf } from "./rotary.ts";
 import { ROOT, TokenTree } from "./tree.ts";
 
 export interface Sampling {
@@ -71,7 +71,7 @@ export class Sampler implements Disposable {
     private readonly decoder: Decoder,
     private readonly sampling: Sampling,
     limits?: CacheLimits,
-    activations?: Activations,
+    activations?: ActivationCache,
   ) {
     this.#cache = new KvCache(decoder, this.tree, limits, activations);
   }
@@ -212,7 +212,7 @@ export class Sampler implements Disposable {
     return {
       paths: scope.indices(paths),
       pathStarts: scope.indices(starts),
-      angles: scope.upload(anglesOf(this.decoder.architecture, longest)),
+      angles: scope.upload(rotaryAngles(this.decoder.architecture, longest)),
     };
   }
 

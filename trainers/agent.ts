@@ -2,19 +2,20 @@
 
 import { z } from "npm:zod@4.6.7";
 import type { Environment, Outcome, TextStyle, Turn } from "../envs/environment.ts";
-import { InputError, messageOf } from "../errors.ts";
-import { validate } from "../files.ts";
+import { closing } from "../envs/registry.ts";
 import { openBackend } from "../kernels/open.ts";
 import { Sampler } from "../models/sampler.ts";
-import { checkOutcome, checkTurn } from "./attempts.ts";
-import { fields } from "./config.ts";
+import { InputError, messageOf } from "../util/errors.ts";
+import { validate } from "../util/schema.ts";
+import { keyFor } from "./algorithm/keys.ts";
+import { fields } from "./config/schema.ts";
 import { EVALUATION_SAMPLING } from "./evaluate.ts";
-import { keyFor } from "./keys.ts";
-import { closing, environmentOfRun } from "./modules.ts";
-import type { Ask, ModelPlayer } from "./player.ts";
-import { RunFolder } from "./run_folder.ts";
-import { placeAgent, readAgent } from "./saved_agent.ts";
-import { playerFor, styleOf } from "./seating.ts";
+import { checkOutcome, checkTurn } from "./rollout/attempts.ts";
+import { createPlayer, textStyle } from "./rollout/create_player.ts";
+import type { Ask, ModelPlayer } from "./rollout/player.ts";
+import { loadRunEnvironment } from "./run/environment.ts";
+import { RunFolder } from "./run/folder.ts";
+import { agentToDevice, readAgent } from "./run/saved_agent.ts";
 
 /** A trained agent that remembers its attempts. Await each call before the next. */
 export interface Agent extends Disposable {
@@ -69,19 +70,19 @@ export async function loadAgent(
 ): Promise<Agent> {
   const { seed, best, backend: choice } = validate(optionsSchema, options, "bad option");
   const saved = await readAgent(new RunFolder(run), best);
-  const environment = await environmentOfRun(saved, env);
+  const environment = await loadRunEnvironment(saved, env);
   // Only its rules are needed.
   await using _owner = closing(env ? undefined : environment);
   // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
   const backend = await openBackend({ backend: choice, threads: 1 });
-  const model = await placeAgent(backend, saved);
+  const model = await agentToDevice(backend, saved);
 
   let rollouts = 0, busy = false;
   const begin = (): { sampler: Sampler; player: ModelPlayer } => {
     const sampler = new Sampler(model.decoder, EVALUATION_SAMPLING);
     const ask: Ask = (requests) => sampler.sample(requests);
     const key = keyFor(seed, "agent", rollouts++);
-    const player = playerFor(environment, model, { tree: sampler.tree, ask, key }, saved.config);
+    const player = createPlayer(environment, model, { tree: sampler.tree, ask, key }, saved.config);
     return { sampler, player };
   };
   let rollout = begin();
@@ -100,7 +101,7 @@ export async function loadAgent(
   };
 
   return {
-    text: styleOf(model),
+    text: textStyle(model),
     async act(turn: Turn): Promise<string> {
       checkIdle(() => checkTurn(turn));
       return (await answer(rollout.player.act(turn))).text;

@@ -1,19 +1,19 @@
 /** Runs a trainer to its last iteration, with its logs, warnings and checkpoints. */
 
-import { InputError } from "../errors.ts";
-import type { BaseModel } from "./base_model.ts";
-import type { Checkpoints } from "./checkpoints.ts";
-import type { Candidate } from "./deputy.ts";
-import { pauseForEvents } from "./pause.ts";
-import type { Plan } from "./plan.ts";
-import type { Rival } from "./population.ts";
+import { InputError } from "../util/errors.ts";
+import { pauseForEvents } from "../util/pause.ts";
+import type { WeightedOpponent } from "./algorithm/population.ts";
+import type { Plan } from "./config/resolve.ts";
+import type { Candidate } from "./evaluation/deputy.ts";
+import { validationScore } from "./evaluation/validation.ts";
+import { TensorBoardLog } from "./metrics/tensorboard.ts";
+import { Warnings } from "./metrics/warnings.ts";
 import type { Watchers } from "./progress.ts";
-import type { Workers } from "./rounds.ts";
-import { writeAgent } from "./saved_agent.ts";
-import { TensorBoardLog } from "./tensorboard.ts";
+import type { BaseModel } from "./run/base_model.ts";
+import type { Checkpoints } from "./run/checkpoints.ts";
+import { writeAgent } from "./run/saved_agent.ts";
 import type { Trainer } from "./trainer.ts";
-import { validationScore } from "./validation.ts";
-import { Warnings } from "./warnings.ts";
+import type { Workers } from "./workers/rounds.ts";
 
 /** Iterations in a row with no finite gradient, after which a run is given up. */
 const MAX_FUTILE_ITERATIONS = 10;
@@ -22,7 +22,7 @@ export interface Records {
   base: BaseModel;
   checkpoints: Checkpoints;
   /** The opponents of a validation. */
-  examiners: readonly Rival[];
+  evalOpponents: readonly WeightedOpponent[];
   /** The trainer's agent as it is now. */
   candidate(): Candidate;
   /** The iteration of the checkpoint that the run resumed from. */
@@ -34,12 +34,14 @@ export interface Records {
 export async function runIterations(
   trainer: Trainer,
   { env, config, folder }: Plan,
-  { base, checkpoints, examiners, candidate, resumedAt, workers }: Records,
+  { base, checkpoints, evalOpponents, candidate, resumedAt, workers }: Records,
   { onProgress, signal }: Watchers,
 ): Promise<void> {
   let savedAt = resumedAt, futile = 0;
   const save = async (validate: boolean): Promise<void> => {
-    const score = validate ? await validationScore(env, candidate(), examiners, config) : undefined;
+    const score = validate
+      ? await validationScore(env, candidate(), evalOpponents, config)
+      : undefined;
     const checkpoint = { ...await trainer.checkpoint(), score };
     await folder.syncMetrics();
     if (savedAt !== trainer.iteration) await checkpoints.write(checkpoint);

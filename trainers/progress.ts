@@ -1,6 +1,6 @@
 /** How a caller follows and stops a run. */
 
-import type { Config } from "./config.ts";
+import type { Config } from "./config/schema.ts";
 import type { Metrics } from "./trainer.ts";
 
 /** What a run is doing. Later releases may add phases. */
@@ -12,7 +12,7 @@ export type Progress =
   | { phase: "demonstrations"; done: number; total: number; loss: number }
   | { phase: "warm-start"; done: number; total: number; loss: number }
   | { phase: "train"; done: number; total: number; metrics: Metrics }
-  | { phase: "evaluate" };
+  | { phase: "evaluate"; done: number; total: number };
 
 /** Ways to follow and stop a run. */
 export interface Watchers {

@@ -9,18 +9,13 @@
 
 import type { Environment } from "../envs/environment.ts";
 import type { Backend } from "../kernels/backend.ts";
-import type { SavedAdapter } from "../models/folders.ts";
+import type { SavedAdapter } from "../models/hf/builtin.ts";
 import type { Model } from "../models/model.ts";
 import { Optimizer } from "../models/optimizer.ts";
-import type { Checkpoint } from "./checkpoint.ts";
-import type { Config } from "./config.ts";
-import { creditGroups, drawGroups, playGroups, shapeOf, summaryOf } from "./groups.ts";
-import { League } from "./league.ts";
-import type { Learner } from "./learner.ts";
-import type { Rival } from "./population.ts";
-import { type Batch, describeRollout } from "./rollouts.ts";
-import type { Played, Workers } from "./rounds.ts";
-import { type Results, summarize, summarizeByOpponent } from "./statistics.ts";
+import { creditGroups, drawGroups, playGroups, shapeOf, summaryOf } from "./algorithm/groups.ts";
+import { League } from "./algorithm/league.ts";
+import type { Learner } from "./algorithm/learner.ts";
+import type { WeightedOpponent } from "./algorithm/population.ts";
 import {
   addGradient,
   draftLesson,
@@ -28,7 +23,12 @@ import {
   type UpdateMetrics,
   updatePolicy,
   withReference,
-} from "./update.ts";
+} from "./algorithm/update.ts";
+import type { Config } from "./config/schema.ts";
+import { type Results, summarize, summarizeByOpponent } from "./metrics/statistics.ts";
+import { describeRollout, type RolloutBatch } from "./rollout/batch.ts";
+import type { Checkpoint } from "./run/checkpoint_file.ts";
+import type { Played, Workers } from "./workers/rounds.ts";
 
 /** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
 export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "reward" | "played"> {
@@ -60,7 +60,7 @@ export class Trainer {
     private readonly env: Environment,
     private readonly config: Config,
     private readonly learner: Learner,
-    population: readonly Rival[],
+    population: readonly WeightedOpponent[],
     checkpoint?: Checkpoint,
   ) {
     this.agent = learner.agent;
@@ -111,13 +111,13 @@ export class Trainer {
     }
   }
 
-  rollOut(): Promise<Batch> {
+  rollOut(): Promise<RolloutBatch> {
     const groups = drawGroups(this.config, this.iteration, this.#league.rivals());
     return playGroups(this.env, this.agent, groups, this.config);
   }
 
   /** Returns, advantages and the update, from rollouts that any backend may have played. */
-  async learn({ tree, rollouts }: Batch): Promise<UpdateMetrics> {
+  async learn({ tree, rollouts }: RolloutBatch): Promise<UpdateMetrics> {
     const { config, learner, agent, iteration: done } = this, { gradients } = this.#optimizer;
     const credited = await creditGroups(this.backend, rollouts, config);
     return await updatePolicy(this.#optimizer, config, done, async (members) => {

@@ -1,8 +1,8 @@
 /** Each named comparison: its work, its peer and its target. */
 
 import type { Backend } from "../../kernels/backend.ts";
-import { saveAdapter } from "../../models/peft.ts";
-import type { ChatModel } from "../../trainers/base_model.ts";
+import { saveAdapter } from "../../models/hf/peft.ts";
+import type { PretrainedModel } from "../../trainers/run/base_model.ts";
 import { mageIteration } from "./mage.ts";
 import { layerProducts, MATMUL_FLOPS, ROWS } from "./matmul.ts";
 import { type Setup, startPeer } from "./python.ts";
@@ -32,7 +32,7 @@ export interface Arena extends Pace, Pick<Setup, "threads" | "device"> {
 /** Those of `names` that run a whole model. */
 export async function* modelContests(
   names: readonly Name[],
-  base: ChatModel,
+  base: PretrainedModel,
   arena: Arena,
 ): AsyncGenerator<Result> {
   const { backend, python, threads, device } = arena, subject = await placeSubject(backend, base);

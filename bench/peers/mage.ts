@@ -1,15 +1,15 @@
 /** Rematch's side of `mage-rows` and `mage-merged`: the trainer's own iteration, on one group. */
 
+import { loadEnvironment } from "../../envs/registry.ts";
 import type { TokenTree } from "../../models/tree.ts";
-import { type Config, type Layer, resolveConfig } from "../../trainers/config.ts";
-import { type CreditedRow, normalize, returnsOf } from "../../trainers/credit.ts";
-import { loadEnvironment } from "../../trainers/modules.ts";
-import { loadPopulation } from "../../trainers/population.ts";
-import { Relay } from "../../trainers/relay.ts";
-import type { Batch } from "../../trainers/rollouts.ts";
-import { mean } from "../../trainers/statistics.ts";
+import { type CreditedRow, normalize, returnsOf } from "../../trainers/algorithm/credit.ts";
+import { loadPopulation } from "../../trainers/algorithm/population.ts";
+import { planRunMemory } from "../../trainers/config/memory.ts";
+import { type Config, type PartialConfig, resolveConfig } from "../../trainers/config/schema.ts";
+import { mean } from "../../trainers/metrics/statistics.ts";
+import type { RolloutBatch } from "../../trainers/rollout/batch.ts";
 import { Trainer } from "../../trainers/trainer.ts";
-import { planRunMemory } from "../../trainers/budget.ts";
+import { Relay } from "../../trainers/workers/relay.ts";
 import type { Recorded } from "./race.ts";
 import { stopwatch, type Subject } from "./subject.ts";
 
@@ -36,7 +36,7 @@ function turnOf(
 export async function mageIteration(
   { base, adapter, model }: Subject,
   isTrial: boolean,
-  settings: Layer = isTrial ? TRIAL : {},
+  settings: PartialConfig = isTrial ? TRIAL : {},
 ): Promise<Recorded> {
   const { backend } = model.decoder, { weights } = model.decoder.adapter!;
   const env = await loadEnvironment({ name: "tictactoe" });
@@ -46,8 +46,8 @@ export async function mageIteration(
   const population = await loadPopulation(env, config.opponents, backend, "full");
   const trainer = new Trainer(backend, env, config, learner, population);
 
-  let batch: Batch | undefined, played = 0;
-  const note = (own: Batch): Batch => {
+  let batch: RolloutBatch | undefined, played = 0;
+  const note = (own: RolloutBatch): RolloutBatch => {
     played = elapsed();
     // A trial's games are cut short, and with equal rewards every advantage would be 0.
     if (isTrial) own.rollouts.forEach(({ attempts }, index) => attempts[0].reward = index);
@@ -60,7 +60,9 @@ export async function mageIteration(
   const whole = elapsed(), { tree, rollouts } = batch!;
   weights.write(adapter.tensors);
 
-  const returns = rollouts.map(({ attempts, rival }) => returnsOf(attempts, rival!.name, config));
+  const returns = rollouts.map(({ attempts, opponent }) =>
+    returnsOf(attempts, opponent!.name, config)
+  );
   const [rows] = await normalize(backend, [returns.flat()], config);
   const decisions = rows.flatMap(({ reply }) => reply.decisions);
   const turns = returns.map(({ length }) =>

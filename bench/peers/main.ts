@@ -2,10 +2,10 @@
 
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { InputError, messageOf } from "../../errors.ts";
 import { threadCount } from "../../kernels/cpu/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
-import { refuse } from "../refuse.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
+import { refuse } from "../support/refuse.ts";
 import {
   matmulContest,
   measurePeaks,

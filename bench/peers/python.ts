@@ -3,8 +3,8 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { InputError } from "../../errors.ts";
-import { endingOf } from "../ending.ts";
+import { InputError } from "../../util/errors.ts";
+import { endingOf } from "../support/ending.ts";
 import type { Peer, Run } from "./race.ts";
 
 const pathOf = (name: string): string => fileURLToPath(import.meta.resolve(`./${name}`));

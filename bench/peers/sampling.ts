@@ -5,8 +5,8 @@ import { type Decision, imitate, scoreTargets } from "../../models/loss.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { ROOT, type TokenTree } from "../../models/tree.ts";
-import { PRETRAINED_TRAINING } from "../../trainers/pretrained_settings.ts";
-import { mean } from "../../trainers/statistics.ts";
+import { PRETRAINED_TRAINING } from "../../trainers/config/defaults.ts";
+import { mean } from "../../trainers/metrics/statistics.ts";
 import type { Recorded } from "./race.ts";
 import { randomPrompts, stopwatch, type Subject } from "./subject.ts";
 

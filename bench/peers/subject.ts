@@ -1,46 +1,46 @@
 /** The model that both sides run, with an adapter that is not neutral, so that the checks see it. */
 
 import { resolve } from "node:path";
-import { InputError } from "../../errors.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import { freshWeights, loraShapes } from "../../models/architecture.ts";
+import { freshWeights, loraShapes } from "../../models/decoder/architecture.ts";
+import type { SavedAdapter } from "../../models/hf/peft.ts";
 import type { Model } from "../../models/model.ts";
-import type { SavedAdapter } from "../../models/peft.ts";
+import { PRETRAINED_TRAINING } from "../../trainers/config/defaults.ts";
 import {
-  type ChatModel,
+  baseModelToDevice,
   isOnHub,
   openBaseModel,
-  placeBaseModel,
-} from "../../trainers/base_model.ts";
-import { PRETRAINED_TRAINING } from "../../trainers/pretrained_settings.ts";
+  type PretrainedModel,
+} from "../../trainers/run/base_model.ts";
+import { InputError } from "../../util/errors.ts";
 
 export const SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /** Moves SmolLM2 about as far from its base as a short run does. */
 const B_DEVIATION = 0.02;
 
 export interface Subject {
-  base: ChatModel;
+  base: PretrainedModel;
   adapter: SavedAdapter;
   model: Model;
 }
 
-export async function openModel(model: string): Promise<ChatModel> {
+export async function openModel(model: string): Promise<PretrainedModel> {
   const base = await openBaseModel(await isOnHub(model) ? model : resolve(model), {
     thinking: false,
   });
-  if ("files" in base) return base;
+  if (base.kind === "pretrained") return base;
   throw new InputError(`${model} is a built-in model, and this needs a pretrained one`);
 }
 
-export async function placeSubject(backend: Backend, base: ChatModel): Promise<Subject> {
+export async function placeSubject(backend: Backend, base: PretrainedModel): Promise<Subject> {
   const { lora } = PRETRAINED_TRAINING, random = new RandomStream(2);
   const tensors = freshWeights(loraShapes(base.architecture, lora), 1);
   for (const [name, { data }] of tensors) {
     if (name.endsWith("lora_B.weight")) data.set(data.map(() => B_DEVIATION * random.normal()));
   }
   const adapter = { ...lora, tensors };
-  return { base, adapter, model: await placeBaseModel(backend, base, { adapter }) };
+  return { base, adapter, model: await baseModelToDevice(backend, base, { adapter }) };
 }
 
 /** Prompts of random words. Each word is one token, so a peer that takes text gets the same ids. */

@@ -1,6 +1,6 @@
 /** Means over the study's three seeds, and what can be concluded from them. */
 
-import { mean, standardError } from "../../trainers/statistics.ts";
+import { mean, standardError } from "../../trainers/metrics/statistics.ts";
 
 /** Student's t for a 95% interval with two degrees of freedom. */
 const T = 4.302653;

@@ -2,8 +2,9 @@
 
 import { join } from "node:path";
 import { z } from "npm:zod@4.6.7";
-import { exists, parseJson, readJson, readText, writeJson } from "../../files.ts";
 import { evaluate, train } from "../../mod.ts";
+import { exists, readJson, readText, writeJson } from "../../util/fs.ts";
+import { parseJson } from "../../util/schema.ts";
 import type { Finding, Job } from "./plan.ts";
 
 const savedSchema = z.object({ job: z.unknown(), finding: z.custom<Finding>() });

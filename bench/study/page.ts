@@ -3,10 +3,10 @@
 import { cpus } from "node:os";
 import { join } from "node:path";
 import * as Plot from "npm:@observablehq/plot@0.6.19";
-import { PAPER_FIGURES } from "../../cli/paper.ts";
-import { plotSvg } from "../../cli/report/plot.ts";
 import type { Results } from "../../mod.ts";
-import { mean } from "../../trainers/statistics.ts";
+import { PAPER_FIGURES } from "../../report/paper.ts";
+import { plotSvg } from "../../report/plot.ts";
+import { mean } from "../../trainers/metrics/statistics.ts";
 import { difference, type Estimate, estimate, show, verdict } from "./estimate.ts";
 import {
   ABLATIONS,

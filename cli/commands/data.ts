@@ -1,14 +1,14 @@
 import type { Command } from "npm:commander@15.1.0";
-import { baseAddress } from "../../download.ts";
 import { dataFolder, type DataSet } from "../../envs/data_folder.ts";
-import { InputError } from "../../errors.ts";
-import { didYouMean } from "../../files.ts";
+import { baseAddress } from "../../util/download.ts";
+import { InputError } from "../../util/errors.ts";
+import { didYouMean } from "../../util/suggest.ts";
+import { textOption } from "../config/options.ts";
 import { install } from "../data/install.ts";
 import { SOURCES } from "../data/sources.ts";
-import { Interrupt } from "../interrupt.ts";
-import { textOption } from "../options.ts";
-import { ProgressDisplay } from "../progress.ts";
-import { print } from "../terminal.ts";
+import { ProgressDisplay } from "../output/progress.ts";
+import { print } from "../output/terminal.ts";
+import { Interrupt } from "../process/interrupt.ts";
 
 const NAMES = Object.keys(SOURCES) as DataSet[];
 

@@ -1,7 +1,7 @@
 import type { Command } from "npm:commander@15.1.0";
 import { compareBackends, type Comparison, TOLERANCE } from "../../kernels/cases/compare.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
-import { EXIT, inform, print } from "../terminal.ts";
+import { EXIT, inform, print } from "../output/terminal.ts";
 
 export function addDoctor(program: Command): void {
   program.command("doctor")

@@ -1,13 +1,13 @@
 import { type Command, Option } from "npm:commander@15.1.0";
-import { InputError } from "../../errors.ts";
-import { fields, isLayer } from "../../trainers/config.ts";
+import { allTables } from "../../report/results.ts";
+import { fields, isPartialConfig } from "../../trainers/config/schema.ts";
 import { evaluate, type EvaluateOptions, EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
-import { RunFolder } from "../../trainers/run_folder.ts";
-import { addOptions, numberOption, shared, textOption } from "../options.ts";
-import { allTables } from "../results.ts";
-import { assign } from "../settings.ts";
-import { tableText } from "../table.ts";
-import { print, printJson } from "../terminal.ts";
+import { RunFolder } from "../../trainers/run/folder.ts";
+import { InputError } from "../../util/errors.ts";
+import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
+import { assign } from "../config/settings.ts";
+import { tableText } from "../output/table.ts";
+import { print, printJson } from "../output/terminal.ts";
 
 interface Flags extends Omit<EvaluateOptions, "env" | "envOptions"> {
   data?: string;
@@ -45,7 +45,7 @@ export function addEval(program: Command): void {
 
 async function runEval(run: string, { json, data, set = [], ...options }: Flags): Promise<void> {
   const { env = {}, ...others } = set.reduce(assign, {});
-  if (!isLayer(env) || "name" in env || Object.keys(others).length > 0) {
+  if (!isPartialConfig(env) || "name" in env || Object.keys(others).length > 0) {
     throw new InputError("eval --set changes only options of the environment, such as env.boxes=3");
   }
   const envOptions = data || set.length > 0 ? { ...env, ...data && { data } } : undefined;

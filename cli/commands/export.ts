@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Command } from "npm:commander@15.1.0";
-import { type ExportOptions, exportRun } from "../../trainers/export.ts";
-import { print } from "../terminal.ts";
+import { type ExportOptions, exportRun } from "../../trainers/run/export.ts";
+import { print } from "../output/terminal.ts";
 
 export function addExport(program: Command): void {
   program.command("export")

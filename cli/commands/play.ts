@@ -4,31 +4,31 @@ import { type Command, Option } from "npm:commander@15.1.0";
 import { z } from "npm:zod@4.6.7";
 import type { Environment, Seat, TextStyle } from "../../envs/environment.ts";
 import { otherSeat } from "../../envs/game.ts";
-import { InputError } from "../../errors.ts";
-import { validate } from "../../files.ts";
+import { closing, loadEnvironment, rulesText } from "../../envs/registry.ts";
 import { hash } from "../../kernels/random.ts";
 import { loadAgent } from "../../trainers/agent.ts";
-import type { Respond } from "../../trainers/attempts.ts";
+import { loadScript, RUN_PREFIX } from "../../trainers/algorithm/population.ts";
+import { resolveEnvPaths } from "../../trainers/config/resolve.ts";
 import {
   type Config,
   envSchema,
   fields,
-  isLayer,
-  type Layer,
+  isPartialConfig,
   overlay,
+  type PartialConfig,
   resolveConfig,
-} from "../../trainers/config.ts";
-import { closing, loadEnvironment, rulesOf } from "../../trainers/modules.ts";
-import { anchoredEnv } from "../../trainers/plan.ts";
-import { loadScript, RUN_PREFIX } from "../../trainers/population.ts";
-import { noOpponent, scripted } from "../../trainers/rollouts.ts";
-import { RunFolder } from "../../trainers/run_folder.ts";
-import { addOptions, numberOption, shared, textOption } from "../options.ts";
-import { type Frame, Person, showAsText } from "../person.ts";
+} from "../../trainers/config/schema.ts";
+import type { OpponentFn } from "../../trainers/rollout/attempts.ts";
+import { noOpponent, scripted } from "../../trainers/rollout/batch.ts";
+import { RunFolder } from "../../trainers/run/folder.ts";
+import { InputError } from "../../util/errors.ts";
+import { validate } from "../../util/schema.ts";
+import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
+import { assign } from "../config/settings.ts";
+import { print, printJson, wrap } from "../output/terminal.ts";
+import { type Frame, Person, showAsText } from "../play/person.ts";
 import { playStory } from "../play/retell.ts";
 import { playAgainst, watch } from "../play/table.ts";
-import { assign } from "../settings.ts";
-import { print, printJson, wrap } from "../terminal.ts";
 
 interface Flags {
   env?: string;
@@ -68,13 +68,16 @@ export function addPlay(program: Command): void {
 }
 
 /** The environment that the flags name, with their options laid over `saved`. */
-function environmentOf({ env: name, data, set = [] }: Flags, saved: Layer): Promise<Environment> {
+function environmentOf(
+  { env: name, data, set = [] }: Flags,
+  saved: PartialConfig,
+): Promise<Environment> {
   const { env = {}, ...others } = set.reduce(assign, {});
-  if (!isLayer(env) || Object.keys(others).length > 0) {
+  if (!isPartialConfig(env) || Object.keys(others).length > 0) {
     throw new InputError("play --set changes only options of the environment, such as env.boxes=3");
   }
   const settings = [env, { name, data }].reduce(overlay, saved);
-  return loadEnvironment(anchoredEnv(validate(envSchema, settings, "bad setting: env")));
+  return loadEnvironment(resolveEnvPaths(validate(envSchema, settings, "bad setting: env")));
 }
 
 function checkSeating(env: Environment, { opponent, seat }: Flags): void {
@@ -100,7 +103,7 @@ async function playEnvironment(flags: Flags): Promise<void> {
   const other = await responder(env, opponent);
 
   if (!json) {
-    print(wrap(rulesOf(env, text), ""));
+    print(wrap(rulesText(env, text), ""));
     if (opponent) print(`You move ${seat} against ${opponent}.`);
   }
   const person = personAtKeyboard(json ? printJson : showAsText);
@@ -146,7 +149,7 @@ function mainOpponent({ evaluation, opponents }: Config): string | undefined {
   return evaluation.opponent ?? heaviest;
 }
 
-async function responder(env: Environment, name: string | undefined): Promise<Respond> {
+async function responder(env: Environment, name: string | undefined): Promise<OpponentFn> {
   if (name === undefined) return noOpponent;
   if (name.startsWith(RUN_PREFIX)) {
     throw new InputError(

@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
 import type { Command } from "npm:commander@15.1.0";
-import { InputError } from "../../errors.ts";
-import { textOption } from "../options.ts";
-import { readRecord, type RunRecord } from "../report/record.ts";
-import { writeComparison, writeReport } from "../report/write.ts";
-import { print } from "../terminal.ts";
+import { readRecord, type RunRecord } from "../../report/record.ts";
+import { writeComparison, writeReport } from "../../report/write.ts";
+import { InputError } from "../../util/errors.ts";
+import { textOption } from "../config/options.ts";
+import { print } from "../output/terminal.ts";
 
 export function addReport(program: Command): void {
   program.command("report")

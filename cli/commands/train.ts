@@ -1,19 +1,25 @@
 import { type Command, Option } from "npm:commander@15.1.0";
-import { InputError } from "../../errors.ts";
-import { parseServer } from "../../trainers/cluster/server.ts";
-import { type Config, configSchema, type Layer, overlay } from "../../trainers/config.ts";
-import { DESCRIPTIONS } from "../../trainers/descriptions.ts";
+import { attemptsTable } from "../../report/results.ts";
+import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
+import { listSettings } from "../../trainers/config/list.ts";
+import {
+  type Config,
+  configSchema,
+  overlay,
+  type PartialConfig,
+} from "../../trainers/config/schema.ts";
 import { type Progress, train, type TrainResult } from "../../trainers/train.ts";
-import { readConfigFile } from "../config_file.ts";
-import { Interrupt } from "../interrupt.ts";
-import { asInvoked, invocation } from "../invocation.ts";
-import { addOptions, choiceOption, numberOption, shared, textOption } from "../options.ts";
-import { ProgressDisplay } from "../progress.ts";
-import { ReportRefresher } from "../report/refresh.ts";
-import { attemptsTable } from "../results.ts";
-import { assign, checkSettingNames, listSettings } from "../settings.ts";
-import { tableText } from "../table.ts";
-import { print, wrap } from "../terminal.ts";
+import { parseServer } from "../../trainers/workers/nats/server.ts";
+import { InputError } from "../../util/errors.ts";
+import { readConfigFile } from "../config/config_file.ts";
+import { addOptions, choiceOption, numberOption, shared, textOption } from "../config/options.ts";
+import { assign, checkSettingNames } from "../config/settings.ts";
+import { ProgressDisplay } from "../output/progress.ts";
+import { ReportRefresher } from "../output/refresh.ts";
+import { tableText } from "../output/table.ts";
+import { print, wrap } from "../output/terminal.ts";
+import { Interrupt } from "../process/interrupt.ts";
+import { asInvoked, invocation } from "../process/invocation.ts";
 
 type SettingFlag = "preset" | "model" | "method" | "backend" | "threads" | "iterations" | "seed";
 
@@ -69,7 +75,7 @@ function settingsHelp(): string {
 async function gatherSettings(
   file: string | undefined,
   { set = [], env: name, data, ...flags }: Omit<Flags, "out" | "resume" | "cluster">,
-): Promise<Layer> {
+): Promise<PartialConfig> {
   let settings = set.reduce(assign, file === undefined ? {} : await readConfigFile(file));
   if (name) settings = overlay(settings, { env: { name } });
   if (data) settings = overlay(settings, { env: { data } });

@@ -1,15 +1,15 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type Command, InvalidArgumentError, Option } from "npm:commander@15.1.0";
-import { InputError } from "../../errors.ts";
-import { exists } from "../../files.ts";
-import { type Config, configSchema } from "../../trainers/config.ts";
-import { isModule, moduleUrl } from "../../trainers/modules.ts";
-import { anchoredName, RUN_PREFIX } from "../../trainers/population.ts";
-import { Interrupt } from "../interrupt.ts";
-import { asInvoked } from "../invocation.ts";
-import { addOptions, numberOption, shared, textOption } from "../options.ts";
-import { inform } from "../terminal.ts";
+import { isModule, moduleUrl } from "../../envs/registry.ts";
+import { resolveOpponentName, RUN_PREFIX } from "../../trainers/algorithm/population.ts";
+import { type Config, configSchema } from "../../trainers/config/schema.ts";
+import { InputError } from "../../util/errors.ts";
+import { exists } from "../../util/fs.ts";
+import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
+import { inform } from "../output/terminal.ts";
+import { Interrupt } from "../process/interrupt.ts";
+import { asInvoked } from "../process/invocation.ts";
 
 interface Flags extends Partial<Pick<Config, "backend" | "threads" | "memoryBudget">> {
   server: string;
@@ -32,7 +32,7 @@ export function addWorker(program: Command): void {
     listOption(
       "--opponent <module>",
       "a module or a run:FOLDER that runs may use",
-      (name) => (isModule(name) || name.startsWith(RUN_PREFIX)) && anchoredName(name),
+      (name) => (isModule(name) || name.startsWith(RUN_PREFIX)) && resolveOpponentName(name),
     ),
     textOption("--data <path>", "this machine's copy of the environment's data"),
     shared.backend(),
@@ -61,7 +61,7 @@ async function runWorker(
   for (const path of [...modules.map((url) => fileURLToPath(url)), ...data ? [data] : []]) {
     if (!await exists(path)) throw new InputError(`cannot read ${path}: no such file`);
   }
-  const { work } = await import("../../trainers/cluster/worker.ts");
+  const { work } = await import("../../trainers/workers/nats/worker.ts");
   using interrupt = new Interrupt();
   await work({
     ...flags,

@@ -2,9 +2,10 @@
 
 import { rm } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { download } from "../../download.ts";
-import { InputError, messageOf } from "../../errors.ts";
-import { exists, waitForLock } from "../../files.ts";
+import { download } from "../../util/download.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
+import { exists } from "../../util/fs.ts";
+import { waitForLock } from "../../util/lock.ts";
 import type { DataFile } from "./sources.ts";
 
 const MAX_DOWNLOAD_BYTES = 2 ** 31;

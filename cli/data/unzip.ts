@@ -2,7 +2,7 @@
 
 import { dirname, join } from "node:path";
 import { type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1";
-import { InputError, messageOf } from "../../errors.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
 
 export interface UnzipOptions {
   /** Where an entry goes, from the folder. Undefined leaves it out. */

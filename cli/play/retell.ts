@@ -5,12 +5,17 @@
 
 import type { Environment, Outcome, TextStyle, Turn } from "../../envs/environment.ts";
 import { otherSeat } from "../../envs/game.ts";
-import { InputError } from "../../errors.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
-import { type Match, playRollout, type Protocol, type Respond } from "../../trainers/attempts.ts";
-import { randomAction } from "../../trainers/random_play.ts";
+import {
+  type OpponentFn,
+  playRollout,
+  type RolloutConfig,
+  type RolloutSeed,
+} from "../../trainers/rollout/attempts.ts";
+import { randomAction } from "../../trainers/rollout/random_play.ts";
+import { InputError } from "../../util/errors.ts";
 
-export type Terms = Omit<Protocol, "attempts"> & { text: TextStyle };
+export type Terms = Omit<RolloutConfig, "attempts"> & { text: TextStyle };
 
 /** One player's part. A last turn that awaits its action has none. */
 export interface Part {
@@ -35,7 +40,7 @@ export class Withdrawal extends Error {}
 /** `isValid` tells an action from a reply that only uses up the turn. */
 export interface Players {
   own(turn: Turn): string | Promise<string>;
-  other: Respond;
+  other: OpponentFn;
   isValid?(turn: Turn, action: string): boolean;
 }
 
@@ -43,11 +48,11 @@ export interface Players {
 export async function playStory(
   env: Environment,
   terms: Terms,
-  match: Match,
+  match: RolloutSeed,
   { own, other, isValid = () => true }: Players,
   story: Story = newStory(),
 ): Promise<Story> {
-  const respond: Respond = async (turn, key) => {
+  const respond: OpponentFn = async (turn, key) => {
     story.other.turns.push(turn);
     const action = await other(turn, key);
     story.other.actions.push(action);
@@ -87,7 +92,7 @@ function following({ turns, actions }: Part): (turn: Turn) => string {
 async function replayed(
   env: Environment,
   terms: Terms,
-  match: Match,
+  match: RolloutSeed,
   own: Part,
   other: Part,
 ): Promise<Story | undefined> {
@@ -110,7 +115,7 @@ function plotOf({ own, other, outcome }: Story): string {
 export async function retell(
   env: Environment,
   terms: Terms,
-  match: Match,
+  match: RolloutSeed,
   story: Story,
 ): Promise<Story | undefined> {
   const told = await replayed(env, terms, match, story.own, story.other);
@@ -123,7 +128,7 @@ const REHEARSALS = 16;
 export async function canRetell(
   env: Environment,
   terms: Terms,
-  { instance, seat }: Match,
+  { instance, seat }: RolloutSeed,
   from: TextStyle,
 ): Promise<boolean> {
   for (let index = 0; index < REHEARSALS; index++) {
@@ -142,7 +147,7 @@ export async function canRetell(
 export async function outcomeForOpponent(
   env: Environment,
   terms: Terms,
-  match: Match,
+  match: RolloutSeed,
   { own, other, outcome }: Story,
 ): Promise<Outcome | undefined> {
   const mirror = await replayed(env, terms, { ...match, seat: otherSeat(match.seat) }, other, own);

@@ -1,16 +1,16 @@
 /** A trained agent's attempts in the terminal: against a person, or with the person watching. */
 
 import type { Environment, TextStyle, Turn } from "../../envs/environment.ts";
-import { InputError } from "../../errors.ts";
+import { rulesText } from "../../envs/registry.ts";
 import { hash } from "../../kernels/random.ts";
 import type { Agent } from "../../trainers/agent.ts";
-import type { Match, Respond } from "../../trainers/attempts.ts";
-import type { Config } from "../../trainers/config.ts";
-import { freshInstance } from "../../trainers/keys.ts";
-import { rulesOf } from "../../trainers/modules.ts";
-import { isLegal } from "../../trainers/spelling.ts";
-import type { Person } from "../person.ts";
-import { inform, print, wrap } from "../terminal.ts";
+import { freshInstance } from "../../trainers/algorithm/keys.ts";
+import type { Config } from "../../trainers/config/schema.ts";
+import { isLegal } from "../../trainers/rollout/action_trie.ts";
+import type { OpponentFn, RolloutSeed } from "../../trainers/rollout/attempts.ts";
+import { InputError } from "../../util/errors.ts";
+import { inform, print, wrap } from "../output/terminal.ts";
+import type { Person } from "./person.ts";
 import {
   canRetell,
   newStory,
@@ -27,7 +27,7 @@ export interface Table {
   config: Config;
   agent: Agent;
   /** The seat is the agent's. */
-  match: Match;
+  match: RolloutSeed;
   /** The wording that the person reads. */
   text: TextStyle;
 }
@@ -41,7 +41,7 @@ function termsOf({ config }: Table, text: TextStyle): Terms {
 /** Plays the attempts, with the agent's reflections between them. */
 async function eachAttempt(
   { config, agent, match }: Table,
-  play: (match: Match) => Promise<Story>,
+  play: (match: RolloutSeed) => Promise<Story>,
 ): Promise<void> {
   for (let index = 0; index < config.attempts; index++) {
     const isFresh = index > 0 && config.freshInstances;
@@ -72,19 +72,19 @@ export async function playAgainst(table: Table, person: Person): Promise<void> {
   ) {
     throw cannotReword;
   }
-  const reworded = async (match: Match, story: Story): Promise<Story> => {
+  const reworded = async (match: RolloutSeed, story: Story): Promise<Story> => {
     const told = isReworded ? await retell(env, terms, match, story) : story;
     if (!told) throw cannotReword;
     return told;
   };
 
-  say(rulesOf(env, text));
+  say(rulesText(env, text));
   say(`You move ${table.match.seat === "first" ? "second" : "first"} against the agent.`);
   const score = { you: 0, agent: 0, drawn: 0 };
   // The person came for a series, so the agent's first win does not end it.
   await eachAttempt({ ...table, config: { ...table.config, stopOnWin: false } }, async (match) => {
     const story = newStory();
-    const other: Respond = async (turn) => {
+    const other: OpponentFn = async (turn) => {
       const shown = (await reworded(match, story)).other.turns.at(-1)!;
       const action = await person.ask(shown, story.other.turns.length === 1);
       return turn.actions[shown.actions.indexOf(action)] ?? action;
@@ -104,7 +104,7 @@ export async function playAgainst(table: Table, person: Person): Promise<void> {
 }
 
 /** Shows the agent at work, alone or against a scripted opponent. */
-export async function watch(table: Table, other: Respond): Promise<void> {
+export async function watch(table: Table, other: OpponentFn): Promise<void> {
   const { env, agent } = table;
   const isReworded = table.text !== agent.text &&
     await canRetell(env, termsOf(table, table.text), table.match, agent.text);
@@ -117,7 +117,7 @@ export async function watch(table: Table, other: Respond): Promise<void> {
     if (lines.length > 0) say(lines.join("\n"));
   };
 
-  say(rulesOf(env, text));
+  say(rulesText(env, text));
   await eachAttempt(table, async (match) => {
     let step = 0;
     const own = async (turn: Turn): Promise<string> => {

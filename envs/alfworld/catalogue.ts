@@ -1,7 +1,7 @@
 /** Finds the playable games under a folder laid out as `…/SPLIT/TASK/TRIAL/game.tw-pddl`. */
 
 import { join, resolve, sep } from "node:path";
-import { InputError, messageOf } from "../../errors.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
 import { readGameFile } from "./game_file.ts";
 
 export const SPLITS = ["train", "valid_train", "valid_seen", "valid_unseen"] as const;

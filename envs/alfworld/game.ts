@@ -1,6 +1,6 @@
 /** One game, played by its own domain and grammar. Positions never change, so rollouts share them. */
 
-import { InputError, messageOf } from "../../errors.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
 import { type Entities, type Facts, Inquiry, setFact, type Tuple } from "./facts.ts";
 import type { GameFile } from "./game_file.ts";
 import { type Grammar, parseGrammar, type Piece, type Wording } from "./grammar.ts";

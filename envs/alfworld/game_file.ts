@@ -1,8 +1,9 @@
 /** A `game.tw-pddl` file: JSON that holds a PDDL domain, a grammar and a PDDL problem. */
 
 import { z } from "npm:zod@4.6.7";
-import { InputError } from "../../errors.ts";
-import { parseJson, readText } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { readText } from "../../util/fs.ts";
+import { parseJson } from "../../util/schema.ts";
 
 /** The largest real game has about a tenth of this. */
 const MAX_GAME_LENGTH = 2 ** 21;

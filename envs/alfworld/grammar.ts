@@ -1,7 +1,7 @@
 /** Parses a game's grammar: each action's command and reply, and the symbols that they expand. */
 
 import { z } from "npm:zod@4.6.7";
-import { parseJson } from "../../files.ts";
+import { parseJson } from "../../util/schema.ts";
 import { excerpt } from "./sexpr.ts";
 
 /** `pred(v:type, …) & …` */

@@ -1,8 +1,8 @@
 /** ALFWorld's household tasks, played from the original game files. docs/alfworld.md describes it. */
 
 import { z } from "npm:zod@4.6.7";
-import { InputError } from "../../errors.ts";
-import { validate } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { validate } from "../../util/schema.ts";
 import { requireData } from "../data_folder.ts";
 import { type Environment, FIRST_HELD_OUT, type Outcome, type Turn } from "../environment.ts";
 import { findGames, isFolder, SPLITS, TASK_TYPES } from "./catalogue.ts";

@@ -1,6 +1,6 @@
 /** Expands a grammar's pieces into text, given the facts. Nothing in it is random. */
 
-import { MAX_NESTING } from "../../files.ts";
+import { MAX_NESTING } from "../../util/schema.ts";
 import { type Inquiry, NO_TUPLES } from "./facts.ts";
 import type { Grammar, Operand, Piece, Query } from "./grammar.ts";
 import { excerpt } from "./sexpr.ts";

@@ -1,6 +1,6 @@
 /** A problem's entities, with the names that the text gives them, and its first facts. */
 
-import { MAX_NESTING } from "../../files.ts";
+import { MAX_NESTING } from "../../util/schema.ts";
 import { compareTuples, type Entities, type Facts, type Tuple } from "./facts.ts";
 import { type Problem, ROOT_TYPE } from "./pddl.ts";
 import type { Rules } from "./rules.ts";

@@ -1,6 +1,6 @@
 /** Reads PDDL's parenthesised lists. */
 
-import { MAX_NESTING } from "../../files.ts";
+import { MAX_NESTING } from "../../util/schema.ts";
 
 export type Expression = string | Expression[];
 

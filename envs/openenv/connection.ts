@@ -1,8 +1,8 @@
 /** One WebSocket to an OpenEnv server, which is one session there: a request, then its reply. */
 
 import { z } from "npm:zod@4.6.7";
-import { InputError } from "../../errors.ts";
-import { parseJson } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { parseJson } from "../../util/schema.ts";
 
 export const MAX_MESSAGE_LENGTH = 2 ** 20;
 

@@ -1,6 +1,6 @@
 /** One game on the server. It remembers its requests, so that any session can take it up. */
 
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { clipped, Unreachable } from "./connection.ts";
 import { type Action, type Scene, sceneOf, stepData } from "./fields.ts";
 import type { Options } from "./options.ts";

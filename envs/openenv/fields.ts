@@ -1,7 +1,7 @@
 /** Reads a server's observations and writes its actions. Every server names the fields its own way. */
 
-import { InputError } from "../../errors.ts";
-import { validate } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { validate } from "../../util/schema.ts";
 import type { Result } from "./connection.ts";
 import { actionsSchema, MAX_ACTIONS, type Options } from "./options.ts";
 

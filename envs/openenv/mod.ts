@@ -1,7 +1,7 @@
 /** An environment on an OpenEnv server, reached by its WebSocket protocol. See docs/openenv.md. */
 
-import { InputError, messageOf } from "../../errors.ts";
-import { checkNesting, validate } from "../../files.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
+import { checkNesting, validate } from "../../util/schema.ts";
 import type { Environment, Play, Setup, Turn } from "../environment.ts";
 import { AtCapacity } from "./connection.ts";
 import { Episode } from "./episode.ts";

@@ -1,7 +1,7 @@
 /** The `env.*` settings of a remote environment. docs/openenv.md describes them. */
 
 import { z } from "npm:zod@4.6.7";
-import { messageOf } from "../../errors.ts";
+import { messageOf } from "../../util/errors.ts";
 
 export const MAX_ACTIONS = 4096;
 

@@ -1,8 +1,8 @@
 /** The levels of a file, or of a folder's files in the order of their paths. */
 
 import { join } from "node:path";
-import { InputError, messageOf } from "../../errors.ts";
-import { readText } from "../../files.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
+import { readText } from "../../util/fs.ts";
 import { requireData } from "../data_folder.ts";
 import type { Random } from "../environment.ts";
 import type { Level } from "./level.ts";

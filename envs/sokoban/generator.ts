@@ -1,6 +1,6 @@
 /** The paper's generator: carve a room, put the boxes on their targets, and pull them away. */
 
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import type { Random } from "../environment.ts";
 import { ascending, connected, keyOf, type Level, type Move, Room } from "./level.ts";
 import { Solver } from "./solver.ts";

@@ -1,6 +1,6 @@
 import { z } from "npm:zod@4.6.7";
-import { InputError } from "../../errors.ts";
-import { validate } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { validate } from "../../util/schema.ts";
 import { type Environment, FIRST_HELD_OUT, type Setup } from "../environment.ts";
 import { Collection } from "./collection.ts";
 import { MAX_MOVES_PER_TURN, playLevel, rulesText, vocabulary } from "./game.ts";

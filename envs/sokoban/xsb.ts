@@ -1,7 +1,7 @@
 /** Reads level collections: XSB, Boxoban's files, and `.sok` with its run lengths and notes. */
 
-import { InputError } from "../../errors.ts";
-import { MAX_NESTING } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { MAX_NESTING } from "../../util/schema.ts";
 import { connected, type Level, MAX_SIDE, Room } from "./level.ts";
 
 /** One level's lines as they stand in a file. */

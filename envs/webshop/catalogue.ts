@@ -2,8 +2,9 @@
 
 import { basename, dirname, join } from "node:path";
 import { z } from "npm:zod@4.6.7";
-import { InputError } from "../../errors.ts";
-import { exists, validate } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { exists } from "../../util/fs.ts";
+import { validate } from "../../util/schema.ts";
 import { readEntries } from "./entries.ts";
 import { type Product, productOf, recordSchema } from "./product.ts";
 

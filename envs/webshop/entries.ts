@@ -1,8 +1,9 @@
 /** Reads the entries of one large JSON array or object, holding only one of them at a time. */
 
 import { JSONParser, TokenType } from "npm:@streamparser/json@0.0.26";
-import { InputError, messageOf } from "../../errors.ts";
-import { MAX_NESTING, MAX_TEXT_BYTES, readText } from "../../files.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
+import { MAX_TEXT_BYTES, readText } from "../../util/fs.ts";
+import { MAX_NESTING } from "../../util/schema.ts";
 
 export const MAX_FILE_BYTES = 16 * 2 ** 30;
 export const MAX_ENTRY_BYTES = 4 * 2 ** 20;

@@ -1,6 +1,6 @@
 /** Numbers the goals without listing them, and divides them by product. */
 
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { FIRST_HELD_OUT } from "../environment.ts";
 import type { Catalogue, Instruction } from "./catalogue.ts";
 import { drawFor, priceOf, type Product } from "./product.ts";

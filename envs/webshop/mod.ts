@@ -1,7 +1,7 @@
 /** WebShop (Yao, Chen, Yang and Narasimhan, 2022) on its own catalogue files. */
 
 import { z } from "npm:zod@4.6.7";
-import { validate } from "../../files.ts";
+import { validate } from "../../util/schema.ts";
 import { requireData } from "../data_folder.ts";
 import type { Environment, Line, Outcome, Setup } from "../environment.ts";
 import { loadCatalogue } from "./catalogue.ts";

@@ -1,4 +1,4 @@
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { askForHugePages, HUGE_PAGE_BYTES } from "./huge_pages.ts";
 
 const PAGE_BYTES = 65536;

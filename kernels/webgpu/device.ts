@@ -1,6 +1,6 @@
 /** A WebGPU device whose failures are thrown. Left alone, WebGPU only logs them and carries on. */
 
-import { DeviceLostError, InputError, messageOf } from "../../errors.ts";
+import { DeviceLostError, InputError, messageOf } from "../../util/errors.ts";
 import type { Backend } from "../backend.ts";
 
 const RAISED_LIMITS = [

@@ -1,6 +1,6 @@
 /** Compiles shaders when they are first needed, and runs them on arguments matched by name. */
 
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
 import { type Batch, SLOT_WORDS } from "./batch.ts";
 import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";

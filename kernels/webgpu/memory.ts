@@ -1,6 +1,6 @@
 /** The memory half of `Backend`: arrays in pooled buffers, and transfers to and from the host. */
 
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";

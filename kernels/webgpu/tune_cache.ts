@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { z } from "npm:zod@4.6.7";
-import { readJson, writeJson } from "../../files.ts";
+import { readJson, writeJson } from "../../util/fs.ts";
 import { MATMUL_VARIANTS } from "./tilings.ts";
 
 const ENTRY = z.object({ matmul: z.enum(Object.keys(MATMUL_VARIANTS)) });

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
 import { Ajv } from "npm:ajv@8.17.1";
-import { jsonSchema, withSettingsTable } from "../../cli/reference.ts";
-import { listSettings } from "../../cli/settings.ts";
-import { parseToml } from "../../cli/syntax.ts";
-import { configSchema } from "../../trainers/config.ts";
-import { DESCRIPTIONS } from "../../trainers/descriptions.ts";
+import { jsonSchema, withSettingsTable } from "../../cli/config/reference.ts";
+import { parseToml } from "../../cli/config/syntax.ts";
+import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
+import { listSettings } from "../../trainers/config/list.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { filesIn } from "../support/folders.ts";
 import { REPOSITORY } from "../support/scripts.ts";
 
@@ -15,7 +15,7 @@ const filesUnder = (folder: string) => filesIn(fileURLToPath(REPOSITORY), `${fol
 Deno.test("every setting has a description, and the schema and the settings page are current", () => {
   const keys = listSettings(configSchema.parse({})).map(({ key }) => key);
   assert.deepEqual(Object.keys(DESCRIPTIONS).sort(), keys.sort());
-  const page = read("docs/config.md"), remedy = "run: deno run -A cli/reference.ts";
+  const page = read("docs/config.md"), remedy = "run: deno run -A cli/config/reference.ts";
   assert.match(page, /^\| `update\.clip` +\| `0\.2` +\| The PPO clip/m);
   assert.equal(page, withSettingsTable(page), remedy);
   assert.deepEqual(JSON.parse(read("config.schema.json")), jsonSchema(), remedy);

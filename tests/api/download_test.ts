@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import * as fc from "npm:fast-check@5.0.1";
-import { download, type DownloadOptions } from "../../download.ts";
+import { download, type DownloadOptions } from "../../util/download.ts";
 import { type Served, serveFiles } from "../support/file_server.ts";
 import { assertRefused, filesIn, temporaryFolder } from "../support/folders.ts";
 

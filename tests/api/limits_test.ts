@@ -4,14 +4,15 @@ import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "npm:fast-check@5.0.1";
 import { z } from "npm:zod@4.6.7";
-import { readConfigFile } from "../../cli/config_file.ts";
-import { assign } from "../../cli/settings.ts";
+import { readConfigFile } from "../../cli/config/config_file.ts";
+import { assign } from "../../cli/config/settings.ts";
 import { Collection } from "../../envs/sokoban/collection.ts";
-import { InputError } from "../../errors.ts";
-import { MAX_NESTING, MAX_TEXT_BYTES, parseJson, validate } from "../../files.ts";
-import { readHeader } from "../../models/safetensors.ts";
-import { readCheckpoint, writeCheckpoint } from "../../trainers/checkpoint.ts";
-import { configSchema } from "../../trainers/config.ts";
+import { readHeader } from "../../models/hf/safetensors.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
+import { readCheckpoint, writeCheckpoint } from "../../trainers/run/checkpoint_file.ts";
+import { InputError } from "../../util/errors.ts";
+import { MAX_TEXT_BYTES } from "../../util/fs.ts";
+import { MAX_NESTING, parseJson, validate } from "../../util/schema.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 
 const isRefusal = (error: unknown, source: string) =>

@@ -91,11 +91,13 @@ Deno.test("every export of mod.ts has JSDoc", async () => {
 
 /** What each folder may import besides itself and the helpers at the root. */
 const LAYERS = {
+  util: [],
   kernels: [],
   envs: [],
   models: ["kernels"],
   trainers: ["models", "kernels", "envs"],
-  cli: ["trainers", "models", "kernels", "envs", "mod.ts"],
+  report: ["trainers", "envs"],
+  cli: ["report", "trainers", "models", "kernels", "envs", "mod.ts"],
 };
 
 /** The first path segment of each relative import in a file. */
@@ -110,7 +112,7 @@ function layersImportedBy(file: string) {
 
 Deno.test("imports point one way between the layers", () => {
   for (const [layer, below] of Object.entries(LAYERS)) {
-    const allowed = [layer, ...below, "errors.ts", "files.ts", "download.ts"];
+    const allowed = [layer, ...below, "util"];
     const imports = filesIn(fileURLToPath(REPOSITORY), `${layer}/`)
       .filter((file) => /\.[jt]s$/.test(file))
       .flatMap((file) => layersImportedBy(file).map((target) => ({ file, target })));

@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import { type Environment, evaluate, loadAgent, type Progress, train } from "../../mod.ts";
-import { readTensors } from "../../models/safetensors.ts";
-import { exportRun } from "../../trainers/export.ts";
+import { readTensors } from "../../models/hf/safetensors.ts";
+import { exportRun } from "../../trainers/run/export.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { assertRefused, digestOf, filesIn, readJsonFile } from "../support/folders.ts";
 import { bandit, doors, PICK, watched } from "../support/toys.ts";

@@ -4,10 +4,11 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import * as fc from "npm:fast-check@5.0.1";
-import { readConfigFile } from "../../cli/config_file.ts";
-import { assign } from "../../cli/settings.ts";
-import { didYouMean, keysOf, validate } from "../../files.ts";
-import { configSchema } from "../../trainers/config.ts";
+import { readConfigFile } from "../../cli/config/config_file.ts";
+import { assign } from "../../cli/config/settings.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
+import { keysOf, validate } from "../../util/schema.ts";
+import { didYouMean } from "../../util/suggest.ts";
 import { workspace } from "./support.ts";
 
 /** Without the undefined values and null prototypes, which mean nothing to a config. */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { paperFiguresFor } from "../../cli/paper.ts";
-import { attemptsTable } from "../../cli/results.ts";
 import { evaluate } from "../../mod.ts";
+import { paperFiguresFor } from "../../report/paper.ts";
+import { attemptsTable } from "../../report/results.ts";
 import { refuses, row, succeeds, TINY, workspace } from "./support.ts";
 
 const rival = `${"a_long_name_".repeat(8)}rival.ts`;

@@ -4,7 +4,7 @@ import { outcomeForOpponent, playStory, retell } from "../../cli/play/retell.ts"
 import type { Turn } from "../../envs/environment.ts";
 import { kuhn } from "../../envs/kuhn/mod.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
-import { configSchema } from "../../trainers/config.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { refuses, ROOT, succeeds, TINY, workspace } from "./support.ts";
 
 async function trained(env: string, files: Record<string, string> = {}) {

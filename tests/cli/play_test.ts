@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readAction } from "../../cli/actions.ts";
+import { readAction } from "../../cli/play/actions.ts";
 import { NOISY_ENV, refuses, start, succeeds, workspace } from "./support.ts";
 
 const matchAction = (typed: string, actions: string[], more = {}) =>

@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
 import { kuhn } from "../../envs/kuhn/mod.ts";
-import { resolveConfig } from "../../trainers/config.ts";
+import { resolveConfig } from "../../trainers/config/schema.ts";
 
 /** What is printed when a run with these settings starts on `backend`. */
 async function opening(backend: string, settings = {}) {
   const config = { ...resolveConfig(kuhn, {}), ...settings };
   const start = { phase: "start", run: "run", config, backend, device: "a device" };
-  const script = `import { ProgressDisplay } from "${import.meta.resolve("../../cli/progress.ts")}";
+  const script = `import { ProgressDisplay } from "${
+    import.meta.resolve("../../cli/output/progress.ts")
+  }";
     new ProgressDisplay().show(${JSON.stringify(start)});`;
   const { stderr } = await new Deno.Command(Deno.execPath(), { args: ["eval", script] }).output();
   const text = new TextDecoder().decode(stderr);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
-import { configSchema } from "../../trainers/config.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { refuses, row, start, succeeds, TINY, workspace } from "./support.ts";
 
 Deno.test("the train task works where the user stands, and closes with the run's figures", async () => {

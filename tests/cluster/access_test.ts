@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { Socket } from "node:net";
-import { Link } from "../../trainers/cluster/link.ts";
 import * as fc from "npm:fast-check@5.0.1";
-import { InputError } from "../../errors.ts";
-import { parseServer } from "../../trainers/cluster/server.ts";
+import { Connection } from "../../trainers/workers/nats/connection.ts";
+import { parseServer } from "../../trainers/workers/nats/server.ts";
+import { InputError } from "../../util/errors.ts";
 import { ROOT, TINY } from "../cli/support.ts";
 import { assertRefused, filesIn, temporaryFolder } from "../support/folders.ts";
 import { REPOSITORY } from "../support/scripts.ts";
@@ -181,7 +181,7 @@ Deno.test("a server's URL gives its credentials, and neither its address nor an 
 
 testWithNats("a reset of a socket that the client has let go ends no process", async (site) => {
   await site.serve();
-  await using link = await Link.open(site.url, () => {});
+  await using link = await Connection.open(site.url, () => {});
   new Socket().destroy(Object.assign(new Error("read ECONNRESET"), { code: "ECONNRESET" }));
   await link.connection.flush();
   assert.ok(await link.manager.getAccountInfo());

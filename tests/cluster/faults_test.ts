@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { SILENCE_MILLISECONDS } from "../../trainers/cluster/queue.ts";
-import { overlay } from "../../trainers/config.ts";
-import type { Workers } from "../../trainers/rounds.ts";
-import { totalOf } from "../../trainers/update.ts";
+import { totalOf } from "../../trainers/algorithm/update.ts";
+import { overlay } from "../../trainers/config/schema.ts";
+import { SILENCE_MILLISECONDS } from "../../trainers/workers/nats/queue.ts";
+import type { Workers } from "../../trainers/workers/rounds.ts";
 import { bandit } from "../support/toys.ts";
 import { testOnCpu, TINY, trainerFor } from "../support/training.ts";
 import { LEAGUE, type Site, testWithNats, writeStallingKuhn } from "./support.ts";

@@ -2,23 +2,23 @@
 
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
-import { InputError } from "../../errors.ts";
-import { Link } from "../../trainers/cluster/link.ts";
+import { Connection } from "../../trainers/workers/nats/connection.ts";
 import {
-  briefSchema,
-  contentOf,
   decode,
   encode,
+  hashContent,
   type Job,
+  manifestSchema,
   reportSchema,
   tallySchema,
-} from "../../trainers/cluster/messages.ts";
-import { Queue } from "../../trainers/cluster/queue.ts";
+} from "../../trainers/workers/nats/messages.ts";
+import { Queue } from "../../trainers/workers/nats/queue.ts";
+import { InputError } from "../../util/errors.ts";
 import { LEAGUE, testWithNats, until } from "./support.ts";
 
 testWithNats("invalid, stale and repeated messages are dropped", async (site) => {
   await site.serve();
-  await using link = await Link.open(site.url, () => {});
+  await using link = await Connection.open(site.url, () => {});
   const seen = { jobs: [] as Uint8Array[], reports: [] as Uint8Array[] };
   const post = (subject: string, data: Uint8Array) => link.client.publish(subject, data);
   const repeated = new Set<string>();
@@ -30,16 +30,16 @@ testWithNats("invalid, stale and repeated messages are dropped", async (site) =>
   await link.connection.flush();
   const run = site.learn("noisy", LEAGUE);
   await until(() => seen.jobs.length === 4);
-  const [{ queue }] = await Queue.offers(link), subject = `rematch.${queue.id}`;
+  const [{ queue }] = await Queue.listRuns(link), subject = `rematch.${queue.id}`;
   const job: Job = JSON.parse(new TextDecoder().decode(seen.jobs[0]));
 
   // Results for real jobs: too short, with a malformed tally, not what its hash says, and absent.
   const malformed = new Uint8Array(job.sampling.size + 2).fill(48);
   const forged = [malformed.subarray(0, 8), malformed, malformed.with(0, 1), undefined];
   for (const [index, bytes] of forged.entries()) {
-    const name = crypto.randomUUID(), result = contentOf(index === 0 ? bytes! : malformed);
-    if (bytes) await queue.passing.put(name, bytes);
-    await queue.send("reports", { job: contentOf(seen.jobs[index]).hash, name, result });
+    const name = crypto.randomUUID(), result = hashContent(index === 0 ? bytes! : malformed);
+    if (bytes) await queue.iterationStore.put(name, bytes);
+    await queue.send("reports", { job: hashContent(seen.jobs[index]).hash, name, result });
   }
   const badJobs: [unknown, RegExp][] = [
     [{ ...job, module: "./evil.ts" }, /Unrecognized key: "module"/],
@@ -57,7 +57,7 @@ testWithNats("invalid, stale and repeated messages are dropped", async (site) =>
   // From here on every job and report comes twice, and the first job again after each other.
   link.connection.subscribe(`${subject}.*`, {
     callback(_, { subject: lane, data }) {
-      const { hash } = contentOf(data);
+      const { hash } = hashContent(data);
       if (lane.endsWith("pulse") || repeated.has(hash)) return;
       repeated.add(hash);
       post(lane, data).catch(() => {});
@@ -85,18 +85,22 @@ testWithNats("invalid, stale and repeated messages are dropped", async (site) =>
 Deno.test("any bytes or JSON that are no message are refused by name", () => {
   const bytes = fc.oneof(fc.uint8Array(), fc.jsonValue().map(encode));
   fc.assert(
-    fc.property(fc.constantFrom(briefSchema, reportSchema, tallySchema), bytes, (schema, data) => {
-      assert.throws(
-        () => decode<unknown>(schema, data, "the message"),
-        (error) => error instanceof InputError && error.message.startsWith("the message"),
-      );
-    }),
+    fc.property(
+      fc.constantFrom(manifestSchema, reportSchema, tallySchema),
+      bytes,
+      (schema, data) => {
+        assert.throws(
+          () => decode<unknown>(schema, data, "the message"),
+          (error) => error instanceof InputError && error.message.startsWith("the message"),
+        );
+      },
+    ),
     { seed: 1, numRuns: 500 },
   );
 });
 
 Deno.test("a brief cannot name a file outside the model's folder", () => {
-  const { files } = briefSchema.shape, content = contentOf(new Uint8Array());
+  const { files } = manifestSchema.shape, content = hashContent(new Uint8Array());
   assert.ok(files.safeParse([{ name: "model-00001.safetensors", content }]).success);
   for (const name of ["../config.json", "/config.json", "a\\b.json", ".json", "lock", "env.ts"]) {
     assert.ok(!files.safeParse([{ name, content }]).success, name);

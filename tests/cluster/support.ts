@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Progress, TrainOptions } from "../../mod.ts";
-import { readTensors } from "../../models/safetensors.ts";
+import { readTensors } from "../../models/hf/safetensors.ts";
 import { start } from "../cli/support.ts";
 import { assertWithin, largest } from "../support/close.ts";
 import { workspace } from "../support/training.ts";

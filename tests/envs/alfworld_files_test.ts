@@ -6,8 +6,8 @@ import { alfworld } from "../../envs/alfworld/mod.ts";
 import type { Condition } from "../../envs/alfworld/pddl.ts";
 import { type Expression, parseList, printList } from "../../envs/alfworld/sexpr.ts";
 import { Solver } from "../../envs/alfworld/solver.ts";
-import { InputError } from "../../errors.ts";
 import { RandomStream } from "../../kernels/random.ts";
+import { InputError } from "../../util/errors.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 import { framesOf, kitchen, randomCommands, saveGame } from "./alfworld_support.ts";
 

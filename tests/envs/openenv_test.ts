@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import * as fc from "npm:fast-check@5.0.1";
 import { MAX_MESSAGE_LENGTH } from "../../envs/openenv/connection.ts";
 import { openEnv } from "../../envs/openenv/mod.ts";
-import { checkEnvironment } from "../../trainers/check.ts";
+import { checkEnvironment } from "../../trainers/check/check.ts";
 import { train } from "../../trainers/train.ts";
 import { assertRefused, digestOf, temporaryFolder } from "../support/folders.ts";
 import { begin, counting, type Game, mockServer, playOut } from "./openenv_mock.ts";

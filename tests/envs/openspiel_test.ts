@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import type { Opponent } from "../../envs/environment.ts";
 import { SEATS } from "../../envs/game.ts";
 import { averageStrategy } from "../../envs/kuhn/cfr.ts";
 import { game as kuhnGame, type Hand } from "../../envs/kuhn/game.ts";
@@ -8,7 +9,6 @@ import { CELLS_IN, emptyCells, parseBoard } from "../../envs/tictactoe/board.ts"
 import { game } from "../../envs/tictactoe/game.ts";
 import { TreeSearch } from "../../envs/tictactoe/mcts.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
-import type { Opponent } from "../../envs/environment.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 import { assertNear, attempt, opponentNamed, policyOf, strategyOf } from "./support.ts";

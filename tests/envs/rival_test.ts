@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import rival from "../../examples/rival.ts";
-import { checkEnvironment } from "../../trainers/check.ts";
+import { checkEnvironment } from "../../trainers/check/check.ts";
 import { assertNear, attempt, opponentNamed } from "./support.ts";
 
 const BEATEN_BY: Record<string, string> = { rock: "paper", paper: "scissors", scissors: "rock" };

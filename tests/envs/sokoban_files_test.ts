@@ -3,7 +3,7 @@ import * as fc from "npm:fast-check@5.0.1";
 import { Collection } from "../../envs/sokoban/collection.ts";
 import { sokoban } from "../../envs/sokoban/mod.ts";
 import { findDrawings, parseLevel } from "../../envs/sokoban/xsb.ts";
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 import { refuses, succeeds } from "../cli/support.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 import { testWithData } from "../support/oracle.ts";

@@ -5,8 +5,8 @@ import { loadCatalogue } from "../../envs/webshop/catalogue.ts";
 import { MAX_ENTRY_BYTES, MAX_FILE_BYTES } from "../../envs/webshop/entries.ts";
 import { webshop } from "../../envs/webshop/mod.ts";
 import { detailsOf } from "../../envs/webshop/product.ts";
-import { InputError } from "../../errors.ts";
-import { MAX_TEXT_BYTES } from "../../files.ts";
+import { InputError } from "../../util/errors.ts";
+import { MAX_TEXT_BYTES } from "../../util/fs.ts";
 import { assertRefused } from "../support/folders.ts";
 import { ATTRIBUTES, choices, PRODUCTS, record, shopFolder } from "./webshop_support.ts";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
 import { defineCase, unwritten } from "../../kernels/cases/case.ts";
-import { testOnBackends } from "../support/backends.ts";
 import { runCase } from "../../kernels/cases/run.ts";
+import { testOnBackends } from "../support/backends.ts";
 
 /** The terms of one group, in which each row's return equals its score and all share an anchor. */
 async function termsOf(

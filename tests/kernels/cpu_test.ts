@@ -4,14 +4,11 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "npm:fast-check@5.0.1";
-import { InputError } from "../../errors.ts";
-import type { Backend } from "../../kernels/backend.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
-import { Guest, invitationTo } from "../../kernels/cpu/guest.ts";
 import { Heap } from "../../kernels/cpu/heap.ts";
-import type { Machine } from "../../kernels/cpu/machine.ts";
+import { InputError } from "../../util/errors.ts";
 import { fingerprints } from "./cpu_fingerprints.ts";
 
 Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", async () => {
@@ -72,47 +69,6 @@ Deno.test("every kernel gives the same bits on 1, 2 and 5 threads", async () => 
       assert.ok(isSame, `${testCase.name} differs on ${backend.device}`);
     }
   }
-});
-
-Deno.test("every kernel gives the same bits while a guest comes and goes", async () => {
-  const script = `
-    import { Guest } from "${import.meta.resolve("../../kernels/cpu/guest.ts")}";
-    onmessage = ({ data: { invitation, state } }) => {
-      const guest = new Guest(invitation);
-      postMessage("ready");
-      for (let spell = 1; !Atomics.load(state, 0); spell = spell * 7 % 30011) {
-        using _visit = spell % 3 > 0 ? guest.visit() : undefined;
-        for (let spin = 0; spin < spell; spin++) if (guest.help()) Atomics.add(state, 1, 1);
-      }
-    };`;
-  using alone = await openCpu({ threads: 1 });
-  for (const threads of [1, 2]) {
-    using host = await openCpu({ threads });
-    using stack = new DisposableStack();
-    const [STOP, HELPED] = [0, 1], state = new Int32Array(new SharedArrayBuffer(8));
-    const worker = new Worker(`data:text/javascript,${encodeURIComponent(script)}`, {
-      type: "module",
-    });
-    stack.defer(() => (Atomics.store(state, STOP, 1), worker.terminate()));
-    worker.postMessage({ invitation: invitationTo(host), state });
-    await new Promise((resolve) => worker.onmessage = resolve);
-    for (let round = 0; Atomics.load(state, HELPED) < 20; round++) {
-      assert.ok(round < 50, "the guest gets no work");
-      for (const testCase of BUILT_IN_CASES) {
-        const expected = await runCase(alone, testCase);
-        assert.ok(isDeepStrictEqual(await runCase(host, testCase), expected), testCase.name);
-      }
-    }
-  }
-});
-
-Deno.test("a call is cut for a guest only during its visit", async () => {
-  using host = await openCpu({ threads: 1 });
-  const guest = new Guest(invitationTo(host)), array = host.allocate(1000);
-  const tasksAfterCall = () => (host.clear(array), (host as Backend & Machine).tasks(1e9).count);
-  const visit = guest.visit(), during = tasksAfterCall();
-  visit[Symbol.dispose]();
-  assert.deepEqual([during, tasksAfterCall()], [4, 1]);
 });
 
 Deno.test("every kernel gives the same bits above 2 GiB", async () => {

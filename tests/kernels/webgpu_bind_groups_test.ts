@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
+import { BUILT_IN, randomDecoder } from "../../bench/support/random_model.ts";
 import { BindGroups } from "../../kernels/webgpu/bind_groups.ts";
-import { BUILT_IN, randomDecoder } from "../../bench/random_model.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { ROOT } from "../../models/tree.ts";
 import { openWithDevice, testOnWebGpu } from "../support/backends.ts";

@@ -1,7 +1,6 @@
 /** How the WebGPU backend fails: with a clear error, never with a panic or a wrong result. */
 
 import assert from "node:assert/strict";
-import { InputError } from "../../errors.ts";
 import { compareBackends } from "../../kernels/cases/compare.ts";
 import { openBackend } from "../../kernels/open.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
@@ -9,6 +8,7 @@ import { Batch } from "../../kernels/webgpu/batch.ts";
 import { Device } from "../../kernels/webgpu/device.ts";
 import { Launcher } from "../../kernels/webgpu/launcher.ts";
 import { Memory } from "../../kernels/webgpu/memory.ts";
+import { InputError } from "../../util/errors.ts";
 import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
 const UNTIMED = { matmul: "register-4x4" };

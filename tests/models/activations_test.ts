@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
-import { Activations, keptBytes } from "../../models/activations.ts";
-import { type Architecture, baseShapes, loraShapes } from "../../models/architecture.ts";
-import type { CacheLimits } from "../../models/cache.ts";
-import { Decoder } from "../../models/decoder.ts";
+import { activationBytes, ActivationCache } from "../../models/decoder/activations.ts";
+import { type Architecture, baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
+import { Decoder } from "../../models/decoder/decoder.ts";
+import type { CacheLimits } from "../../models/kv_cache.ts";
 import { imitate, LIKELIHOOD } from "../../models/loss.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { Sampler } from "../../models/sampler.ts";
@@ -24,7 +24,7 @@ function decoderOf(backend: Backend, shape: Architecture) {
 }
 
 /** Three turns of five rollouts, two of which always write the same. */
-async function play(decoder: Decoder, activations: Activations, limits?: CacheLimits) {
+async function play(decoder: Decoder, activations: ActivationCache, limits?: CacheLimits) {
   using sampler = new Sampler(decoder, PLAIN, limits, activations);
   const { tree } = sampler, targets = [];
   let nodes = [0, 0, 1, 2, 3].map((task) => tree.extend(ROOT, [5, 6, 7, 8 + task % 2, 9 + task]));
@@ -66,7 +66,7 @@ testOnBackends(
     for (const shape of [QWEN, LLAMA]) {
       const adapted = decoderOf(backend, shape);
       for (const decoder of [adapted, adapted.withAdapter()]) {
-        using activations = new Activations(backend, shape, Infinity);
+        using activations = new ActivationCache(backend, shape, Infinity);
         const batch = await play(decoder, activations);
         const fresh = await differentiate(decoder, batch, OPTIONS);
         for (const maxTokens of [4096, 30]) {
@@ -86,7 +86,7 @@ testOnCpu(
   async (backend) => {
     const decoder = decoderOf(backend, QWEN), counts = watch(backend), seen = new Set<number>();
     for (let rows = 20; rows <= 130; rows += 5) {
-      const activations = new Activations(backend, QWEN, rows * keptBytes(QWEN));
+      const activations = new ActivationCache(backend, QWEN, rows * activationBytes(QWEN));
       const batch = await play(decoder, activations);
       if (activations.holds(batch.targets.map(({ node }) => node))) {
         const fresh = await differentiate(decoder, batch, OPTIONS);
@@ -107,7 +107,7 @@ testOnCpu(
 );
 
 testOnCpu("a cache that forgets takes the activations with it", async (backend) => {
-  using activations = new Activations(backend, QWEN, Infinity);
+  using activations = new ActivationCache(backend, QWEN, Infinity);
   const limits = { cacheSlots: 40, prefillRows: 64 };
   const { targets } = await play(decoderOf(backend, QWEN), activations, limits);
   assert.ok(targets.every(({ node }) => !activations.holds([node])));

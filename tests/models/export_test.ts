@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { baseShapes, FINAL_NORM, loraShapes } from "../../models/architecture.ts";
-import { exportMerged } from "../../models/export.ts";
-import { loadModel, saveModel } from "../../models/folders.ts";
+import { baseShapes, FINAL_NORM, loraShapes } from "../../models/decoder/architecture.ts";
+import { loadModel, saveModel } from "../../models/hf/builtin.ts";
+import { exportMerged } from "../../models/hf/export.ts";
+import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.ts";
+import { readTensors } from "../../models/hf/safetensors.ts";
 import { Parameters } from "../../models/parameters.ts";
-import { openPretrained, placePretrained } from "../../models/pretrained.ts";
-import { readTensors } from "../../models/safetensors.ts";
 import { assertClose } from "../support/close.ts";
 import { assertRefused, filesIn, readJsonFile, temporaryFolder } from "../support/folders.ts";
 import {
@@ -32,9 +32,9 @@ testOnCpu("merged equals unmerged: tied, untied, and in several chunks", async (
     await exportMerged(source, { adapter: { ...lora, tensors } }, out, { f32: true });
     assert.equal(readJsonFile(`${out}/config.json`).dtype, "float32");
 
-    const unmerged = (await placePretrained(backend, source))
+    const unmerged = (await pretrainedToDevice(backend, source))
       .withAdapter({ ...lora, weights: new Parameters(backend, shapes).write(tensors) });
-    const merged = await placePretrained(backend, await openPretrained(out));
+    const merged = await pretrainedToDevice(backend, await openPretrained(out));
     assertClose(
       await freshLogProbs(merged, tree, targets, 1),
       await freshLogProbs(unmerged, tree, targets, 1),

@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
-import { InputError } from "../../errors.ts";
-import { FINAL_NORM } from "../../models/architecture.ts";
-import { loadAdapter, loadModel, saveAdapter, saveModel } from "../../models/folders.ts";
-import { sizeOf } from "../../models/parameters.ts";
-import { CHUNK_VALUES, readTensors, writeTensors } from "../../models/safetensors.ts";
+import { FINAL_NORM } from "../../models/decoder/architecture.ts";
+import { loadAdapter, loadModel, saveAdapter, saveModel } from "../../models/hf/builtin.ts";
+import { CHUNK_VALUES, readTensors, writeTensors } from "../../models/hf/safetensors.ts";
+import { elementCount } from "../../models/parameters.ts";
+import { InputError } from "../../util/errors.ts";
 import { assertRefused, editJson, temporaryFolder } from "../support/folders.ts";
 import { adapter, architecture, base } from "../support/models.ts";
 
 const RUNS = { seed: 1, numRuns: 60 };
 
 const tensor = fc.array(fc.nat(4), { maxLength: 3 }).chain((shape) => {
-  const length = { minLength: sizeOf(shape), maxLength: sizeOf(shape) };
+  const length = { minLength: elementCount(shape), maxLength: elementCount(shape) };
   const data = fc.float32Array({ ...length, noNaN: true, noDefaultInfinity: true });
   return data.map((data) => ({ shape, data }));
 });
@@ -69,7 +69,7 @@ Deno.test("a damaged byte gives a refusal or well-formed tensors, never a crash"
       return assert.ok(result instanceof InputError && result.message.includes(path), result);
     }
     for (const { shape, data } of result.tensors.values()) {
-      assert.ok(data.length === sizeOf(shape) && data.every(Number.isFinite));
+      assert.ok(data.length === elementCount(shape) && data.every(Number.isFinite));
     }
   });
   await fc.assert(property, { ...RUNS, numRuns: 400 });

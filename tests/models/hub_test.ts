@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { fetchModel } from "../../models/hub.ts";
+import { fetchModel } from "../../models/hf/hub.ts";
 import { serveFiles } from "../support/file_server.ts";
 import { assertRefused, filesIn, temporaryFolder } from "../support/folders.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";

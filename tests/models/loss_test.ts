@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
-import { baseShapes, loraShapes } from "../../models/architecture.ts";
-import { Decoder } from "../../models/decoder.ts";
+import { baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
+import { Decoder } from "../../models/decoder/decoder.ts";
 import { scoreTargets } from "../../models/loss.ts";
-import { placeModel } from "../../models/model.ts";
+import { modelToDevice } from "../../models/model.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { cut, ROOT, TokenTree } from "../../models/tree.ts";
@@ -26,7 +26,7 @@ import { testOnCpu } from "../support/training.ts";
 
 /** One decoder that trains its adapter, and one that trains all its weights. */
 function decodersOn(backend: Backend) {
-  const { decoder } = placeModel(backend, base, adapter);
+  const { decoder } = modelToDevice(backend, base, adapter);
   return [decoder, decoder.withAdapter()];
 }
 

@@ -4,14 +4,14 @@ import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
 import { Scope } from "../../kernels/scope.ts";
-import { loraShapes } from "../../models/architecture.ts";
-import type { Decoder } from "../../models/decoder.ts";
-import { exportMerged } from "../../models/export.ts";
-import { loadAdapter, saveAdapter, type SavedAdapter, saveModel } from "../../models/folders.ts";
-import { Logits } from "../../models/head.ts";
+import { loraShapes } from "../../models/decoder/architecture.ts";
+import type { Decoder } from "../../models/decoder/decoder.ts";
+import { Logits } from "../../models/decoder/head.ts";
+import { loadAdapter, saveAdapter, type SavedAdapter, saveModel } from "../../models/hf/builtin.ts";
+import { exportMerged } from "../../models/hf/export.ts";
+import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.ts";
 import { imitate, LIKELIHOOD, type Score, type Target } from "../../models/loss.ts";
 import { Parameters } from "../../models/parameters.ts";
-import { openPretrained, placePretrained } from "../../models/pretrained.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { layOut, ROOT, type TokenTree } from "../../models/tree.ts";
 import { assertClose, assertTensorsClose, largest } from "../support/close.ts";
@@ -153,7 +153,7 @@ async function assertMatches(
   theirs: Judged,
 ) {
   const pretrained = await openPretrained(folders.base);
-  const frozen = await placePretrained(backend, pretrained);
+  const frozen = await pretrainedToDevice(backend, pretrained);
   const decoder = adapted(frozen, await loadAdapter(folders.adapter, pretrained.architecture));
   const logits = await logitsAt(decoder, tree, targets.map(({ node }) => node));
   assertClose(logits, theirs.logits.flat(), "logits");
@@ -162,7 +162,7 @@ async function assertMatches(
   const anchored = targets.map((target, i) => ({ ...target, referenceLogProb: reference[i] }));
   assertAgrees(await differentiate(decoder, { tree, targets: anchored }, CLIPPED), theirs.clipped);
 
-  const trainable = await placePretrained(backend, pretrained, { trainable: true });
+  const trainable = await pretrainedToDevice(backend, pretrained, { trainable: true });
   const ours = await differentiate(trainable, { tree, targets: targets.map(imitate) }, {
     ...CLIPPED,
     ...LIKELIHOOD,
@@ -178,7 +178,7 @@ async function exportAll(file: (name: string) => string) {
   const cases = [];
   for (const name of ["base", "llama"]) {
     const source = await openPretrained(file(name));
-    const frozen = await placePretrained(backend, source);
+    const frozen = await pretrainedToDevice(backend, source);
     const logProbs = await freshLogProbs(adapted(frozen, adapter), tree, targets, 1);
     const unadapted = await freshLogProbs(frozen, tree, targets, 1);
     assert.ok(largest(logProbs.map((value, i) => value - unadapted[i])) > 0.1);
@@ -190,7 +190,7 @@ async function exportAll(file: (name: string) => string) {
     );
   }
   await exportMerged(await openPretrained(file("llama")), { adapter }, file("rounded"));
-  const rounded = await placePretrained(backend, await openPretrained(file("rounded")));
+  const rounded = await pretrainedToDevice(backend, await openPretrained(file("rounded")));
   const logProbs = await freshLogProbs(rounded, tree, targets, 1);
   return [...cases, { folder: file("rounded"), isAdapter: false, logProbs }];
 }
@@ -256,7 +256,7 @@ testWithOracle("transformers and PEFT agree with us", async (t) => {
     await step(`${REAL.id} gives the same logits and greedy reply`, async (backend) => {
       const { prompt, logits, reply } = verdict.real;
       const pretrained = await openPretrained(verdict.real.folder);
-      const decoder = await placePretrained(backend, pretrained);
+      const decoder = await pretrainedToDevice(backend, pretrained);
       using sampler = new Sampler(decoder, { ...PLAIN, topK: 1 });
       const node = sampler.tree.extend(ROOT, prompt);
       assertClose(await logitsAt(decoder, sampler.tree, [node]), logits, "logits");

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
-import { InputError } from "../../errors.ts";
-import { baseShapes, EMBEDDING, UNTIED_HEAD } from "../../models/architecture.ts";
-import { configOf, parseConfig } from "../../models/config.ts";
-import { Decoder } from "../../models/decoder.ts";
-import { isBuiltinModel, saveModel } from "../../models/folders.ts";
-import { bytesOf, decode, encode } from "../../models/formats.ts";
+import { baseShapes, EMBEDDING, UNTIED_HEAD } from "../../models/decoder/architecture.ts";
+import { Decoder } from "../../models/decoder/decoder.ts";
+import { isBuiltinModel, saveModel } from "../../models/hf/builtin.ts";
+import { parseConfig, toHfConfig } from "../../models/hf/config.ts";
+import { bytesOf, decode, encode } from "../../models/hf/dtypes.ts";
+import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.ts";
+import { readHeader } from "../../models/hf/safetensors.ts";
 import { Parameters } from "../../models/parameters.ts";
-import { openPretrained, placePretrained } from "../../models/pretrained.ts";
-import { readHeader } from "../../models/safetensors.ts";
+import { InputError } from "../../util/errors.ts";
 import { testOnBackends } from "../support/backends.ts";
 import { assertClose } from "../support/close.ts";
 import { assertRefused, editJson, readJsonFile, temporaryFolder } from "../support/folders.ts";
@@ -26,7 +26,7 @@ import { testOnCpu } from "../support/training.ts";
 
 const { tree, targets } = forest();
 const logProbsOf = (decoder: Decoder) => freshLogProbs(decoder, tree, targets, 1);
-const parse = (changes: object) => parseConfig({ ...configOf(llama), ...changes }, "config.json");
+const parse = (changes: object) => parseConfig({ ...toHfConfig(llama), ...changes }, "config.json");
 
 /** A file of this header, then `length` bytes of nothing, which take no room on disk. */
 function writeSparse(path: string, header: object, length: number) {
@@ -42,11 +42,11 @@ testOnBackends("16-bit shards equal their f32 twin, in half the memory", async (
     const tensors = roundedTo(format, noise(baseShapes(llama), 1, 1));
     await writePretrained(folder.file(format), llama, { format, shards: 2, tensors });
     const pretrained = await openPretrained(folder.file(format));
-    const frozen = await placePretrained(backend, pretrained);
+    const frozen = await pretrainedToDevice(backend, pretrained);
     const twin = new Decoder(llama, new Parameters(backend, baseShapes(llama)).write(tensors));
     assertClose(await logProbsOf(frozen), await logProbsOf(twin));
     assert.equal(2 * frozen.base.get(EMBEDDING).length, twin.base.get(EMBEDDING).length);
-    const { weights } = await placePretrained(backend, pretrained, { trainable: true });
+    const { weights } = await pretrainedToDevice(backend, pretrained, { trainable: true });
     assert.deepEqual(await weights.read(), tensors);
   }
 });
@@ -62,7 +62,7 @@ testOnCpu("stacks of several chunks and of odd sizes arrive whole", async (backe
   const pretrained = await openPretrained(folder.path);
   // Rows of 1100 are not whole groups of 8, so even frozen weights are f32.
   assert.equal(pretrained.format, "f32");
-  const { base } = await placePretrained(backend, pretrained);
+  const { base } = await pretrainedToDevice(backend, pretrained);
   const stack = new Float32Array(
     (await backend.read([base.get("model.layers.0.mlp.gate_up_proj.weight")]))[0],
   );
@@ -84,7 +84,7 @@ testOnBackends("activations past f16's range stay finite and exact", async (back
   for (const version of [tensors, scaled]) {
     await writePretrained(folder.path, llama, { format: "bf16", tensors: version });
     results.push(
-      await logProbsOf(await placePretrained(backend, await openPretrained(folder.path))),
+      await logProbsOf(await pretrainedToDevice(backend, await openPretrained(folder.path))),
     );
   }
   assertClose(results[1], results[0]);
@@ -125,7 +125,7 @@ Deno.test("only a folder with a word-level tokenizer is the built-in model", asy
 });
 
 Deno.test("both ways of writing rotary settings give one architecture", () => {
-  const rope_parameters = { ...configOf(llama).rope_scaling as object, rope_theta: 100 };
+  const rope_parameters = { ...toHfConfig(llama).rope_scaling as object, rope_theta: 100 };
   const modern = parse({ rope_theta: undefined, rope_scaling: null, rope_parameters });
   assert.deepEqual(modern.architecture, llama);
 });
@@ -196,7 +196,7 @@ testOnCpu("a tied model may hold a copy of its head, but not another head", asyn
   const placeWith = async (head = base.tensors.get(EMBEDDING)!) => {
     const tensors = new Map(base.tensors).set(UNTIED_HEAD, head);
     await writePretrained(folder.path, architecture, { tensors });
-    return await placePretrained(backend, await openPretrained(folder.path));
+    return await pretrainedToDevice(backend, await openPretrained(folder.path));
   };
   await placeWith();
   const other = noise(baseShapes(architecture), 9, 1).get(EMBEDDING);
@@ -209,7 +209,7 @@ testOnCpu("a weight that is not finite is refused by name", async (backend) => {
     const tensors = noise(baseShapes(llama), 1, 1);
     tensors.get(UNTIED_HEAD)!.data[5] = -Infinity;
     await writePretrained(folder.path, llama, { format, tensors });
-    const placing = placePretrained(backend, await openPretrained(folder.path));
+    const placing = pretrainedToDevice(backend, await openPretrained(folder.path));
     await assertRefused(placing, /lm_head.weight holds a value that is not finite/);
   }
 });

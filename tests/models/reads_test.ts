@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
-import { openBaseModel, placeBaseModel } from "../../trainers/base_model.ts";
-import { drawGroups, playGroups } from "../../trainers/groups.ts";
-import { loadPopulation } from "../../trainers/population.ts";
+import { drawGroups, playGroups } from "../../trainers/algorithm/groups.ts";
+import { loadPopulation } from "../../trainers/algorithm/population.ts";
+import { baseModelToDevice, openBaseModel } from "../../trainers/run/base_model.ts";
 import { testOnWebGpu } from "../support/backends.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { temporaryFolder } from "../support/folders.ts";
@@ -13,7 +13,7 @@ testOnWebGpu("a turn reads once per 16 tokens, however many rollouts play it", a
   using folder = temporaryFolder();
   using backend = await openWebGpu(adapter);
   const base = await openBaseModel(await writeChatModel(folder.file("model")), { thinking: false });
-  const agent = await placeBaseModel(backend, base);
+  const agent = await baseModelToDevice(backend, base);
   const rivals = await loadPopulation(tictactoe, { random: 1 }, backend, "full");
   for (const groups of [1, 4]) {
     const settings = { groups, attempts: 2, maxTurns: 2, reflection: { maxTokens: 32 } };

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import type { Decision } from "../../models/loss.ts";
-import { placeModel } from "../../models/model.ts";
+import { modelToDevice } from "../../models/model.ts";
 import { type Request, Sampler } from "../../models/sampler.ts";
 import { ROOT } from "../../models/tree.ts";
 import { testOnBackends } from "../support/backends.ts";
@@ -10,7 +10,7 @@ import { assertClose } from "../support/close.ts";
 import { adapter, architecture, base, freshLogProbs, PLAIN, tokensTo } from "../support/models.ts";
 import { testOnCpu } from "../support/training.ts";
 
-const decoderOn = (backend: Backend) => placeModel(backend, base, adapter).decoder;
+const decoderOn = (backend: Backend) => modelToDevice(backend, base, adapter).decoder;
 const tokensOf = (decisions: Decision[]) => decisions.map(({ token }) => token);
 
 function randomTokens(key: number, length: number) {

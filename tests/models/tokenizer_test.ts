@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
-import { baseShapes, freshWeights } from "../../models/architecture.ts";
-import { loadModel, saveModel } from "../../models/folders.ts";
-import { CONTROL_WORDS, UNKNOWN, WordTokenizer } from "../../models/tokenizer.ts";
+import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
+import { loadModel, saveModel } from "../../models/hf/builtin.ts";
+import { CONTROL_WORDS, UNKNOWN, WordTokenizer } from "../../models/tokenizers/word.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { architecture, tokenizer } from "../support/models.ts";
 
@@ -39,6 +39,11 @@ Deno.test("a saved vocabulary keeps its ids, whatever its words", async () => {
   const learned = WordTokenizer.learn(AWKWARD);
   const sized = { ...architecture, vocabulary: learned.words.length };
   const tensors = freshWeights(baseShapes(sized), 0);
-  await saveModel(folder.path, { architecture: sized, tokenizer: learned, tensors });
+  await saveModel(folder.path, {
+    kind: "builtin",
+    architecture: sized,
+    tokenizer: learned,
+    tensors,
+  });
   assert.deepEqual((await loadModel(folder.path)).tokenizer.words, learned.words);
 });

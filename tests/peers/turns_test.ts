@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { timeInTurns } from "../../bench/turns.ts";
+import { timeInTurns } from "../../bench/support/turns.ts";
 
 const evaluate = (code: string) => timeInTurns([{ commands: [["eval", code]], turn: 1000 }]);
 const ignore = Deno.build.os === "windows";

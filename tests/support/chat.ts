@@ -1,9 +1,9 @@
 /** A tiny pretrained chat model: one token per byte, a few merges, and a choice of chat template. */
 
 import { join } from "node:path";
-import { baseShapes, freshWeights } from "../../models/architecture.ts";
-import { configOf } from "../../models/config.ts";
-import { writeTensors } from "../../models/safetensors.ts";
+import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
+import { toHfConfig } from "../../models/hf/config.ts";
+import { writeTensors } from "../../models/hf/safetensors.ts";
 import { llama } from "./models.ts";
 
 /** In the manner of Qwen3's: a reply about to be written may open with an empty thought. */
@@ -69,7 +69,7 @@ export async function writeChatModel(folder: string, chat_template = THINKING) {
     Deno.writeTextFileSync(join(folder, name), JSON.stringify(value));
   Deno.mkdirSync(folder, { recursive: true });
   await writeTensors(join(folder, "model.safetensors"), freshWeights(baseShapes(architecture), 1));
-  save("config.json", { ...configOf(architecture), eos_token_id: tokenizer.added_tokens[2].id });
+  save("config.json", { ...toHfConfig(architecture), eos_token_id: tokenizer.added_tokens[2].id });
   save("tokenizer.json", tokenizer);
   save("tokenizer_config.json", {
     tokenizer_class: "PreTrainedTokenizerFast",

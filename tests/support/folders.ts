@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { InputError } from "../../errors.ts";
+import { InputError } from "../../util/errors.ts";
 
 /** A new folder that is removed with its contents, as in `using folder = temporaryFolder()`. */
 export function temporaryFolder() {

@@ -1,13 +1,13 @@
 /** A tiny random model in which no two sizes are alike and no weight has a neutral value. */
 
 import { join } from "node:path";
-import { writeJson } from "../../files.ts";
 import type { WeightFormat } from "../../kernels/backend.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import { type Architecture, baseShapes, loraShapes } from "../../models/architecture.ts";
-import { configOf } from "../../models/config.ts";
-import type { Decoder } from "../../models/decoder.ts";
-import { decode, encode } from "../../models/formats.ts";
+import { type Architecture, baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
+import type { Decoder } from "../../models/decoder/decoder.ts";
+import { toHfConfig } from "../../models/hf/config.ts";
+import { decode, encode } from "../../models/hf/dtypes.ts";
+import { streamTensors } from "../../models/hf/safetensors.ts";
 import {
   imitate,
   LIKELIHOOD,
@@ -15,10 +15,10 @@ import {
   scoreTargets,
   type Target,
 } from "../../models/loss.ts";
-import { Parameters, type Shapes, sizeOf, type Tensors } from "../../models/parameters.ts";
-import { streamTensors } from "../../models/safetensors.ts";
-import { WordTokenizer } from "../../models/tokenizer.ts";
+import { elementCount, Parameters, type Shapes, type Tensors } from "../../models/parameters.ts";
+import { WordTokenizer } from "../../models/tokenizers/word.ts";
 import { ROOT, TokenTree } from "../../models/tree.ts";
+import { writeJson } from "../../util/fs.ts";
 
 /** Knows the words of the toy environments and of Kuhn poker. */
 export const tokenizer = WordTokenizer.learn([
@@ -43,12 +43,19 @@ export function noise(shapes: Shapes, key: number, spread: number): Tensors {
   const random = new RandomStream(key);
   return new Map(Array.from(shapes, ([name, shape]) => {
     const [centre, deviation] = shape.length === 1 ? [1, 0.2] : [0, spread / Math.sqrt(shape[1])];
-    const data = new Float32Array(sizeOf(shape)).map(() => centre + deviation * random.normal());
+    const data = new Float32Array(elementCount(shape)).map(() =>
+      centre + deviation * random.normal()
+    );
     return [name, { shape, data }];
   }));
 }
 
-export const base = { architecture, tokenizer, tensors: noise(baseShapes(architecture), 1, 1) };
+export const base = {
+  kind: "builtin" as const,
+  architecture,
+  tokenizer,
+  tensors: noise(baseShapes(architecture), 1, 1),
+};
 
 export const lora = { rank: 3, alpha: 5 };
 export const adapter = { ...lora, tensors: noise(loraShapes(architecture, lora), 2, 0.5) };
@@ -83,7 +90,7 @@ export async function writePretrained(
 ) {
   await Deno.mkdir(folder, { recursive: true });
   const dtype = { f32: "float32", bf16: "bfloat16", f16: "float16" }[format];
-  await writeJson(join(folder, "config.json"), { ...configOf(architecture), dtype });
+  await writeJson(join(folder, "config.json"), { ...toHfConfig(architecture), dtype });
   const sources = Array.from(tensors, ([name, { shape, data }], index) => {
     const file = shards > 1 ? `model-${1 + index % shards}.safetensors` : "model.safetensors";
     return { name, shape, format, file, chunks: () => [encode(data, format)] };

@@ -3,11 +3,11 @@
 import type { Environment } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
-import { saveModel } from "../../models/folders.ts";
-import { overlay, resolveConfig, type Settings } from "../../trainers/config.ts";
-import { placeLearner } from "../../trainers/learner.ts";
-import { loadPopulation } from "../../trainers/population.ts";
-import type { Batch, Rollout } from "../../trainers/rollouts.ts";
+import { saveModel } from "../../models/hf/builtin.ts";
+import { createLearner } from "../../trainers/algorithm/learner.ts";
+import { loadPopulation } from "../../trainers/algorithm/population.ts";
+import { overlay, resolveConfig, type Settings } from "../../trainers/config/schema.ts";
+import type { Rollout, RolloutBatch } from "../../trainers/rollout/batch.ts";
 import { train, type TrainOptions } from "../../trainers/train.ts";
 import { Trainer } from "../../trainers/trainer.ts";
 import { digestOf, temporaryFolder } from "./folders.ts";
@@ -67,7 +67,7 @@ export function configFor(env: Environment, settings: Settings = {}) {
 export async function trainerFor(backend: Backend, env: Environment, settings: Settings = {}) {
   const config = configFor(env, settings);
   const population = await loadPopulation(env, config.opponents, backend);
-  return new Trainer(backend, env, config, await placeLearner(backend, base, config), population);
+  return new Trainer(backend, env, config, await createLearner(backend, base, config), population);
 }
 
 /** For tests of logic that is the same on any backend. */
@@ -79,7 +79,7 @@ export function testOnCpu(name: string, test: (backend: Backend) => void | Promi
 }
 
 /** The first iteration's rollouts. */
-export async function rollOut(env: Environment, settings: Settings = {}): Promise<Batch> {
+export async function rollOut(env: Environment, settings: Settings = {}): Promise<RolloutBatch> {
   using backend = await openCpu({ threads: 1 });
   return await (await trainerFor(backend, env, settings)).rollOut();
 }

@@ -3,20 +3,25 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import type { Turn } from "../../envs/environment.ts";
-import { type ChatTokenizer, loadChatTokenizer } from "../../models/chat_tokenizer.ts";
-import { fetchModel } from "../../models/hub.ts";
+import { fetchModel } from "../../models/hf/hub.ts";
+import { type ChatTokenizer, loadChatTokenizer } from "../../models/tokenizers/chat.ts";
 import { TokenTree } from "../../models/tree.ts";
-import { ChatTranscript } from "../../trainers/chat_transcript.ts";
-import { type Ask, ModelPlayer } from "../../trainers/player.ts";
-import { actionNamed, INSTRUCTIONS, tagged } from "../../trainers/prompts.ts";
-import type { Briefing } from "../../trainers/transcript.ts";
-import { WordTranscript } from "../../trainers/word_transcript.ts";
+import { ChatTranscript } from "../../trainers/rollout/chat_transcript.ts";
+import { type Ask, ModelPlayer } from "../../trainers/rollout/player.ts";
+import { actionNamed, INSTRUCTIONS, tagged } from "../../trainers/rollout/prompts.ts";
+import type { TranscriptOptions } from "../../trainers/rollout/transcript.ts";
+import { WordTranscript } from "../../trainers/rollout/word_transcript.ts";
 import { HEADED, NO_SYSTEM, THINKING, writeChatModel } from "../support/chat.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 import { tokenizer as words, tokensTo } from "../support/models.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 
-const BRIEFING: Briefing = { rules: "Rules.", memory: "both", mode: "choose", contextTokens: 2000 };
+const BRIEFING: TranscriptOptions = {
+  rules: "Rules.",
+  memory: "both",
+  mode: "choose",
+  contextTokens: 2000,
+};
 const SYSTEM = `Rules.\n\n${INSTRUCTIONS.choose.act}\n\nThe task.`;
 const LOSS = { observation: "You lose.", reward: 0, won: false };
 const turn = (observation: string): Turn => ({

@@ -4,7 +4,7 @@ import { kuhn } from "../../envs/kuhn/mod.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import hiddenGoal from "../../examples/hidden_goal.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
-import { checkEnvironment, type CheckOptions } from "../../trainers/check.ts";
+import { checkEnvironment, type CheckOptions } from "../../trainers/check/check.ts";
 import { assertRefused } from "../support/folders.ts";
 import { ARMS, duel, PICK } from "../support/toys.ts";
 

@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
-import type { Attempt } from "../../trainers/attempts.ts";
-import type { Settings } from "../../trainers/config.ts";
-import { type CreditedRow, normalize, returnsOf, type Row } from "../../trainers/credit.ts";
+import {
+  type CreditedRow,
+  normalize,
+  returnsOf,
+  type Row,
+} from "../../trainers/algorithm/credit.ts";
+import type { Settings } from "../../trainers/config/schema.ts";
+import type { Attempt } from "../../trainers/rollout/attempts.ts";
 import { testOnBackends } from "../support/backends.ts";
 import { assertClose, assertWithin, largest } from "../support/close.ts";
 import { readJsonFile } from "../support/folders.ts";

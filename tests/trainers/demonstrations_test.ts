@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { sokoban } from "../../envs/sokoban/mod.ts";
-import { resolveConfig } from "../../trainers/config.ts";
-import { openDemonstrations } from "../../trainers/demonstrations.ts";
+import { resolveConfig } from "../../trainers/config/schema.ts";
+import { openDemonstrations } from "../../trainers/supervised/demonstrations.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 
 async function read(text: string) {

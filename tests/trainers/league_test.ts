@@ -3,11 +3,11 @@
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
 import type { Backend } from "../../kernels/backend.ts";
-import { placeModel } from "../../models/model.ts";
+import { modelToDevice } from "../../models/model.ts";
 import { Sampler } from "../../models/sampler.ts";
-import { League } from "../../trainers/league.ts";
-import { type Rival, rivalAt } from "../../trainers/population.ts";
-import { playBatch, type Rollout } from "../../trainers/rollouts.ts";
+import { League } from "../../trainers/algorithm/league.ts";
+import { opponentAt, type WeightedOpponent } from "../../trainers/algorithm/population.ts";
+import { playBatch, type Rollout } from "../../trainers/rollout/batch.ts";
 import { adapter, base, PLAIN } from "../support/models.ts";
 import { always, bandit, duel } from "../support/toys.ts";
 import {
@@ -22,7 +22,7 @@ import {
 const FIXED = ["x", "y"].map((name) => ({ name, weight: 0.5, script: always("a") }));
 
 function leagueOn(backend: Backend, settings: { every?: number; share?: number } = {}) {
-  const agent = placeModel(backend, base, adapter);
+  const agent = modelToDevice(backend, base, adapter);
   return new League(FIXED, agent, { every: 1, size: 2, share: 0.5, ...settings });
 }
 
@@ -30,15 +30,15 @@ function leagueOn(backend: Backend, settings: { every?: number; share?: number }
 function record(league: League, name: string, result: "won" | "drawn" | "lost") {
   const outcome = { observation: "", reward: 0, won: result === "won", drawn: result === "drawn" };
   const attempts = new Array(200).fill({ moves: [], outcome, reward: 0 });
-  const rival = league.rivals().find((rival) => rival.name === name);
-  league.record([{ rival, attempts }]);
+  const opponent = league.rivals().find((rival) => rival.name === name);
+  league.record([{ opponent, attempts }]);
 }
 
 /** How often each rival is drawn in 100 evenly spaced draws. */
 function drawsOf(league: League) {
   const counts: Record<string, number> = {};
   for (let draw = 0; draw < 100; draw++) {
-    const { name } = rivalAt(league.rivals(), (draw + 0.5) / 100)!;
+    const { name } = opponentAt(league.rivals(), (draw + 0.5) / 100)!;
     counts[name] = (counts[name] ?? 0) + 1;
   }
   return counts;
@@ -65,8 +65,8 @@ testOnCpu("snapshots join on schedule, stay as they were, and are capped", async
   assert.deepEqual(met.slice(1, 3), [["always", "random"], ["always", "random", "snapshot:2"]]);
   assert.ok(met[6].includes("snapshot:6"));
 
-  const rivals = (await trainer.rollOut()).rollouts.flatMap(({ rival }) =>
-    "model" in rival! ? rival : []
+  const rivals = (await trainer.rollOut()).rollouts.flatMap(({ opponent }) =>
+    "model" in opponent! ? opponent : []
   );
   assert.ok(rivals.length > 0);
   for (const { name, model } of rivals) {
@@ -109,10 +109,14 @@ testOnCpu("a full league drops the snapshot that wins least", (backend) => {
 });
 
 testOnCpu("a model opponent answers all its games in one call per move", async (backend) => {
-  const rival: Rival = { name: "model", weight: 1, model: placeModel(backend, base, adapter) };
+  const rival: WeightedOpponent = {
+    name: "model",
+    weight: 1,
+    model: modelToDevice(backend, base, adapter),
+  };
   const pairings = Array.from(
     { length: 20 },
-    (_, key) => ({ instance: key, seat: "second" as const, key, rival }),
+    (_, key) => ({ instance: key, seat: "second" as const, key, opponent: rival }),
   );
   const options = { ...configFor(duel, { attempts: 2 }), sampling: PLAIN };
 
@@ -123,7 +127,7 @@ testOnCpu("a model opponent answers all its games in one call per move", async (
     calls.push([this, requests.length]);
     return sample.call(this, requests);
   };
-  const { tree } = await playBatch(duel, placeModel(backend, base), pairings, options);
+  const { tree } = await playBatch(duel, modelToDevice(backend, base), pairings, options);
 
   const attempt = ["rival 20", "agent 20", "rival 20", "agent 20"];
   assert.deepEqual(

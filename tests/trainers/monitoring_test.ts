@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { RunFolder } from "../../trainers/run_folder.ts";
-import { TensorBoardLog } from "../../trainers/tensorboard.ts";
+import { TensorBoardLog } from "../../trainers/metrics/tensorboard.ts";
+import { Warnings } from "../../trainers/metrics/warnings.ts";
+import { RunFolder } from "../../trainers/run/folder.ts";
 import type { Metrics } from "../../trainers/trainer.ts";
-import { Warnings } from "../../trainers/warnings.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-const PAUSE = import.meta.resolve("../../trainers/pause.ts");
+const PAUSE = import.meta.resolve("../../util/pause.ts");
 
 // In a process of its own, which signals itself, and whose clock makes every step a long one.
 const SCRIPT = `

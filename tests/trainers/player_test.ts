@@ -4,15 +4,15 @@ import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import type { Turn } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
-import { placeModel } from "../../models/model.ts";
+import { modelToDevice } from "../../models/model.ts";
 import { Sampler } from "../../models/sampler.ts";
-import { END } from "../../models/tokenizer.ts";
+import { END } from "../../models/tokenizers/word.ts";
 import { TokenTree } from "../../models/tree.ts";
-import { inLockstep } from "../../trainers/lockstep.ts";
-import { type Ask, ModelPlayer } from "../../trainers/player.ts";
-import { actionProbabilities } from "../../trainers/replay.ts";
-import { routeTo } from "../../trainers/spelling.ts";
-import { WordTranscript } from "../../trainers/word_transcript.ts";
+import { routeTo } from "../../trainers/rollout/action_trie.ts";
+import { inLockstep } from "../../trainers/rollout/lockstep.ts";
+import { type Ask, ModelPlayer } from "../../trainers/rollout/player.ts";
+import { actionProbabilities } from "../../trainers/rollout/replay.ts";
+import { WordTranscript } from "../../trainers/rollout/word_transcript.ts";
 import { testOnBackends } from "../support/backends.ts";
 import { assertWithin } from "../support/close.ts";
 import { adapter, base, PLAIN, tokenizer } from "../support/models.ts";
@@ -38,7 +38,7 @@ const transcriptIn = (tree: TokenTree) =>
 const CHOOSING = { mode: "choose", replyTokens: 1, reflectionTokens: 3, lookahead: 1 } as const;
 
 function samplerOn(backend: Backend, sampling = PLAIN) {
-  return new Sampler(placeModel(backend, base, adapter).decoder, sampling);
+  return new Sampler(modelToDevice(backend, base, adapter).decoder, sampling);
 }
 
 async function chancesOf(sampler: Sampler, turn: Turn) {

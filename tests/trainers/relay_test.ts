@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { keptBytes } from "../../models/activations.ts";
-import { baseShapes } from "../../models/architecture.ts";
-import type { MemorySettings } from "../../models/memory.ts";
-import type { Settings } from "../../trainers/config.ts";
-import { placeLearner } from "../../trainers/learner.ts";
-import { Relay } from "../../trainers/relay.ts";
+import { activationBytes } from "../../models/decoder/activations.ts";
+import { baseShapes } from "../../models/decoder/architecture.ts";
+import type { MemorySettings } from "../../models/memory_plan.ts";
+import { createLearner } from "../../trainers/algorithm/learner.ts";
+import type { Settings } from "../../trainers/config/schema.ts";
 import { Trainer } from "../../trainers/trainer.ts";
+import { Relay } from "../../trainers/workers/relay.ts";
 import { assertTensorsClose, assertWithin } from "../support/close.ts";
 import { base, noise } from "../support/models.ts";
 import { doors } from "../support/toys.ts";
@@ -32,7 +32,7 @@ for (const [name, { tokens, cacheSlots = 4096, settings }] of Object.entries(CAS
     const config = configFor(doors, { ...settings, reflection: { kl: 0.1 } }), sizes: number[] = [];
     const iterate = async (keeping?: MemorySettings["keeping"]) => {
       const limits = { ...cache, maxTokens: 4096, recompute: false, keeping };
-      const learner = await placeLearner(backend, deep, config, { limits });
+      const learner = await createLearner(backend, deep, config, { limits });
       const trainer = new Trainer(backend, doors, config, learner, []);
       const relay = Relay.ifPlanned(
         { env: doors, config, learner },
@@ -44,7 +44,7 @@ for (const [name, { tokens, cacheSlots = 4096, settings }] of Object.entries(CAS
     const whole = await iterate();
     const parts = await iterate({
       groups: 3,
-      bytes: tokens * keptBytes(architecture),
+      bytes: tokens * activationBytes(architecture),
       cache: { ...cache, cacheSlots },
       maxTokens: 4096,
     });

@@ -5,13 +5,13 @@ import { setTimeout } from "node:timers/promises";
 import type { Environment, Outcome, Turn } from "../../envs/environment.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import type { Rollout } from "../../trainers/rollouts.ts";
+import type { Rollout } from "../../trainers/rollout/batch.ts";
 import { assertRefused } from "../support/folders.ts";
 import { ARMS, bandit, doors, duel, MISS, PICK, watched } from "../support/toys.ts";
 import { movesOf, rollOut, testOnCpu, trainerFor } from "../support/training.ts";
 
 const distinct = <T>(items: T[], keyOf: (item: T) => unknown) => new Set(items.map(keyOf)).size;
-const rivalOf = ({ rival }: Rollout) => rival!.name;
+const rivalOf = ({ opponent }: Rollout) => opponent!.name;
 
 function groupsOf(rollouts: Rollout[]) {
   return [...Map.groupBy(rollouts, ({ instance }) => instance).values()];

@@ -4,7 +4,7 @@ import {
   summarize,
   summarizeByOpponent,
   wilsonInterval,
-} from "../../trainers/statistics.ts";
+} from "../../trainers/metrics/statistics.ts";
 import { assertWithin } from "../support/close.ts";
 
 /** A rollout with these rewards, where 0 is a draw. */
@@ -13,7 +13,7 @@ function against(name: string, ...rewards: number[]) {
     reward,
     outcome: { observation: "", reward, won: reward > 0, drawn: reward === 0 },
   }));
-  return { rival: { name }, attempts };
+  return { opponent: { name }, attempts };
 }
 
 const ROLLOUTS = [

@@ -5,9 +5,9 @@ import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 import type { Tensors } from "../../models/parameters.ts";
-import type { Settings } from "../../trainers/config.ts";
-import type { Reply } from "../../trainers/player.ts";
-import type { Batch } from "../../trainers/rollouts.ts";
+import type { Settings } from "../../trainers/config/schema.ts";
+import type { RolloutBatch } from "../../trainers/rollout/batch.ts";
+import type { Reply } from "../../trainers/rollout/player.ts";
 import { testOnBackends, testOnWebGpu } from "../support/backends.ts";
 import { assertClose, assertTensorsClose, largest } from "../support/close.ts";
 import { adapter, freshLogProbs } from "../support/models.ts";
@@ -15,7 +15,12 @@ import { bandit, doors, duel, MISS } from "../support/toys.ts";
 import { movesOf, reflectionsOf, rollOut, testOnCpu, trainerFor } from "../support/training.ts";
 
 /** One update of a new trainer. The optimizer's mean is its gradient, which rounding barely moves. */
-async function learn(backend: Backend, env: Environment, batch: Batch, settings: Settings = {}) {
+async function learn(
+  backend: Backend,
+  env: Environment,
+  batch: RolloutBatch,
+  settings: Settings = {},
+) {
   const trainer = await trainerFor(backend, env, settings);
   const metrics = await trainer.learn(batch);
   const { adapter, optimizer } = await trainer.checkpoint();

@@ -1,0 +1,244 @@
+/**
+ * Checks how time and memory scale, and exits with 1 if a bound is missed.
+ *
+ *     deno task bench:scaling [bar|threads|groups|context|iterations|threads-pretrained]…
+ */
+
+import { join } from "node:path";
+import process from "node:process";
+import { findAdapter, openBackend } from "../../kernels/open.ts";
+import { Optimizer } from "../../models/optimizer.ts";
+import { TokenTree } from "../../models/tree.ts";
+import { train, type TrainOptions } from "../../trainers/train.ts";
+import { median } from "../peers/race.ts";
+import { SMOLLM2, stopwatch } from "../peers/subject.ts";
+import { failureOf } from "../support/ending.ts";
+import { BUILT_IN, growBranches, randomDecoder, updateOn } from "../support/random_model.ts";
+import { refuse } from "../support/refuse.ts";
+import { type Runner, timeInTurns } from "../support/turns.ts";
+
+const ROUNDS = 3;
+/** Milliseconds for one thread and for two, so that both runs end at about the same time. */
+const TURNS = { one: 1700, two: 1000 };
+const UNJUDGED = { evaluation: { instances: 1, checkpointInstances: 0, solve: false } };
+
+/** What a run's own process saw. */
+interface Trace {
+  /** By iteration. */
+  seconds: number[];
+  resident: number[];
+  peakResident: number;
+}
+
+async function trace(options: TrainOptions): Promise<Trace> {
+  const seconds: number[] = [], resident: number[] = [];
+  await train({
+    ...options,
+    onProgress(progress): void {
+      if (progress.phase !== "train") return;
+      seconds.push(progress.metrics.seconds);
+      resident.push(Deno.memoryUsage().rss);
+    },
+  });
+  return { seconds, resident, peakResident: process.resourceUsage().maxRSS * 1024 };
+}
+
+async function deno(...args: string[]): Promise<string> {
+  const output = await new Deno.Command(Deno.execPath(), { args }).output();
+  if (!output.success) throw failureOf(output);
+  return new TextDecoder().decode(output.stdout);
+}
+
+let scratch: string, runs = 0, warmed: string | undefined;
+const newRun = (): string => join(scratch, `${runs++}`);
+
+async function traceApart(options: TrainOptions): Promise<Trace> {
+  const all = JSON.stringify({ out: newRun(), backend: "cpu", ...UNJUDGED, ...options });
+  return JSON.parse(await deno("run", "-A", import.meta.url, "--child", all));
+}
+
+/** A short warm start of tic-tac-toe, made once. */
+async function warmModel(): Promise<string> {
+  if (!warmed) {
+    await traceApart({ out: warmed = newRun(), iterations: 0, builtin: { tokens: 1e5 } });
+  }
+  return join(warmed, "base");
+}
+
+async function backendNames(): Promise<("cpu" | "webgpu")[]> {
+  if (await findAdapter()) return ["cpu", "webgpu"];
+  console.log("No WebGPU adapter was found, so only the cpu backend is checked.");
+  return ["cpu"];
+}
+
+function report(what: string, value: number, side: "least" | "most", bound: number): void {
+  const holds = side === "least" ? value >= bound : value <= bound;
+  console.log(
+    `${what}: ${value.toPrecision(3)}, ${holds ? "meets" : "MISSES"} at ${side} ${bound}`,
+  );
+  if (!holds) Deno.exitCode = 1;
+}
+
+/** The median seconds of each of two sides, run in turn. */
+async function inTurn(sides: number[], time: (side: number) => Promise<number>): Promise<number[]> {
+  const seconds = sides.map((): number[] => []);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [index, side] of sides.entries()) seconds[index].push(await time(side));
+  }
+  return seconds.map(median);
+}
+
+const mb = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
+const both = (seconds: number[]): string =>
+  `${seconds.map((s) => s.toPrecision(3)).join(" and ")} s`;
+/** V8 is still compiling in the first half. */
+const settled = ({ seconds }: Trace): number => median(seconds.slice(seconds.length / 2));
+
+async function bar(): Promise<void> {
+  const out = newRun(), elapsed = stopwatch();
+  await deno(
+    "task",
+    "train",
+    "--backend",
+    "cpu",
+    "--set",
+    "threads=2",
+    "--seed",
+    "101",
+    "--out",
+    out,
+  );
+  report("seconds of the default run", elapsed(), "most", 120);
+  const { success } = JSON.parse(await Deno.readTextFile(join(out, "evaluation.json")));
+  report("its success@3", success[2], "least", 0.85);
+}
+
+/** Deno's arguments for a new run. */
+function trainOn(threads: number, options: string[]): string[] {
+  const main = import.meta.resolve("../../cli/main.ts");
+  return `run -A ${main} train --backend=cpu --threads=${threads}`.split(" ")
+    .concat(`--out=${newRun()}`, options);
+}
+
+function oneAndTwo(options: string[]): Runner[] {
+  return [
+    { commands: [trainOn(1, options)], turn: TURNS.one },
+    { commands: [trainOn(2, options)], turn: TURNS.two },
+  ];
+}
+
+/**
+ * Two one-thread runs at once share no work, so they show what the second core is worth. Returns
+ * the seconds on two threads, and then those of the `others`, which take the same turns.
+ */
+async function twoThreads(
+  what: string,
+  options: string[],
+  others: Runner[] = [],
+): Promise<number[]> {
+  const [one, two, apart, ...rest] = await timeInTurns([
+    ...oneAndTwo(options),
+    { commands: [trainOn(1, options), trainOn(1, options)], turn: TURNS.one },
+    ...others,
+  ]);
+  report(`two threads, ${what} (${both([one, two])})`, one / two, "least", 1.7);
+  console.log(
+    `  Two separate runs at once do ${(2 * one / apart).toPrecision(3)} times the work of one.`,
+  );
+  return [two, ...rest];
+}
+
+/** Halves slow one thread down, so the game also runs as a user's module, which is one batch. */
+async function threads(): Promise<void> {
+  const options = ["--seed=101"], module = join(scratch, "tictactoe.ts");
+  const game = JSON.stringify(import.meta.resolve("../../envs/tictactoe/mod.ts"));
+  await Deno.writeTextFile(module, `export { tictactoe as default } from ${game};`);
+  const asOneBatch = oneAndTwo([...options, `--env=${module}`]);
+  const [halves, one, two] = await twoThreads("the default run", options, asOneBatch);
+  console.log(
+    `  As one batch (${both([one, two])}) two threads give ${(one / two).toPrecision(3)}. ` +
+      `Halves on two give ${(one / halves).toPrecision(3)} over one batch on one.`,
+  );
+}
+
+async function threadsPretrained(): Promise<void> {
+  const settings = ["groups=1", "evaluation.instances=1", "evaluation.checkpointInstances=0"];
+  const options = [
+    `--model=${SMOLLM2}`,
+    "--iterations=2",
+    ...settings.map((one) => `--set=${one}`),
+  ];
+  await twoThreads("two iterations of SmolLM2-135M", options);
+}
+
+async function groups(): Promise<void> {
+  const model = await warmModel(), memoryBudget = 0.6;
+  let peak = 0;
+  const [few, many] = await inTurn([16, 160], async (groups) => {
+    const run = await traceApart({ model, groups, memoryBudget, iterations: groups > 16 ? 4 : 30 });
+    peak = Math.max(peak, run.peakResident);
+    return settled(run);
+  });
+  report(`time at ten times the groups (${both([few, many])})`, many / few, "most", 11);
+  report("their peak memory in GB", peak / 1e9, "most", memoryBudget);
+}
+
+async function context(): Promise<void> {
+  for (const name of await backendNames()) {
+    const peaks = [];
+    for (const opening of [400, 4000]) {
+      using backend = await openBackend({ backend: name });
+      const decoder = randomDecoder(backend, BUILT_IN, "f32"), tree = new TokenTree();
+      const optimizer = new Optimizer(decoder.adapter!.weights);
+      growBranches(tree, BUILT_IN, { opening, branches: 0, length: 0 });
+      await backend.read([]);
+      const weights = backend.usage.peakBytes;
+      await updateOn(decoder, optimizer, tree);
+      peaks.push(backend.usage.peakBytes - weights);
+    }
+    const what = `an update's arrays at ten times the context, ${name} (${
+      peaks.map(mb).join(", ")
+    })`;
+    report(what, peaks[1] / peaks[0], "most", 10);
+  }
+}
+
+/** Small enough for a software adapter. */
+const TINY: TrainOptions = {
+  env: "kuhn",
+  groups: 2,
+  groupSize: 4,
+  attempts: 2,
+  reflection: { maxTokens: 2 },
+  update: { minibatches: 1 },
+  builtin: { width: 16, layers: 1, heads: 2, kvHeads: 1, tokens: 5000 },
+};
+
+async function iterations(): Promise<void> {
+  const runs = new Map<string, TrainOptions>();
+  for (const backend of await backendNames()) runs.set(`tiny on ${backend}`, { ...TINY, backend });
+  runs.set("the default run", {});
+  for (const [name, options] of runs) {
+    const { resident } = await traceApart({ ...options, iterations: 2000 });
+    const [early, late] = [500, 1500].map((from) => median(resident.slice(from, from + 500)));
+    const what = `memory in the last quarter of 2,000 iterations over the second, ${name}`;
+    report(`${what} (${mb(early)}, ${mb(late)})`, late / early, "most", 1.05);
+  }
+}
+
+/** The largest is last, as a child process starts with its parent's peak memory. */
+const CHECKS = new Map(Object.entries(
+  { bar, threads, groups, context, iterations, "threads-pretrained": threadsPretrained },
+));
+
+if (Deno.args[0] === "--child") console.log(JSON.stringify(await trace(JSON.parse(Deno.args[1]))));
+else if (Deno.args.every((name) => CHECKS.has(name))) {
+  scratch = await Deno.makeTempDir({ prefix: "rematch-scaling-" });
+  try {
+    for (const [name, check] of CHECKS) {
+      if (Deno.args.length === 0 || Deno.args.includes(name)) await check();
+    }
+  } finally {
+    await Deno.remove(scratch, { recursive: true });
+  }
+} else refuse(`the checks are ${[...CHECKS.keys()].join(", ")}`);

@@ -1,0 +1,77 @@
+/** Settings under dotted keys: as `--set` takes them, and as help and reports list them. */
+
+import {
+  configSchema,
+  isPartialConfig,
+  overlay,
+  type PartialConfig,
+} from "../../trainers/config/schema.ts";
+import { InputError } from "../../util/errors.ts";
+import { keysOf, MAX_NESTING } from "../../util/schema.ts";
+import { didYouMean } from "../../util/suggest.ts";
+import { parseJsonc, parseToml } from "./syntax.ts";
+
+/** Spells out `env = "kuhn"`, so that other keys of `env` can join it. */
+export function withEnvSection(settings: PartialConfig): PartialConfig {
+  return typeof settings.env === "string" ? { ...settings, env: { name: settings.env } } : settings;
+}
+
+/** The settings after one `--set KEY=VALUE`. */
+export function assign(settings: PartialConfig, assignment: string): PartialConfig {
+  const [key, value] = assignment.split(/=(.*)/s).map((part) => part.trim());
+  // An opponent's name may hold dots of its own, as a module's does.
+  const path = key.startsWith("opponents.") ? key.split(/\.(.*)/s, 2) : key.split(".");
+  if (value === undefined || path.includes("") || path.length > MAX_NESTING) {
+    throw new InputError(`--set takes KEY=VALUE, such as update.entropy=0.2, not "${assignment}"`);
+  }
+  const parsed = parseValue(value, `--set ${key}`);
+  return key === "env"
+    ? overlay(settings, withEnvSection({ env: parsed }))
+    : setAt(settings, path, parsed);
+}
+
+function setAt(
+  layer: PartialConfig,
+  [key, ...rest]: readonly string[],
+  value: unknown,
+): PartialConfig {
+  if (rest.length === 0) return overlay(layer, { [key]: value });
+  const section = Object.hasOwn(layer, key) && isPartialConfig(layer[key]) ? layer[key] : {};
+  return { ...layer, [key]: setAt(section, rest, value) };
+}
+
+/** JSON, else TOML, else plain text. */
+function parseValue(text: string, source: string): unknown {
+  const readers = [
+    (): unknown => parseJsonc(text, source),
+    (): unknown => parseToml(`value = ${text}`, source).value,
+  ];
+  const faults: InputError[] = [];
+  for (const read of readers) {
+    try {
+      const value = read();
+      // No setting is a date, but a folder may be named like one.
+      return value instanceof Date ? text : value;
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      faults.push(error);
+    }
+  }
+  // A shell turns ["first"] into [first].
+  const bareList = /^\[([^[\]{}"']+)\]$/.exec(text);
+  if (bareList) return bareList[1].split(",").map((item) => parseValue(item.trim(), source));
+  if (/^[[{]/.test(text)) throw faults[0];
+  return text;
+}
+
+/** Refuses what `train` would take for one of its other options, such as `out` or `signal`. */
+export function checkSettingNames(settings: PartialConfig): void {
+  const unknown = Object.keys(settings).find((key) => !Object.hasOwn(configSchema.shape, key));
+  if (unknown !== undefined) {
+    const keys = keysOf(configSchema);
+    const hint = keys.includes(unknown)
+      ? " (in a file, nest it in its section)"
+      : didYouMean(unknown, keys);
+    throw new InputError(`there is no setting "${unknown}"${hint}: train --help lists them all`);
+  }
+}

@@ -1,0 +1,37 @@
+/** Turns Ctrl-C and SIGTERM into an AbortSignal. A second one exits at once. */
+
+import { EXIT } from "../output/terminal.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/** `deno task` forwards a Ctrl-C that the terminal has sent us too, so one press arrives twice. */
+const ECHO_MILLISECONDS = 250;
+
+export class Interrupt implements Disposable {
+  readonly #controller = new AbortController();
+  readonly #listeners = new DisposableStack();
+  readonly signal: AbortSignal = this.#controller.signal;
+  #receivedAt = 0;
+
+  constructor() {
+    for (const name of SIGNALS) {
+      const listener = (): void => this.#receive(EXIT[name]);
+      Deno.addSignalListener(name, listener);
+      this.#listeners.defer(() => Deno.removeSignalListener(name, listener));
+    }
+  }
+
+  #receive(exitCode: number): void {
+    if (!this.signal.aborted) {
+      this.#receivedAt = performance.now();
+      Deno.exitCode = exitCode;
+      this.#controller.abort();
+    } else if (performance.now() - this.#receivedAt > ECHO_MILLISECONDS) {
+      Deno.exit(exitCode);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#listeners.dispose();
+  }
+}

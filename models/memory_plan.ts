@@ -1,0 +1,289 @@
+/** What a run will hold in memory, worked out before any weight is loaded. */
+
+import type { Backend, WeightFormat } from "../kernels/backend.ts";
+import { InputError } from "../util/errors.ts";
+import { activationBytes } from "./decoder/activations.ts";
+import {
+  type Architecture,
+  baseShapes,
+  type LoraShape,
+  loraShapes,
+  widestRow,
+} from "./decoder/architecture.ts";
+import { headRows } from "./decoder/head.ts";
+import { BYTES_PER_VALUE } from "./hf/dtypes.ts";
+import { type CacheLimits, deviceLimits } from "./kv_cache.ts";
+import { flatLength, groupStacks } from "./parameters.ts";
+import { MAX_PATH_WORDS } from "./tree.ts";
+
+const MB = 1e6;
+/** Where WebAssembly's memory ends, less what gaps between arrays may waste. */
+const CPU_HEAP_BYTES = 0.95 * 2 ** 32;
+/** Deno with this program loaded, and the backend with its compiled kernels. Measured. */
+const RUNTIME_BYTES = { cpu: 100 * MB, webgpu: 270 * MB };
+/** A BPE tokenizer once its loading is cleared away, per token of its vocabulary. */
+const TOKENIZER_BYTES = 900;
+/** A token's node, decision and target on the JavaScript heap. */
+const TREE_BYTES = 300;
+/** An iteration may be this much larger than expected before the cache has to forget. */
+const CACHE_MARGIN = 1.25;
+/** A few groups vary more than a whole iteration, and a cache that forgets loses their activations. */
+const KEEPING_MARGIN = 1.5;
+/** Evaluations may play more attempts than training. Where it fits, the cache holds this many contexts. */
+const CONTEXT_MARGIN = 4;
+/** A cache this small is not worth making smaller than the model's longest context. */
+const SMALL_CACHE_BYTES = 32 * MB;
+/** Slots lost to alignment in one round of decoding, at most. */
+const SPARE_SLOTS = 256;
+/** Shorter prefill passes would leave the kernels idle. */
+const MIN_PREFILL_ROWS = 64;
+/** Longer ones gain little, and would take room from kept activations. */
+const KEEPING_PREFILL_ROWS = 1024;
+
+export interface MemoryNeeds {
+  architecture: Architecture;
+  /** Of the frozen weights. */
+  format: WeightFormat;
+  backend: Pick<Backend, "name" | "maxBindingWords" | "maxArrayWords">;
+  /** Absent when all weights are trained. */
+  lora?: LoraShape;
+  /** Whether training all weights also needs a frozen copy. Under LoRA the base is that copy. */
+  reference?: boolean;
+  /** Earlier policies that play as opponents, each with its weights and a cache of its own. */
+  snapshots?: number;
+  /** The longest path: a prompt and its reply. */
+  contextTokens: number;
+  /** The expected size of an iteration's tree. */
+  treeTokens: number;
+  /** The expected size of a minibatch's part of it. */
+  minibatchTokens: number;
+  /** The user's cap on the tokens in one training pass. A longer path is still taken whole. */
+  maxTokens: number;
+  /** Numbers of groups worth playing with their activations kept, the most first, and their sizes. */
+  keepable?: readonly { groups: number; tokens: number }[];
+  /** In bytes, for the host and the device together. */
+  budget: number;
+}
+
+/** How a few groups are played and learned from while their sampler's activations are kept. */
+export interface Keeping {
+  groups: number;
+  /** The most that the activations may take. */
+  bytes: number;
+  cache: CacheLimits;
+  /** A pass that starts from them holds one layer at a time, so it can be long. */
+  maxTokens: number;
+}
+
+/** The settings that trade time for memory. */
+export interface MemorySettings extends CacheLimits {
+  maxTokens: number;
+  recompute: boolean;
+  keeping?: Keeping;
+}
+
+export interface MemoryPlan extends MemorySettings {
+  /** Bytes by use, at the peak. */
+  parts: Record<string, number>;
+  /** Their sum. */
+  bytes: number;
+  /** The share of `bytes` that is the backend's arrays. */
+  arrayBytes: number;
+}
+
+const sum = (parts: Record<string, number>): number =>
+  Object.values(parts).reduce((a, b) => a + b, 0);
+
+function size(bytes: number): string {
+  return bytes < 1000 * MB ? `${Math.ceil(bytes / MB)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+}
+
+function slotBytes({ width, layers, kvHeads, headDim }: Architecture): number {
+  return 4 * (width + 2 * layers * kvHeads * headDim);
+}
+
+/** The size past which a cache would save no work. */
+function usefulSlots({ architecture, contextTokens, treeTokens }: MemoryNeeds): number {
+  const path = Math.max(
+    CONTEXT_MARGIN * contextTokens,
+    SMALL_CACHE_BYTES / slotBytes(architecture),
+  );
+  return Math.ceil(Math.max(Math.min(path, architecture.maxPositions), CACHE_MARGIN * treeTokens));
+}
+
+/** Bytes for each row of a pass, counted from the arrays of blocks.ts. */
+function rowBytes(
+  { architecture, lora }: MemoryNeeds,
+): Record<"infer" | "keep" | "recompute" | "recall", number> {
+  const { width, mlpWidth, layers, heads, kvHeads, headDim } = architecture;
+  const queries = heads * headDim, qkv = queries + 2 * kvHeads * headDim;
+  const attention = qkv + 2 * queries + heads;
+  const kept = attention + (qkv - queries) + 4 * width + 3 * mlpWidth + 7 * (lora?.rank ?? 0);
+  const undoing = Math.max(mlpWidth + width, queries + 2 * qkv) + 5 * width;
+  return {
+    infer: 4 * (attention + 2 * width + 3 * mlpWidth),
+    keep: 4 * (layers * kept + undoing),
+    recompute: 4 * ((layers - 1) * width + kept + undoing),
+    recall: 4 * (3 * width + kept + undoing),
+  };
+}
+
+/** Prepares what no setting changes, and returns the plan for any settings. */
+function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan {
+  const { architecture, backend, lora, contextTokens, treeTokens, snapshots = 0 } = needs;
+  const { vocabulary, headDim } = architecture;
+  const shapes = baseShapes(architecture), row = rowBytes(needs);
+  const trained = 4 * flatLength(lora ? loraShapes(architecture, lora) : shapes);
+  const frozen = groupStacks(shapes).values().reduce(
+    (bytes, { size, isMatrix }) => bytes + size * (isMatrix ? BYTES_PER_VALUE[needs.format] : 4),
+    0,
+  );
+  const logits = 4 * 2 * vocabulary * Math.min(headRows(architecture), treeTokens);
+  const lists = 4 *
+    (contextTokens * headDim + Math.min(MAX_PATH_WORDS, contextTokens * treeTokens / 16));
+
+  const samplingOf = ({ cacheSlots, prefillRows }: CacheLimits): number =>
+    cacheSlots * slotBytes(architecture) * (1 + snapshots) +
+    Math.min(prefillRows, cacheSlots, treeTokens) * row.infer;
+
+  return (settings) => {
+    const { maxTokens, recompute, keeping } = settings, sampling = samplingOf(settings);
+    const rows = Math.max(contextTokens, Math.min(maxTokens, needs.minibatchTokens));
+    const training = Math.max(
+      rows * (recompute ? row.recompute : row.keep),
+      keeping
+        ? keeping.bytes +
+          Math.max(samplingOf(keeping.cache), keeping.maxTokens * row.recall)
+        : 0,
+    );
+    // The sampler is gone before the update starts, which takes over its memory.
+    const working: Record<string, number> = sampling > training
+      ? { cache: sampling }
+      : { activations: training };
+    const arrays = {
+      weights: (lora || needs.reference ? frozen : 0) + trained * (1 + snapshots),
+      optimizer: 3 * trained,
+      ...working,
+      logits: logits + lists,
+    };
+    const parts = {
+      ...arrays,
+      // A checkpoint reads the trained weights and both moments; snapshots also stay on the host.
+      checkpoint: (3 + snapshots) * trained,
+      runtime: RUNTIME_BYTES[backend.name] + TOKENIZER_BYTES * vocabulary + TREE_BYTES * treeTokens,
+    };
+    return { ...settings, parts, bytes: sum(parts), arrayBytes: sum(arrays) };
+  };
+}
+
+/** Refuses what no budget could fit, because one array would be too long for the device. */
+function checkArrays({ architecture, backend, lora, format, contextTokens }: MemoryNeeds): void {
+  const longestPath = Math.floor(backend.maxBindingWords / widestRow(architecture));
+  if (contextTokens > longestPath) {
+    throw new InputError(
+      `a context of ${contextTokens} tokens is past the ${longestPath} that this device can bind ` +
+        "for this model: lower contextTokens, or use another backend",
+    );
+  }
+  const shapes = baseShapes(architecture);
+  const largest = Math.max(...groupStacks(shapes).values().map(({ size }) => size));
+  const words = lora
+    ? Math.max(largest * BYTES_PER_VALUE[format] / 4, flatLength(loraShapes(architecture, lora)))
+    : flatLength(shapes);
+  if (words > backend.maxArrayWords) {
+    throw new InputError(
+      `the weights need an array of ${size(4 * words)}, and ${backend.name} allows ` +
+        `${size(4 * backend.maxArrayWords)} here: ${lora ? "" : "train a LoRA adapter, or "}` +
+        "use a smaller model or another backend",
+    );
+  }
+}
+
+/** The largest whole number from `least` to `most` that passes, given that `least` does. */
+function largestPassing(least: number, most: number, passes: (value: number) => boolean): number {
+  while (least < most) {
+    const middle = Math.ceil((least + most) / 2);
+    if (passes(middle)) least = middle;
+    else most = middle - 1;
+  }
+  return least;
+}
+
+/** The fastest settings that fit the budget, or an `InputError` that says what to change. */
+export function planMemory(needs: MemoryNeeds): MemoryPlan {
+  checkArrays(needs);
+  const { architecture, backend, contextTokens, budget } = needs;
+  const estimate = estimator(needs), device = deviceLimits(architecture, backend);
+  const heapBytes = backend.name === "cpu" ? CPU_HEAP_BYTES : Infinity;
+  const fits = (settings: MemorySettings): boolean => {
+    const { bytes, arrayBytes } = estimate(settings);
+    return bytes <= budget && arrayBytes <= heapBytes;
+  };
+  const bindable = Math.floor(backend.maxBindingWords / widestRow(architecture));
+  const most = {
+    maxTokens: Math.min(needs.maxTokens, bindable),
+    cacheSlots: Math.min(device.cacheSlots, usefulSlots(needs) + SPARE_SLOTS),
+    prefillRows: device.prefillRows,
+  };
+  const settings: MemorySettings = {
+    recompute: true,
+    maxTokens: Math.min(most.maxTokens, contextTokens),
+    cacheSlots: Math.min(most.cacheSlots, contextTokens + SPARE_SLOTS),
+    prefillRows: Math.min(most.prefillRows, MIN_PREFILL_ROWS),
+  };
+  if (!fits(settings)) throw refusal(needs, estimate(settings));
+
+  // Recomputing costs half as much again. Passes with little room beyond one path can cost more.
+  const roomy = Math.min(most.maxTokens, Math.ceil(1.5 * contextTokens));
+  if (fits({ ...settings, recompute: false, maxTokens: roomy })) {
+    Object.assign(settings, { recompute: false, maxTokens: roomy });
+  }
+  const raise = (key: keyof typeof most, to = most[key]): void => {
+    const passes = (value: number): boolean => fits({ ...settings, [key]: value });
+    settings[key] = largestPassing(settings[key], Math.min(to, most[key]), passes);
+  };
+  raise("prefillRows", 8 * MIN_PREFILL_ROWS);
+  raise("cacheSlots");
+  raise("maxTokens");
+  raise("prefillRows");
+  const keeping = planKeeping(needs, settings, (keeping) => fits({ ...settings, keeping }));
+  return estimate(keeping ? { ...settings, keeping } : settings);
+}
+
+/** The most groups whose activations fit whole, or else the fewest, if the costlier half fits. */
+function planKeeping(
+  { architecture, keepable = [] }: MemoryNeeds,
+  settings: CacheLimits,
+  fits: (keeping: Keeping) => boolean,
+): Keeping | undefined {
+  for (const [index, { groups, tokens }] of keepable.entries()) {
+    const maxTokens = Math.ceil(KEEPING_MARGIN * tokens), cacheSlots = maxTokens + SPARE_SLOTS;
+    const cache = { cacheSlots, prefillRows: Math.min(settings.prefillRows, KEEPING_PREFILL_ROWS) };
+    const sized = (bytes: number): Keeping => ({ groups, bytes, cache, maxTokens });
+    const whole = Math.ceil(CACHE_MARGIN * tokens) * activationBytes(architecture);
+    const lean = Math.min(whole, maxTokens * activationBytes(architecture, 0));
+    const least = index < keepable.length - 1 ? whole : lean;
+    if (fits(sized(least))) {
+      return sized(largestPassing(least, whole, (bytes) => fits(sized(bytes))));
+    }
+  }
+}
+
+function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): InputError {
+  const uses = Object.entries(parts).sort((a, b) => b[1] - a[1])
+    .map(([name, bytes]) => `${name} ${size(bytes)}`);
+  const isPastHeap = needs.backend.name === "cpu" && arrayBytes > CPU_HEAP_BYTES;
+  const remedies = [
+    isPastHeap ? "use the webgpu backend" : "allow more memory",
+    `lower contextTokens (now ${needs.contextTokens})`,
+    ...needs.lora ? [] : ["train a LoRA adapter instead of all weights"],
+    ...needs.snapshots ? ["keep fewer snapshots"] : [],
+  ];
+  const limit = isPastHeap
+    ? "the cpu backend's arrays end at 4 GiB"
+    : `the budget is ${size(needs.budget)}`;
+  return new InputError(
+    `this run needs at least ${size(bytes)} (${uses.join(", ")}), and ${limit}: ` +
+      `${remedies.join(", ")}, or use a smaller model`,
+  );
+}

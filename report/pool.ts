@@ -1,0 +1,78 @@
+/** Groups runs that differ only in their seed, and estimates what such runs give on average. */
+
+import { listSettings } from "../trainers/config/list.ts";
+import { changedKeys } from "../trainers/config/schema.ts";
+import { type Interval, mean, standardError } from "../trainers/metrics/statistics.ts";
+import type { RunRecord } from "./record.ts";
+
+/** Runs that differ only in these are repeats of one experiment. */
+const INCIDENTAL = /^(seed|backend|threads|checkpointEvery|memoryBudget|stepTimeout)$/;
+const MAX_LABEL_LENGTH = 40;
+
+/** Student's t for a 95% interval, from one degree of freedom. */
+const T = [12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.306, 2.2622, 2.2281];
+
+export interface Pool {
+  label: string;
+  /** One per seed. */
+  runs: RunRecord[];
+  /** Further runs of a seed. They are no new evidence, so they would narrow an interval falsely. */
+  repeats: RunRecord[];
+}
+
+export interface Estimate {
+  value: number;
+  interval: Interval | null;
+}
+
+/** The mean of one value per seed, with its 95% interval if there are several. */
+export function overSeeds(values: readonly number[], isShare = false): Estimate {
+  const value = mean(values), freedom = values.length - 1;
+  if (freedom < 1) return { value, interval: null };
+  // Past the table, the Cornish-Fisher series is right to three decimals.
+  const t = T[freedom - 1] ?? 1.96 + (2.3723 + (2.8225 + 2.5558 / freedom) / freedom) / freedom;
+  const margin = t * standardError(values), low = value - margin, high = value + margin;
+  return { value, interval: isShare ? [Math.max(low, 0), Math.min(high, 1)] : [low, high] };
+}
+
+/** The settings in which some runs differ, with each run's value. */
+export function differences(runs: readonly RunRecord[]): { key: string; values: string[] }[] {
+  const settings = runs.map(({ config }) =>
+    new Map(listSettings(config).map(({ key, value }) => [key, value]))
+  );
+  return [...new Set(settings.flatMap((listed) => [...listed.keys()]))]
+    .map((key) => ({ key, values: settings.map((listed) => listed.get(key) ?? "unset") }))
+    .filter(({ key, values }) => !INCIDENTAL.test(key) && new Set(values).size > 1);
+}
+
+export function poolSeeds(records: readonly RunRecord[]): Pool[] {
+  const groups: RunRecord[][] = [];
+  for (const record of records) {
+    const group = groups.find(([{ config }]) =>
+      changedKeys(config, record.config).every((key) => INCIDENTAL.test(key))
+    );
+    if (group) group.push(record);
+    else groups.push([record]);
+  }
+  const labels = labelsOf(groups.map(([first]) => first));
+  return groups.map((group, index) => {
+    const runs = [...Map.groupBy(group, ({ config }) => config.seed).values()]
+      .map((same) => same.find(({ evaluation }) => evaluation) ?? same[0]);
+    return { label: labels[index], runs, repeats: group.filter((run) => !runs.includes(run)) };
+  });
+}
+
+/** The first kind of name that is short and tells all apart: methods, changed settings, folders. */
+function labelsOf(runs: readonly RunRecord[]): string[] {
+  const changed = differences(runs);
+  const kinds = [
+    runs.map(({ config }) => config.method),
+    runs.map((_, index) =>
+      changed.map(({ key, values }) => `${key}=${values[index].replaceAll('"', "")}`).join(" ")
+    ),
+    runs.map(({ name }) => name),
+  ];
+  return kinds.find((labels) =>
+    new Set(labels).size === runs.length && labels.every(({ length }) => length <= MAX_LABEL_LENGTH)
+  ) ?? runs.map((_, index) => `group ${index + 1}`);
+}

@@ -1,0 +1,128 @@
+/** Reads what a report shows from a run folder. The run may be unfinished, or still training. */
+
+import { basename, join } from "node:path";
+import { z } from "npm:zod@4.6.7";
+import { type Config, fields } from "../trainers/config/schema.ts";
+import type { Evaluation } from "../trainers/evaluate.ts";
+import { RunFolder } from "../trainers/run/folder.ts";
+import { exists, readBytes, readJson, readText } from "../util/fs.ts";
+import { parseJson } from "../util/schema.ts";
+
+const MAX_METRICS_BYTES = 2 ** 28;
+const MAX_TRANSCRIPTS = 8;
+
+const numbers = z.array(z.number());
+const numbersOrNulls = z.array(z.number().nullable());
+const interval = z.tuple([z.number(), z.number()]);
+
+const resultsSchema = z.object({
+  instances: z.number(),
+  success: numbers.min(1),
+  undefeated: numbers,
+  played: numbers,
+  reward: numbersOrNulls,
+  draws: numbersOrNulls,
+  losses: numbersOrNulls,
+  intervals: z.object({
+    success: z.array(interval),
+    undefeated: z.array(interval),
+    reward: z.array(interval.nullable()),
+  }),
+});
+
+const evaluationSchema: z.ZodType<Evaluation> = resultsSchema.extend({
+  env: z.string(),
+  iteration: z.number().nullable().default(null),
+  warnings: z.array(z.string()).default([]),
+  seats: z.array(fields.seat),
+  control: resultsSchema,
+  opponents: z.record(z.string(), resultsSchema),
+  ceiling: z.object({
+    success: numbers,
+    reward: numbers,
+    memorylessReward: z.number(),
+    winnable: z.number(),
+    estimated: z.boolean(),
+  }).partial().nullable(),
+  exploitability: z.number().nullable(),
+  demonstrations: z.string().nullable().default(null),
+  unknownWords: z.number().default(0),
+  truncations: z.number().default(0),
+  transcript: z.string(),
+});
+
+/** JSON writes a number that is not finite as null, and older runs lack some measures. */
+const measure = z.number().nullish();
+
+const iterationSchema = z.object({
+  iteration: z.number(),
+  success: numbers,
+  reward: numbersOrNulls,
+  opponents: z.record(z.string(), z.object({ success: numbers, reward: numbersOrNulls })).default(
+    {},
+  ),
+  loss: measure,
+  gradNorm: measure,
+  entropy: measure,
+  approxKl: measure,
+  kl: measure,
+  clipFraction: measure,
+  invalid: measure,
+  signal: measure,
+  tokens: measure,
+  seconds: measure,
+});
+
+export type Iteration = z.output<typeof iterationSchema>;
+
+export interface Sample {
+  iteration: number;
+  transcript: string;
+}
+
+export interface RunRecord {
+  name: string;
+  folder: RunFolder;
+  config: Config;
+  iterations: Iteration[];
+  /** Absent until the run has finished. */
+  evaluation?: Evaluation;
+  samples: Sample[];
+}
+
+export async function readRecord(run: string): Promise<RunRecord> {
+  const folder = new RunFolder(run);
+  const { config } = await folder.readConfig();
+  const closing = folder.file("evaluation.json");
+  return {
+    name: basename(folder.path),
+    folder,
+    config,
+    iterations: await readIterations(folder.file("metrics.jsonl")),
+    evaluation: await exists(closing) ? await readJson(evaluationSchema, closing) : undefined,
+    samples: await readSamples(folder.file("transcripts")),
+  };
+}
+
+async function readIterations(path: string): Promise<Iteration[]> {
+  if (!await exists(path)) return [];
+  const text = new TextDecoder().decode(await readBytes(path, MAX_METRICS_BYTES));
+  // Whatever follows the last newline is still being written, or was cut off by a crash.
+  return text.split("\n").slice(0, -1).flatMap((line, index) =>
+    line.trim() === "" ? [] : parseJson(iterationSchema, line, `${path}, line ${index + 1}`)
+  );
+}
+
+/** A few transcripts, spread evenly over the training and ending with the latest. */
+async function readSamples(folder: string): Promise<Sample[]> {
+  if (!await exists(folder)) return [];
+  const iterations = (await Array.fromAsync(Deno.readDir(folder)))
+    .flatMap(({ name }) => /^iteration-([1-9]\d*)\.txt$/.exec(name)?.[1] ?? [])
+    .map(Number).sort((a, b) => b - a);
+  const stride = Math.ceil(iterations.length / MAX_TRANSCRIPTS);
+  const chosen = iterations.filter((_, index) => index % stride === 0).reverse();
+  return await Promise.all(chosen.map(async (iteration) => ({
+    iteration,
+    transcript: await readText(join(folder, `iteration-${iteration}.txt`)),
+  })));
+}

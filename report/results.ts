@@ -1,0 +1,156 @@
+/** An evaluation as tables. */
+
+import type { Config } from "../trainers/config/schema.ts";
+import type { Evaluation } from "../trainers/evaluate.ts";
+import type { Interval, Results } from "../trainers/metrics/statistics.ts";
+import { count, decimal } from "./numbers.ts";
+import { PAPER_CAVEAT, type PaperFigure, paperFiguresFor } from "./paper.ts";
+import type { Column, Table } from "./table.ts";
+
+type Values = readonly (number | null | undefined)[];
+
+/** Success and reward per attempt, each beside its control and its ceiling. */
+export function attemptsTable(evaluation: Evaluation, config: Config): Table {
+  const { success, reward, intervals, control, ceiling, demonstrations, unknownWords } = evaluation;
+  const mark = ceiling?.estimated ? "~" : "";
+  const paper = paperColumn("success", evaluation, config);
+  const ceilings = [ceiling?.success, ceiling?.reward].map((values) =>
+    values ? [column("ceiling", values, mark)] : []
+  );
+  return {
+    caption: describeContest(evaluation),
+    columns: [
+      attemptColumn(evaluation),
+      column("success", success),
+      intervalColumn(intervals.success),
+      column("control", control.success),
+      ...ceilings[0],
+      ...paper,
+      column("reward", reward),
+      column("95% ±", intervals.reward.map((ends) => ends && (ends[1] - ends[0]) / 2)),
+      column("control", control.reward),
+      ...ceilings[1],
+    ],
+    notes: [
+      "success: won by this attempt. reward: the mean over the rollouts that reached it.",
+      "control: the same agent with its memory wiped between attempts.",
+      ...ceilings.flat().length > 0
+        ? [`ceiling: the best that any agent can expect${mark && "; ~ marks an estimate"}.`]
+        : [],
+      ...paper.map(() => `paper: ${PAPER_CAVEAT}`),
+      ...demonstrations ? [describeDemonstrations(demonstrations)] : [],
+      ...unknownWords > 0 ? [`Words that the model read as <unk>: ${count(unknownWords)}.`] : [],
+    ],
+  };
+}
+
+export function describeDemonstrations(source: string | null): string {
+  if (source === null) return "Training used no demonstrations.";
+  return `The agent first imitated demonstrations from ${
+    source === "environment" ? "the environment" : source
+  }.`;
+}
+
+/** Every table that an evaluation has the data for. */
+export function allTables(evaluation: Evaluation, config: Config): Table[] {
+  return [
+    attemptsTable(evaluation, config),
+    outcomesTable(evaluation, config),
+    opponentsTable(evaluation),
+    solvedTable(evaluation),
+  ].filter(({ columns }) => columns[0].cells.length > 0);
+}
+
+function outcomesTable(evaluation: Evaluation, config: Config): Table {
+  const { played, draws, losses, undefeated, intervals, control } = evaluation;
+  const paper = paperColumn("undefeated", evaluation, config);
+  return {
+    caption: "Draws and losses",
+    columns: [
+      attemptColumn(evaluation),
+      { heading: "played", cells: played.map(count) },
+      column("draws", draws),
+      column("losses", losses),
+      column("undefeated", undefeated),
+      intervalColumn(intervals.undefeated),
+      column("control", control.undefeated),
+      ...paper,
+    ],
+    notes: [
+      "draws, losses: shares of the games played. undefeated: won or drawn by this attempt.",
+      ...paper.map(() => `paper: ${PAPER_CAVEAT}`),
+    ],
+  };
+}
+
+/** Shows the first and the last attempt only, so that any number of them fits. */
+function opponentsTable({ opponents, success }: Evaluation): Table {
+  const results = Object.values(opponents), last = success.length - 1;
+  const ends = (measure: keyof Pick<Results, "success" | "reward">): Column[] =>
+    [...new Set([0, last])].map((index) =>
+      column(`${measure}@${index + 1}`, results.map((result) => result[measure][index]))
+    );
+  return {
+    caption: "By opponent",
+    columns: [
+      { heading: "opponent", cells: Object.keys(opponents) },
+      { heading: "instances", cells: results.map(({ instances }) => count(instances)) },
+      ...ends("success"),
+      intervalColumn(results.map(({ intervals }) => intervals.success[last])),
+      ...ends("reward"),
+    ],
+    notes: [],
+  };
+}
+
+function solvedTable({ ceiling, exploitability }: Evaluation): Table {
+  const mark = ceiling?.estimated ? "~" : "";
+  const rows = [
+    { name: "ceiling of the reward with no memory", value: ceiling?.memorylessReward, mark },
+    { name: "share of instances that can be won", value: ceiling?.winnable, mark },
+    { name: "exploitability of the first attempt", value: exploitability, mark: "" },
+  ].filter(({ value }) => typeof value === "number");
+  return {
+    caption: "From solving the game",
+    columns: [
+      { heading: "measure", cells: rows.map(({ name }) => name) },
+      { heading: "value", cells: rows.map(({ value, mark }) => mark + decimal(value)) },
+    ],
+    notes: [],
+  };
+}
+
+function describeContest({ env, instances, seats, opponents }: Evaluation): string {
+  const names = Object.keys(opponents);
+  const rivals = names.length === 1 ? names[0] : `${names.length} opponents`;
+  const match = names.length > 0 ? `, moving ${seats.join(" or ")} against ${rivals}` : "";
+  return `${env}, ${count(instances)} held-out instance${instances === 1 ? "" : "s"}${match}`;
+}
+
+function column(heading: string, values: Values, mark = ""): Column {
+  return { heading, cells: values.map((value) => mark + decimal(value)) };
+}
+
+function attemptColumn({ success }: Results): Column {
+  return { heading: "attempt", cells: success.map((_, index) => String(index + 1)) };
+}
+
+function intervalColumn(intervals: readonly Interval[]): Column {
+  return {
+    heading: "95% interval",
+    cells: intervals.map((ends) => ends.map(decimal).join(" to ")),
+  };
+}
+
+/** No column where the paper has no figure. */
+function paperColumn(
+  measure: PaperFigure["measure"],
+  evaluation: Evaluation,
+  config: Config,
+): Column[] {
+  const figures = paperFiguresFor(evaluation, config).filter((found) => found.measure === measure);
+  const values = evaluation.success.map((_, index) =>
+    figures.find(({ attempt }) => attempt === index + 1)?.value
+  );
+  return figures.length > 0 ? [column("paper", values)] : [];
+}

@@ -1,0 +1,118 @@
+/** A run's report.html. */
+
+import { listSettings } from "../trainers/config/list.ts";
+import type { Config } from "../trainers/config/schema.ts";
+import type { Evaluation } from "../trainers/evaluate.ts";
+import { attemptsChart, curveChart, iterationsPerPoint, rowsChart } from "./charts.ts";
+import { type Content, html } from "./html.ts";
+import { DIAGNOSTICS, estimatesOf, OUTCOMES } from "./measures.ts";
+import { count } from "./numbers.ts";
+import { type Figure, figures, folded, note, page, section, table } from "./page.ts";
+import type { Iteration, RunRecord } from "./record.ts";
+import { allTables, describeDemonstrations } from "./results.ts";
+import { transcript } from "./transcript.ts";
+
+/** More lines than this only hide each other. */
+const MAX_OPPONENT_CURVES = 5;
+
+export function runPage(record: RunRecord): string {
+  const { name, config, iterations } = record, { env, method, model, demonstrations } = config;
+  const progress = `${count(iterations.length)} of ${count(config.iterations)} iterations`;
+  return page(`Rematch: ${name}`, [
+    html`<p>${env.name}, trained with ${method}: ${progress}.</p>`,
+    note(`Model: ${model ?? "built-in"}. ${describeDemonstrations(demonstrations.from)}`),
+    section("Results", results(record)),
+    section("Learning curves", curves(iterations)),
+    section("Transcripts", transcripts(record)),
+    section("Settings", settings(config)),
+  ]);
+}
+
+function results({ evaluation, config }: RunRecord): Content {
+  if (!evaluation) return note("The run has not finished, so it has no closing evaluation yet.");
+  return [
+    note("On held-out instances. Bars are 95% intervals."),
+    figures([...byAttempt(evaluation), ...byOpponent(evaluation)]),
+    allTables(evaluation, config).map(table),
+  ];
+}
+
+function byAttempt(evaluation: Evaluation): Figure[] {
+  const { control, ceiling } = evaluation;
+  return OUTCOMES.map(({ measure, caption, isShare }) => {
+    const best = ceiling?.[measure]?.map((value) => ({ value, interval: null }));
+    const series = [
+      { name: "agent", estimates: estimatesOf(evaluation, measure) },
+      { name: "control", estimates: estimatesOf(control, measure) },
+      ...best
+        ? [{ name: `ceiling${ceiling?.estimated ? " (estimated)" : ""}`, estimates: best }]
+        : [],
+    ];
+    return { caption, svg: attemptsChart(series, isShare) };
+  });
+}
+
+function byOpponent({ opponents, success }: Evaluation): Figure[] {
+  const names = Object.keys(opponents);
+  if (names.length < 2) return [];
+  return OUTCOMES.map(({ measure, caption, isShare }) => {
+    const series = [...new Set([0, success.length - 1])].map((index) => ({
+      name: `attempt ${index + 1}`,
+      estimates: names.map((name) => estimatesOf(opponents[name], measure)[index]),
+    }));
+    return { caption: `${caption} by opponent`, svg: rowsChart(names, series, isShare) };
+  });
+}
+
+function curves(iterations: readonly Iteration[]): Content {
+  if (iterations.length < 2) return note("A curve needs two iterations.");
+  const runs = [iterations], size = iterationsPerPoint(runs);
+  const last = iterations[0].success.length - 1;
+  const perAttempt = OUTCOMES.map(({ measure, caption, isShare }) => {
+    // The first, the middle and the last attempt: more lines than that only hide each other.
+    const lines = [...new Set([0, Math.floor(last / 2), last])].map((index) => (
+      { name: `attempt ${index + 1}`, runs, read: (step: Iteration) => step[measure][index] }
+    ));
+    return { caption: `${caption} in training`, svg: curveChart(lines, isShare) };
+  });
+  const rivals = [...new Set(iterations.flatMap(({ opponents }) => Object.keys(opponents)))];
+  const perOpponent = (rivals.length > 1 ? OUTCOMES : []).map(({ measure, caption, isShare }) => {
+    const lines = rivals.slice(0, MAX_OPPONENT_CURVES).map((name) => (
+      { name, runs, read: ({ opponents }: Iteration) => opponents[name]?.[measure]?.[last] }
+    ));
+    return {
+      caption: `${caption} at attempt ${last + 1}, by opponent`,
+      svg: curveChart(lines, isShare),
+    };
+  });
+  const health = DIAGNOSTICS.map(({ caption, read, isShare = false }) => (
+    { caption, svg: curveChart([{ name: caption, runs, read }], isShare) }
+  ));
+  return [
+    note("Training plays the whole mix of seats and opponents, and samples more freely."),
+    size > 1 && note(`Each point is the mean of ${count(size)} iterations.`),
+    rivals.length > MAX_OPPONENT_CURVES &&
+    note(`Only the first ${MAX_OPPONENT_CURVES} of ${rivals.length} opponents are drawn.`),
+    figures([...perAttempt, ...perOpponent, ...health]),
+  ];
+}
+
+/** The latest first, and only that one open. */
+function transcripts({ evaluation, samples }: RunRecord): Content {
+  const all = [
+    ...evaluation ? [["From the closing evaluation", evaluation.transcript]] : [],
+    ...samples.toReversed().map((
+      sample,
+    ) => [`Iteration ${count(sample.iteration)}`, sample.transcript]),
+  ];
+  return [
+    note(all.length > 0 ? "The agent's actions are in brackets." : "None yet."),
+    all.map(([heading, text], index) => folded(heading, transcript(text), index === 0)),
+  ];
+}
+
+/** Not a table, because a long value, such as a path, has to wrap. */
+function settings(config: Config): Content {
+  const lines = listSettings(config).map(({ key, value }) => `${key} = ${value}`);
+  return folded("Every value that the run used", html`<pre>${lines.join("\n")}</pre>`);
+}

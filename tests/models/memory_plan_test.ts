@@ -1,0 +1,151 @@
+import assert from "node:assert/strict";
+import { fileURLToPath } from "node:url";
+import { openBackend } from "../../kernels/open.ts";
+import { type Architecture, baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
+import { Decoder } from "../../models/decoder/decoder.ts";
+import { imitate, LIKELIHOOD, scoreTargets } from "../../models/loss.ts";
+import { type MemoryNeeds, planMemory } from "../../models/memory_plan.ts";
+import { Optimizer } from "../../models/optimizer.ts";
+import { Parameters } from "../../models/parameters.ts";
+import { Sampler } from "../../models/sampler.ts";
+import { ROOT } from "../../models/tree.ts";
+import { architecture, PLAIN } from "../support/models.ts";
+
+const GB = 1e9;
+
+/** Qwen3-4B on a card that binds 2 GiB, with 128 rollouts of three long attempts. */
+const PAPER: MemoryNeeds = {
+  architecture: {
+    vocabulary: 151_936,
+    width: 2560,
+    mlpWidth: 9728,
+    layers: 36,
+    heads: 32,
+    kvHeads: 8,
+    headDim: 128,
+    maxPositions: 40_960,
+    normEpsilon: 1e-6,
+    ropeTheta: 1e6,
+  },
+  format: "bf16",
+  backend: { name: "webgpu", maxBindingWords: 2 ** 29, maxArrayWords: 2 ** 29 },
+  lora: { rank: 16, alpha: 32 },
+  contextTokens: 4096 + 8192,
+  treeTokens: 128 * 3 * 6 * 2048,
+  minibatchTokens: 16 * 3 * 6 * 2048,
+  maxTokens: 65_536,
+  budget: 24 * GB,
+};
+
+Deno.test("Qwen3-4B with LoRA and the paper's batch and lengths plans under 24 GB", () => {
+  for (const contextTokens of [4096 + 8192, 8192 + 8192]) {
+    const plan = planMemory({ ...PAPER, contextTokens });
+    assert.ok(plan.bytes <= 24 * GB && plan.recompute);
+    assert.ok(plan.maxTokens >= contextTokens && plan.cacheSlots >= contextTokens);
+    assert.equal(plan.bytes, Object.values(plan.parts).reduce((a, b) => a + b));
+    // 4.02 billion weights of two bytes, and 33 million of four.
+    assert.ok(Math.abs(plan.parts.weights - 8.18 * GB) < 0.01 * GB);
+  }
+});
+
+Deno.test("with room, a plan keeps its activations and its whole tree, within the device's limits", () => {
+  const small = { ...PAPER, contextTokens: 500, treeTokens: 9000, minibatchTokens: 2000 };
+  const plan = planMemory({ ...small, budget: 80 * GB, maxTokens: 4096 });
+  assert.deepEqual([plan.recompute, plan.maxTokens], [false, 4096]);
+  assert.ok(plan.cacheSlots >= small.treeTokens);
+
+  const backend = { ...PAPER.backend, maxBindingWords: 2 ** 25 };
+  const bound = planMemory({ ...small, backend, budget: Infinity, treeTokens: 1e6 });
+  assert.deepEqual([bound.maxTokens, bound.prefillRows, bound.cacheSlots], [1724, 1724, 32_768]);
+});
+
+Deno.test("what cannot fit is refused with what to change", () => {
+  const cpu = { name: "cpu", maxBindingWords: 2 ** 30, maxArrayWords: 2 ** 30 } as const;
+  const cases: [Partial<MemoryNeeds>, RegExp][] = [
+    [{ budget: 12 * GB }, /at least .* GB \(.*weights 8\.2 GB.*budget is 12\.0 GB.*contextTokens/],
+    [{ backend: cpu, budget: Infinity }, /4 GiB: use the webgpu backend/],
+    [{ lora: undefined }, /train a LoRA adapter/],
+    [{ snapshots: 8 }, /fewer snapshots/],
+    [{ contextTokens: 30_000, budget: Infinity }, /past the 27594 .* lower contextTokens/],
+  ];
+  for (const [changes, message] of cases) {
+    assert.throws(() => planMemory({ ...PAPER, ...changes }), { name: "InputError", message });
+  }
+});
+
+const SMALL: Architecture = {
+  ...architecture,
+  width: 32,
+  mlpWidth: 64,
+  layers: 6,
+  maxPositions: 4096,
+};
+
+/** Samples and trains on four branches under the least memory or the most. Gives the arrays' peak. */
+async function measure(
+  name: "cpu" | "webgpu",
+  context: number,
+  changes: Partial<MemoryNeeds>,
+  lean: boolean,
+) {
+  using backend = await openBackend({ backend: name, threads: 1 });
+  const needs = {
+    ...PAPER,
+    architecture: SMALL,
+    format: "f32" as const,
+    backend,
+    lora: { rank: 4, alpha: 4 },
+    contextTokens: context,
+    treeTokens: 4 * context,
+    minibatchTokens: 4 * context,
+    budget: Infinity,
+    ...changes,
+  };
+  let plan = planMemory(needs);
+  while (lean && !plan.recompute) {
+    plan = planMemory({ ...needs, budget: plan.bytes - plan.arrayBytes / 10 });
+  }
+
+  const { lora } = needs, base = new Parameters(backend, baseShapes(SMALL));
+  const adapter = lora && { ...lora, weights: new Parameters(backend, loraShapes(SMALL, lora)) };
+  const decoder = new Decoder(SMALL, base, adapter),
+    { gradients } = new Optimizer(adapter?.weights ?? base);
+  const sampler = new Sampler(decoder, PLAIN, plan);
+  const replies = await sampler.sample([0, 1, 2, 3].map((key) => (
+    { node: sampler.tree.extend(ROOT, new Array(context).fill(key)), key, counter: 0 }
+  )));
+  sampler[Symbol.dispose]();
+  const targets = replies.flat().map(imitate);
+  await scoreTargets(decoder, sampler.tree, targets, { ...LIKELIHOOD, ...plan, gradients });
+  return { estimated: plan.arrayBytes, measured: backend.usage.peakBytes };
+}
+
+Deno.test("the estimate of the arrays is close to their measured peak, and never far below", async () => {
+  for (const changes of [{}, { lora: undefined }]) {
+    for (const lean of [false, true]) {
+      const { estimated, measured } = await measure("cpu", 150, changes, lean);
+      assert.ok(
+        estimated > 0.95 * measured && estimated < 1.25 * measured,
+        `${estimated}, ${measured}`,
+      );
+    }
+  }
+});
+
+Deno.test("at ten times the context, memory grows at most tenfold", async () => {
+  const [short, long] = [await measure("cpu", 60, {}, false), await measure("cpu", 600, {}, false)];
+  assert.ok(long.measured <= 10 * short.measured && long.estimated <= 10 * short.estimated);
+});
+
+Deno.test({
+  name: "Qwen3-4B's true widths train alike on both backends, within 15% of the estimate (CI only)",
+  ignore: Deno.env.get("CI") !== "true",
+  async fn() {
+    const script = fileURLToPath(new URL("../../bench/scaling/memory.ts", import.meta.url));
+    const { success, stdout, stderr } = await new Deno.Command(Deno.execPath(), {
+      args: ["run", "-A", script],
+    }).output();
+    const [out, errors] = [stdout, stderr].map((bytes) => new TextDecoder().decode(bytes));
+    assert.ok(success && out.includes("gradient: the backends differ by"), out + errors);
+  },
+});

@@ -1,0 +1,102 @@
+/** Results per attempt, with 95% intervals. */
+
+import type { Outcome } from "../../envs/environment.ts";
+
+const Z = 1.959964;
+
+/** The low and high end of a 95% interval. */
+export type Interval = [number, number];
+
+/** How a set of rollouts fared. Each array has one entry per attempt. */
+export interface Results {
+  /** How many rollouts there were, one per instance in an evaluation. */
+  instances: number;
+  /** The share that had won by this attempt. */
+  success: number[];
+  /** The share that had won or drawn by this attempt. */
+  undefeated: number[];
+  /** How many reached this attempt. `reward`, `draws` and `losses` are over these, and null if none. */
+  played: number[];
+  /** The mean reward of this attempt, in the game's own units. */
+  reward: (number | null)[];
+  /** The share of this attempt's games that were drawn. */
+  draws: (number | null)[];
+  /** The share of this attempt's games that were lost. */
+  losses: (number | null)[];
+  /** Wilson intervals for the shares, and normal ones for a mean reward of at least two games. */
+  intervals: { success: Interval[]; undefeated: Interval[]; reward: (Interval | null)[] };
+}
+
+/** 0 for no values. */
+export function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / (values.length || 1);
+}
+
+export function standardError(values: readonly number[]): number {
+  const centre = mean(values);
+  return Math.sqrt(mean(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
+}
+
+export function wilsonInterval(share: number, count: number): Interval {
+  const pull = Z * Z / count;
+  const centre = (share + pull / 2) / (1 + pull);
+  const margin = Z * Math.sqrt(share * (1 - share) / count + pull / (4 * count)) / (1 + pull);
+  return [share === 0 ? 0 : centre - margin, share === 1 ? 1 : centre + margin];
+}
+
+function meanInterval(values: readonly number[]): Interval | null {
+  if (values.length < 2) return null;
+  const centre = mean(values), margin = Z * standardError(values);
+  return [centre - margin, centre + margin];
+}
+
+/** What statistics need of a rollout. */
+export interface Scored {
+  opponent?: { name: string };
+  attempts: readonly { reward: number; outcome: Pick<Outcome, "won" | "drawn"> }[];
+}
+
+export function summarize(rollouts: readonly Scored[], attempts: number): Results {
+  type Game = Scored["attempts"][number];
+  const games = Array.from(
+    { length: attempts },
+    (_, k) => rollouts.flatMap(({ attempts }) => attempts[k] ?? []),
+  );
+  const cumulative = (counts: (game: Game) => boolean): number[] => {
+    const firsts = rollouts.map(({ attempts }) => attempts.findIndex(counts));
+    return games.map((_, k) => mean(firsts.map((first) => Number(first >= 0 && first <= k))));
+  };
+  const perAttempt = (value: (game: Game) => number): (number | null)[] =>
+    games.map((played) => played.length > 0 ? mean(played.map(value)) : null);
+
+  const success = cumulative(({ outcome }) => outcome.won);
+  const undefeated = cumulative(({ outcome }) => outcome.won || !!outcome.drawn);
+  return {
+    instances: rollouts.length,
+    success,
+    undefeated,
+    played: games.map((played) => played.length),
+    reward: perAttempt(({ reward }) => reward),
+    draws: perAttempt(({ outcome }) => Number(!outcome.won && !!outcome.drawn)),
+    losses: perAttempt(({ outcome }) => Number(!outcome.won && !outcome.drawn)),
+    intervals: {
+      success: success.map((share) => wilsonInterval(share, rollouts.length)),
+      undefeated: undefeated.map((share) => wilsonInterval(share, rollouts.length)),
+      reward: games.map((played) => meanInterval(played.map(({ reward }) => reward))),
+    },
+  };
+}
+
+/** Empty in a single-agent task. */
+export function summarizeByOpponent(
+  rollouts: readonly Scored[],
+  attempts: number,
+): Record<string, Results> {
+  const byName = Map.groupBy(
+    rollouts.filter(({ opponent }) => opponent),
+    ({ opponent }) => opponent!.name,
+  );
+  return Object.fromEntries(
+    [...byName.keys()].sort().map((name) => [name, summarize(byName.get(name)!, attempts)]),
+  );
+}

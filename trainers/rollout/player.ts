@@ -1,0 +1,159 @@
+/** A model as a player: it acts in `choose` or `free` mode, and writes its own reflections. */
+
+import type { Outcome, Turn } from "../../envs/environment.ts";
+import { uniform } from "../../kernels/random.ts";
+import type { Decision } from "../../models/loss.ts";
+import type { Request } from "../../models/sampler.ts";
+import type { Config } from "../config/schema.ts";
+import { actionTrie, type TrieNode } from "./action_trie.ts";
+import { actionNamed, tagged } from "./prompts.ts";
+import type { Transcript } from "./transcript.ts";
+
+/** An action or a reflection, with the sampled tokens that the update trains on. */
+export interface Reply {
+  text: string;
+  decisions: readonly Decision[];
+  /** False for a reply with no legal action in tags, and a reflection that is cut off or untagged. */
+  valid: boolean;
+  /** How many tokens of free text it has. */
+  length: number;
+  /** In `free` mode, the whole reply with its reasoning. */
+  written?: string;
+}
+
+export interface Player {
+  act(turn: Turn): Reply | Promise<Reply>;
+  conclude(outcome: Outcome): void;
+  /** Called between attempts. Undefined if the player's memory holds no reflections. */
+  reflect(): Reply | undefined | Promise<Reply | undefined>;
+}
+
+/** Has requests sampled, together with those of other players. */
+export type Ask = (requests: readonly Request[]) => Promise<Decision[][]>;
+
+export interface DecodingOptions extends Pick<Config, "mode" | "replyTokens"> {
+  reflectionTokens: number;
+  /** How many forks of an action to sample at once, taken or not. Above 1 where a read is costly. */
+  lookahead: number;
+}
+
+export class ModelPlayer implements Player {
+  #counter = 0;
+
+  constructor(
+    readonly transcript: Transcript,
+    private readonly ask: Ask,
+    /** Keys the player's random draws. */
+    private readonly key: number,
+    private readonly options: DecodingOptions,
+  ) {}
+
+  act(turn: Turn, key = this.key): Promise<Reply> {
+    return this.options.mode === "choose" ? this.#choose(turn, key) : this.#actFreely(turn, key);
+  }
+
+  /** Walks the trie of the legal actions' tokens. A forced token costs no decision. */
+  async #choose(turn: Turn, key: number): Promise<Reply> {
+    const { transcript } = this, { root, longest } = actionTrie(transcript.tokenizer, turn);
+    const decisions: Decision[] = [], tokens: number[] = [];
+    let node = transcript.prompt(turn, longest), fork = root, drawn: Decision[] = [];
+    while (fork.allowed.length > 0) {
+      let [token] = fork.allowed;
+      if (fork.allowed.length > 1) {
+        const isHere = (decision: Decision): boolean => decision.node === node;
+        if (!drawn.some(isHere)) drawn = (await this.ask(this.#forksFrom(fork, node, key))).flat();
+        decisions.push(drawn.find(isHere)!);
+        token = decisions.at(-1)!.token;
+        this.#counter++;
+      }
+      tokens.push(token);
+      node = transcript.tree.child(node, token);
+      fork = fork.after(token);
+    }
+    transcript.answer(tokens);
+    // Actions that differ only in unknown words look alike to the model, so chance decides.
+    const { actions } = fork;
+    const tie = actions.length > 1 ? Math.floor(uniform(key, this.#counter++) * actions.length) : 0;
+    return { text: actions[tie], decisions, valid: true, length: 0 };
+  }
+
+  /** The nearest forks, each with the random number that it would get if play came to it. */
+  #forksFrom(first: TrieNode, node: number, key: number): Request[] {
+    const { tree } = this.transcript, requests: Request[] = [];
+    const queue = [{ fork: first, node, counter: this.#counter }];
+    for (const { fork, node, counter } of queue) {
+      const { allowed } = fork, isChoice = allowed.length > 1;
+      if (isChoice && requests.push({ node, allowed, key, counter }) >= this.options.lookahead) {
+        break;
+      }
+      for (const token of allowed) {
+        const next = fork.after(token);
+        if (next.allowed.length === 0) continue;
+        queue.push({ fork: next, node: tree.child(node, token), counter: counter + +isChoice });
+      }
+    }
+    return requests;
+  }
+
+  async #actFreely(turn: Turn, key: number): Promise<Reply> {
+    const { transcript, options: { replyTokens } } = this, { tokenizer } = transcript;
+    const { decisions, text: written } = await this.#write(
+      transcript.prompt(turn, replyTokens),
+      replyTokens,
+      key,
+    );
+    const named = tagged(written, "action") ?? "";
+    const action = named === "" ? undefined : actionNamed(turn, named), text = action ?? named;
+    transcript.answer(tokenizer.encode(`<action>${text}</action>`).slice(0, replyTokens));
+    return { text, decisions, valid: action !== undefined, length: decisions.length, written };
+  }
+
+  conclude(outcome: Outcome): void {
+    this.transcript.conclude(outcome);
+  }
+
+  async reflect(): Promise<Reply | undefined> {
+    const { transcript, options: { mode, reflectionTokens } } = this;
+    if (!transcript.reflects) return undefined;
+    const { decisions, tokens, text } = await this.#write(
+      transcript.reflectionPrompt(reflectionTokens),
+      reflectionTokens,
+      this.key,
+    );
+    const { length } = decisions;
+    if (mode === "choose") {
+      transcript.remember(tokens);
+      return { text, decisions, valid: tokens.length < length, length };
+    }
+    const remark = tagged(text, "remark");
+    this.#rememberText(remark ?? "");
+    return { text: remark ?? "", decisions, valid: remark !== undefined, length, written: text };
+  }
+
+  /** Takes a reflection that it did not write, to test whether its own carry anything. */
+  adopt(text: string): Reply {
+    this.transcript.reflectionPrompt(this.options.reflectionTokens);
+    return { text, decisions: [], valid: true, length: this.#rememberText(text) };
+  }
+
+  #rememberText(text: string): number {
+    const { transcript, options: { mode, reflectionTokens } } = this;
+    const tokens = transcript.tokenizer.encode(mode === "free" ? `<remark>${text}</remark>` : text)
+      .slice(0, reflectionTokens);
+    transcript.remember(tokens);
+    return tokens.length;
+  }
+
+  /** Samples free text. `tokens` and `text` leave out the token that ended it. */
+  async #write(
+    node: number,
+    maxTokens: number,
+    key: number,
+  ): Promise<{ decisions: Decision[]; tokens: number[]; text: string }> {
+    const { tokenizer } = this.transcript, stop = tokenizer.ends;
+    const [decisions] = await this.ask([{ node, key, counter: this.#counter, maxTokens, stop }]);
+    this.#counter += decisions.length;
+    const tokens = decisions.map(({ token }) => token).filter((token) => !stop.includes(token));
+    return { decisions, tokens, text: tokenizer.decode(tokens) };
+  }
+}

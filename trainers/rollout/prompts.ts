@@ -1,0 +1,47 @@
+/** What a pretrained model is told beside the environment's text, and how its free replies are read. */
+
+import type { Turn } from "../../envs/environment.ts";
+import type { Config } from "../config/schema.ts";
+import { isLegal } from "./action_trie.ts";
+
+export const INSTRUCTIONS: Record<Config["mode"], { act: string; reflect: string }> = {
+  choose: {
+    act: "Reply with one action.",
+    reflect: "In one short sentence, what will you do in the next attempt?",
+  },
+  free: {
+    act: "On each turn, reason briefly. Then write one action between <action> and </action>.",
+    reflect: "Think about what went wrong. Then write a short plan for the next attempt between " +
+      "<remark> and </remark>.",
+  },
+};
+
+/** The observation after a reply that named no legal action. */
+export const REFUSAL = "That was not a legal action between <action> and </action>.";
+
+/** Tags cost six tokens an action, so a longer list goes without. */
+const MAX_TAGGED_ACTIONS = 12;
+
+/** A small model almost never writes tags that it has not just seen around an action. */
+export function listActions({ actions, open }: Turn, mode: Config["mode"]): string {
+  const all = open ? [...actions, `${open.prefix}…${open.suffix}`] : actions;
+  return mode === "free" && all.length <= MAX_TAGGED_ACTIONS
+    ? ["Actions:", ...all.map((action) => `<action>${action}</action>`)].join("\n")
+    : `Actions: ${all.join(" | ")}`;
+}
+
+/** The text in the last pair of tags. Tags inside the model's thinking do not count. */
+export function tagged(reply: string, tag: "action" | "remark"): string | undefined {
+  const answer = reply.split("</think>").at(-1)!.split("<think>")[0];
+  const end = answer.lastIndexOf(`</${tag}>`), start = answer.lastIndexOf(`<${tag}>`, end);
+  return end < 0 || start < 0 ? undefined : answer.slice(start + tag.length + 2, end).trim();
+}
+
+/** The action that some text names, whatever its case and spacing. */
+export function actionNamed(turn: Turn, text: string): string | undefined {
+  if (isLegal(turn, text)) return text;
+  const plain = (action: string): string => action.toLowerCase().replace(/\s+/g, " ").trim();
+  const wanted = plain(text);
+  return turn.actions.find((action) => plain(action) === wanted) ??
+    (isLegal(turn, wanted) ? wanted : turn.lenient ? text : undefined);
+}

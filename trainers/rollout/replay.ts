@@ -1,0 +1,73 @@
+/** Writes play that has already happened into a transcript, as `choose` mode would have. */
+
+import type { Line, Turn } from "../../envs/environment.ts";
+import type { Choice } from "../../models/decoder/head.ts";
+import type { Decision } from "../../models/loss.ts";
+import type { Sampler } from "../../models/sampler.ts";
+import { InputError } from "../../util/errors.ts";
+import { actionTrie, routeTo } from "./action_trie.ts";
+import type { Transcript } from "./transcript.ts";
+
+/** The decisions that lead from a prompt to an action, and how many actions they cannot tell apart. */
+function decisionsFor(
+  { tokenizer, tree }: Transcript,
+  node: number,
+  turn: Turn,
+  action: string,
+): { decisions: Required<Decision>[]; tokens: number[]; ties: number } {
+  const route = routeTo(tokenizer, turn, action);
+  if (!route) throw new InputError(`${JSON.stringify(action)} is not one of the legal actions`);
+  const decisions: Required<Decision>[] = [];
+  for (const { token, allowed } of route.steps) {
+    if (allowed.length > 1) decisions.push({ node, allowed, token, logProb: 0 });
+    node = tree.child(node, token);
+  }
+  return { decisions, tokens: route.steps.map(({ token }) => token), ties: route.ties };
+}
+
+function promptFor(transcript: Transcript, turn: Turn): number {
+  return transcript.prompt(turn, actionTrie(transcript.tokenizer, turn).longest);
+}
+
+/** Adds the answered turns of a line, and returns the decisions in its actions. */
+export function replay(transcript: Transcript, { turns, actions }: Line): Decision[] {
+  return actions.flatMap((action, index) => {
+    const turn = turns[index];
+    const { decisions, tokens } = decisionsFor(
+      transcript,
+      promptFor(transcript, turn),
+      turn,
+      action,
+    );
+    transcript.answer(tokens);
+    return decisions;
+  });
+}
+
+/** The exact chance that a player in `choose` mode takes each action of each line's last turn. */
+export async function actionProbabilities(
+  sampler: Sampler,
+  lines: readonly Line[],
+  newTranscript: () => Transcript,
+): Promise<number[][]> {
+  const choices: Required<Choice>[] = [];
+  const routes = lines.map((line) => {
+    const transcript = newTranscript(), turn = line.turns.at(-1)!;
+    replay(transcript, line);
+    const prompt = promptFor(transcript, turn), choiceAt = new Map<number, number>();
+    return turn.actions.map((action) => {
+      const { decisions, ties } = decisionsFor(transcript, prompt, turn, action);
+      const forks = decisions.map(({ node, allowed, token }) => {
+        if (!choiceAt.has(node)) choiceAt.set(node, choices.push({ node, allowed }) - 1);
+        return { choice: choiceAt.get(node)!, pick: allowed.indexOf(token) };
+      });
+      return { forks, ties };
+    });
+  });
+  const probabilities = await sampler.probabilities(choices);
+  return routes.map((actions) =>
+    actions.map(({ forks, ties }) =>
+      forks.reduce((chance, { choice, pick }) => chance * probabilities[choice][pick], 1 / ties)
+    )
+  );
+}

@@ -1,0 +1,79 @@
+/**
+ * The built-in model's transcript:
+ *
+ *     <start> rules task <attempt> observation action … outcome <reflect> reflection <end> <attempt> …
+ */
+
+import type { Outcome, Turn } from "../../envs/environment.ts";
+import {
+  ATTEMPT,
+  END,
+  REFLECT,
+  START,
+  UNKNOWN,
+  type WordTokenizer,
+} from "../../models/tokenizers/word.ts";
+import type { TokenTree } from "../../models/tree.ts";
+import { Transcript, type TranscriptOptions } from "./transcript.ts";
+
+export class WordTranscript extends Transcript {
+  /** The nodes that play itself added, in order; not the rules, nor what memory copied. */
+  readonly written: number[] = [];
+  readonly #reflections: (readonly number[])[] = [];
+
+  constructor(tree: TokenTree, readonly tokenizer: WordTokenizer, briefing: TranscriptOptions) {
+    super(tree, briefing);
+  }
+
+  answer(tokens: readonly number[]): void {
+    for (const token of tokens) this.written.push(this.node = this.tree.child(this.node, token));
+  }
+
+  reflectionPrompt(room: number): number {
+    this.#add([], room + 2);
+    return this.tree.child(this.node, REFLECT);
+  }
+
+  remember(reflection: readonly number[]): void {
+    const tokens = [REFLECT, ...reflection, END];
+    this.answer(tokens);
+    this.#reflections.push(tokens);
+  }
+
+  protected openingFor(task: string): readonly number[] {
+    return [START, ...this.#read(this.briefing.rules), ...this.#read(task)];
+  }
+
+  protected recall(): void {
+    for (const tokens of this.#reflections) {
+      this.makeRoom(tokens.length);
+      this.node = this.tree.extend(this.node, tokens);
+    }
+  }
+
+  protected announceAttempt(task: string): void {
+    this.#add([...this.#read(task), ATTEMPT], 0);
+  }
+
+  protected turnPrompt({ observation }: Turn, room: number): number {
+    this.#add(this.#read(observation), room);
+    return this.node;
+  }
+
+  protected noteOutcome({ observation }: Outcome): void {
+    this.#add(this.#read(observation), 0);
+  }
+
+  #read(text: string): readonly number[] {
+    const tokens = this.tokenizer.encode(text);
+    for (const token of tokens) if (token === UNKNOWN) this.unknownWords++;
+    return tokens;
+  }
+
+  /** A text that would not fit even alone keeps its end. */
+  #add(tokens: readonly number[], room: number): void {
+    const space = this.spaceBeside(room), isCut = tokens.length > space;
+    if (!this.makeRoom(Math.min(tokens.length, space) + room) && isCut) this.truncations++;
+    this.answer(isCut ? tokens.slice(-space) : tokens);
+  }
+}

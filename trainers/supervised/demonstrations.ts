@@ -1,0 +1,134 @@
+/** Demonstrations, from the environment's own solver or from a JSON Lines file. */
+
+import { z } from "npm:zod@4.6.7";
+import {
+  type Environment,
+  FIRST_HELD_OUT,
+  type Line,
+  type Outcome,
+  type Turn,
+} from "../../envs/environment.ts";
+import { hash, RandomStream } from "../../kernels/random.ts";
+import { InputError } from "../../util/errors.ts";
+import { readText } from "../../util/fs.ts";
+import { parseJson, validate } from "../../util/schema.ts";
+import { instanceFor } from "../algorithm/keys.ts";
+import { playRollout, type RolloutConfig, toLine } from "../rollout/attempts.ts";
+import { noOpponent } from "../rollout/batch.ts";
+import type { Player } from "../rollout/player.ts";
+import { actionNamed } from "../rollout/prompts.ts";
+
+/** The value of `demonstrations.from` that asks the environment. */
+export const FROM_ENVIRONMENT = "environment";
+const MAX_MISSES = 1000;
+
+export interface Demonstration extends Line {
+  /** Absent if the file gave the turns themselves. */
+  instance?: number;
+  outcome?: Outcome;
+}
+
+/** Draws one demonstration for each key. */
+export type Demonstrations = (key: number) => Promise<Demonstration>;
+
+const playedSchema = z.object({
+  instance: z.int().min(0).lt(FIRST_HELD_OUT, "instances from 2³¹ on are held out for evaluation"),
+  actions: z.array(z.string()).min(1),
+});
+const writtenSchema = z.object({
+  task: z.string().nullish().transform((task) => task ?? undefined),
+  turns: z.array(
+    z.object({ observation: z.string(), actions: z.array(z.string()), action: z.string() })
+      .refine(
+        (turn) => actionNamed(turn, turn.action) !== undefined,
+        "action is not one of actions",
+      ),
+  ).min(1),
+});
+const recordSchema = z.looseObject({});
+
+/** JSON Lines, which may have comment lines, or one JSON array. Each record comes with its place. */
+function* recordsIn(text: string, path: string): Generator<[record: object, source: string]> {
+  if (text.trimStart().startsWith("[")) {
+    for (const [index, record] of parseJson(z.array(recordSchema), text, path).entries()) {
+      yield [record, `${path}, record ${index + 1}`];
+    }
+    return;
+  }
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
+    const source = `${path}, line ${index + 1}`;
+    if (!/^\s*($|#|\/\/)/.test(line)) yield [parseJson(recordSchema, line, source), source];
+  }
+}
+
+export async function openDemonstrations(
+  env: Environment,
+  from: string,
+  protocol: RolloutConfig,
+): Promise<Demonstrations> {
+  if (from === FROM_ENVIRONMENT) return fromEnvironment(env, protocol);
+  const all: Demonstration[] = [];
+  for (const [record, source] of recordsIn(await readText(from), from)) {
+    if ("turns" in record) {
+      const { task, turns } = validate(writtenSchema, record, source);
+      all.push({
+        turns: turns.map(({ observation, actions }) => ({ observation, actions, task })),
+        actions: turns.map((turn) => actionNamed(turn, turn.action)!),
+      });
+    } else all.push(await perform(env, protocol, validate(playedSchema, record, source), source));
+  }
+  if (all.length === 0) throw new InputError(`${from} holds no demonstration`);
+  return (key) => Promise.resolve(new RandomStream(key).pick(all));
+}
+
+function fromEnvironment(env: Environment, protocol: RolloutConfig): Demonstrations {
+  if (!env.demonstrate) {
+    throw new InputError(`${env.name} has no demonstrations: set demonstrations.from to a file`);
+  }
+  return async (key) => {
+    for (let miss = 0; miss < MAX_MISSES; miss++) {
+      const instance = instanceFor(hash(key, miss), false);
+      const random = new RandomStream(hash(instance));
+      const actions = await env.demonstrate!({ instance, random, text: protocol.text ?? "terse" });
+      if (!actions?.length) continue;
+      const source = `${env.name}'s demonstration of instance ${instance}`;
+      return await perform(env, protocol, { instance, actions }, source);
+    }
+    throw new InputError(`${env.name} gave no demonstration for ${MAX_MISSES} instances in a row`);
+  };
+}
+
+/** Plays the actions to see the turns that they answer. */
+async function perform(
+  env: Environment,
+  protocol: RolloutConfig,
+  { instance, actions }: { instance: number; actions: readonly string[] },
+  source: string,
+): Promise<Demonstration> {
+  if (env.opponents) {
+    throw new InputError(`${source}: ${env.name} has opponents, so give the turns themselves`);
+  }
+  let step = 0;
+  const player: Player = {
+    act(turn: Turn) {
+      const written = actions[step++];
+      // A lenient environment takes any text, but a demonstration may teach only legal actions.
+      const text = actionNamed({ ...turn, lenient: false }, written);
+      if (text !== undefined) return { text, decisions: [], valid: true, length: 0 };
+      throw new InputError(
+        `${source}: action ${step}, ${JSON.stringify(written)}, is not one of ${
+          turn.actions.join(", ")
+        }`,
+      );
+    },
+    conclude: () => {},
+    reflect: () => undefined,
+  };
+  const once = { ...protocol, attempts: 1, maxTurns: actions.length };
+  const match = { instance, seat: "first", key: instance } as const;
+  const [attempt] = await playRollout(env, once, match, player, () => noOpponent);
+  if (step < actions.length) {
+    throw new InputError(`${source}: the attempt ends after action ${step} of ${actions.length}`);
+  }
+  return { ...toLine(attempt), instance, outcome: attempt.outcome };
+}

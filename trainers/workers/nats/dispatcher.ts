@@ -1,0 +1,216 @@
+/**
+ * Gets jobs done, whatever happens to the workers or the server. One rule covers every loss: when no
+ * report comes, make sure that the server has all it should, and if its queue is empty, send again
+ * the jobs that are still owed.
+ */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { InputError, messageOf } from "../../../util/errors.ts";
+import type { Watchers } from "../../progress.ts";
+import { type BlobStore, Missing } from "./blob_store.ts";
+import { type Connection, unlessAborted } from "./connection.ts";
+import {
+  type Content,
+  decode,
+  encode,
+  hashContent,
+  heartbeatSchema,
+  type Job,
+  MAX_JSON_BYTES,
+  type Report,
+  reportSchema,
+} from "./messages.ts";
+import type { Queue } from "./queue.ts";
+
+/** How long a wait may last before the user is told why. */
+const PATIENCE_MILLISECONDS = 10_000;
+const RETRY_MILLISECONDS = 500;
+const MAX_REMEMBERED_WARNINGS = 1000;
+
+/** Objects by their hash. Each is made only if the server lacks it. */
+export type Blobs = Map<
+  string,
+  () => Uint8Array | Promise<Uint8Array | ReadableStream<Uint8Array>>
+>;
+
+/** One minibatch's work. */
+export interface Order {
+  jobs: Job[];
+  /** What the queue's two shelves must hold for it. */
+  runBlobs: Blobs;
+  iterationBlobs: Blobs;
+  gradientBytes: number;
+  /** Gets each job's result once, in the order of `jobs`. It refuses one with an `InputError`. */
+  accept(job: Job, result: Uint8Array<ArrayBuffer>): void;
+}
+
+export class Dispatcher implements AsyncDisposable {
+  readonly #told = new Set<string>();
+  readonly #pulses;
+  #heardAt = 0;
+  #isLonely = false;
+  #hasStarted = false;
+  #onShelf: string[] = [];
+
+  constructor(
+    private readonly link: Connection,
+    private readonly queue: Queue,
+    private readonly brief: Content,
+    private readonly watchers: Watchers,
+  ) {
+    this.#pulses = queue.onHeartbeat((data) =>
+      this.#attempt(() => {
+        const { worker, refusal } = decode(heartbeatSchema, data, "a worker's pulse");
+        if (refusal === undefined) this.#hear();
+        else this.#warnOnce(`the worker ${worker} cannot serve this run: ${refusal}`);
+      })
+    );
+  }
+
+  /** `isFirst` of an iteration clears away what the iteration before has left. */
+  async fulfil(order: Order, isFirst: boolean): Promise<void> {
+    // The results wait on the server until their turn, so only one at a time is in memory.
+    const owed = new Map(order.jobs.map((job) => [hashContent(encode(job)).hash, job]));
+    const ready = new Map<string, Report>();
+    const unanswered = (): Job[] => [...owed].flatMap(([id, job]) => ready.has(id) ? [] : job);
+
+    await this.#persist(async () => {
+      if (isFirst) await this.#tidy(order);
+      await this.#supply(order, order.jobs, true);
+    });
+    this.#heardAt = performance.now();
+    while (owed.size > 0) {
+      const [[id, job]] = owed, result = ready.get(id);
+      if (result) {
+        const bytes = await this.#persist(() => this.#fetch(result, order.gradientBytes));
+        if (bytes && this.#attempt(() => order.accept(job, bytes))) owed.delete(id);
+        ready.delete(id);
+        continue;
+      }
+      const report = await this.#persist(async (isRetry) => {
+        const report = isRetry ? undefined : await this.#nextReport();
+        if (!report) await this.#supply(order, unanswered(), false);
+        return report;
+      });
+      if (!report) this.#checkCompany();
+      else if (owed.has(report.job) && !ready.has(report.job)) ready.set(report.job, report);
+    }
+  }
+
+  async #tidy({ runBlobs }: Order): Promise<void> {
+    // The jobs of a learner that was killed in this folder are of no use.
+    if (!this.#hasStarted) await this.queue.withdraw();
+    this.#hasStarted = true;
+    await this.queue.iterationStore.create();
+    await this.queue.iterationStore.empty();
+    await this.queue.runStore.create();
+    for (const hash of this.#onShelf) {
+      if (!runBlobs.has(hash)) await this.queue.runStore.delete(hash);
+    }
+    this.#onShelf = [...runBlobs.keys()];
+  }
+
+  async #supply(
+    { runBlobs, iterationBlobs }: Order,
+    jobs: readonly Job[],
+    areNew: boolean,
+  ): Promise<void> {
+    const underWay = await this.queue.create(this.brief);
+    await fill(this.queue.runStore, runBlobs);
+    await fill(this.queue.iterationStore, iterationBlobs);
+    if (areNew || underWay === 0) {
+      await Promise.all(jobs.map((job) => this.queue.send("jobs", job)));
+    }
+  }
+
+  async #nextReport(): Promise<Report | undefined> {
+    const message = await this.queue.next("reports");
+    if (!message) return undefined;
+    await message.ackAck();
+    let report: Report | undefined;
+    this.#attempt(() => report = decode(reportSchema, message.data, "a report"));
+    if (report) this.#hear();
+    return report;
+  }
+
+  /** Undefined if the result is lost or damaged, so that its job is owed again. */
+  async #fetch(
+    { name, result }: Report,
+    gradientBytes: number,
+  ): Promise<Uint8Array<ArrayBuffer> | undefined> {
+    if (result.size <= gradientBytes || result.size > gradientBytes + MAX_JSON_BYTES) {
+      return void this.#warnOnce("dropped a worker's result, which has the wrong size");
+    }
+    await this.queue.iterationStore.create();
+    try {
+      const bytes = await this.queue.iterationStore.get(result, name);
+      await this.queue.iterationStore.delete(name);
+      return bytes;
+    } catch (error) {
+      if (!(error instanceof Missing)) throw error;
+      this.#warnOnce("a result was lost or damaged on the server, so its job is done again");
+    }
+  }
+
+  /** False, with a warning, if `read` refuses what a worker sent. */
+  #attempt(read: () => unknown): boolean {
+    try {
+      read();
+      return true;
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      this.#warnOnce(`dropped ${error.message}`);
+      return false;
+    }
+  }
+
+  /** Tries until the server does it, the connection is closed for good, or the run is stopped. */
+  async #persist<T>(work: (isRetry: boolean) => Promise<T>): Promise<T> {
+    const { signal } = this.watchers, started = performance.now();
+    for (let tries = 0;; tries++) {
+      signal?.throwIfAborted();
+      try {
+        return await unlessAborted(work(tries > 0), signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (error instanceof InputError) throw error;
+        await this.link.checkOpen();
+        if (performance.now() - started > PATIENCE_MILLISECONDS) {
+          this.#warnOnce(
+            `still trying ${this.link.address}, which fails with: ${messageOf(error)}`,
+          );
+        }
+        await sleep(RETRY_MILLISECONDS);
+        this.#heardAt = performance.now();
+      }
+    }
+  }
+
+  #hear(): void {
+    this.#heardAt = performance.now();
+    this.#isLonely = false;
+  }
+
+  #checkCompany(): void {
+    if (this.#isLonely || performance.now() - this.#heardAt < PATIENCE_MILLISECONDS) return;
+    this.#isLonely = true;
+    const message = "no worker is taking this run's jobs. Start one on any machine: " +
+      `deno task worker --server ${this.link.address}`;
+    this.watchers.onProgress?.({ phase: "warning", message });
+  }
+
+  #warnOnce(message: string): void {
+    if (this.#told.has(message) || this.#told.size >= MAX_REMEMBERED_WARNINGS) return;
+    this.#told.add(message);
+    this.watchers.onProgress?.({ phase: "warning", message });
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#pulses.unsubscribe();
+    await this.queue.destroy();
+  }
+}
+
+async function fill(shelf: BlobStore, stock: Blobs): Promise<void> {
+  for (const [hash, make] of stock) if (!await shelf.has(hash)) await shelf.put(hash, await make());
+}

@@ -1,0 +1,95 @@
+/** What a learner tells its workers of a run, and the base model's files that go with it. */
+
+import { createHash } from "node:crypto";
+import { basename, join } from "node:path";
+import { exists } from "../../../util/fs.ts";
+import type { WeightedOpponent } from "../../algorithm/population.ts";
+import type { Plan } from "../../config/resolve.ts";
+import { type Config, configSchema } from "../../config/schema.ts";
+import { textStyle } from "../../rollout/create_player.ts";
+import type { BaseModel } from "../../run/base_model.ts";
+import { isBuiltIn } from "../../run/environment.ts";
+import {
+  ifRepeatable,
+  opponentFingerprint,
+  playFingerprint,
+  portableName,
+  rulesFingerprint,
+} from "../../run/fingerprint.ts";
+import { type Content, type RunManifest, VERSION } from "./messages.ts";
+
+/** Besides the weights, all that a model is read from. Nothing else in its folder is sent. */
+const MODEL_FILES = [
+  "config.json",
+  "generation_config.json",
+  "model.safetensors.index.json",
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "chat_template.jinja",
+];
+
+/** The one value of `env.data` that is a name, not a path. */
+export const NAMED_DATA = "boxoban";
+
+export async function listModelFiles({ folder }: Plan, base: BaseModel): Promise<string[]> {
+  const home = base.kind === "pretrained" ? base.files.folder : folder.file("base");
+  const weights = base.kind === "pretrained"
+    ? [...base.files.stored.values(), ...base.files.headCopy ? [base.files.headCopy] : []].map((
+      { path },
+    ) => path)
+    : [join(home, "model.safetensors")];
+  const paths = new Set(weights);
+  for (const name of MODEL_FILES) if (await exists(join(home, name))) paths.add(join(home, name));
+  return [...paths];
+}
+
+async function contentOfFile(path: string): Promise<Content> {
+  const digest = createHash("sha256");
+  let size = 0;
+  for await (const chunk of (await Deno.open(path)).readable) {
+    digest.update(chunk);
+    size += chunk.length;
+  }
+  return { hash: digest.digest("hex"), size };
+}
+
+/** The settings without what belongs to the learner's machine. */
+function portableConfig(plan: Plan): Config {
+  const { env, config } = plan, { data, ...options } = config.env;
+  const { backend, opponents, demonstrations, evaluation } = configSchema.parse({});
+  const name = isBuiltIn(plan) ? options.name : env.name;
+  return {
+    ...config,
+    ...{ backend, opponents, demonstrations, evaluation },
+    ...{ model: undefined, adapter: undefined, threads: undefined, memoryBudget: undefined },
+    env: { ...options, name, ...data === NAMED_DATA && { data } },
+  };
+}
+
+/** The brief lists the files in the order of `paths`. */
+export async function createManifest(
+  plan: Plan,
+  base: BaseModel,
+  population: readonly WeightedOpponent[],
+  paths: readonly string[],
+): Promise<RunManifest> {
+  const subject = { ...plan, text: textStyle(base) };
+  const play = await ifRepeatable(() => playFingerprint(subject));
+  const opponents: RunManifest["opponents"] = [], files: RunManifest["files"] = [];
+  for (const opponent of population) {
+    const fingerprint = play && await ifRepeatable(() => opponentFingerprint(subject, opponent));
+    opponents.push({ name: portableName(opponent.name), fingerprint });
+  }
+  for (const path of paths) {
+    files.push({ name: basename(path), content: await contentOfFile(path) });
+  }
+  return {
+    version: VERSION,
+    config: portableConfig(plan),
+    hasData: plan.config.env.data !== undefined,
+    fingerprint: { rules: rulesFingerprint(subject), play },
+    opponents,
+    files,
+  };
+}
