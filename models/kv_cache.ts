@@ -3,7 +3,6 @@
 import { type Backend, type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
 import { InputError } from "../util/errors.ts";
-import type { ActivationCache } from "./decoder/activations.ts";
 import { type Architecture, widestRow } from "./decoder/architecture.ts";
 import type { Rows } from "./decoder/blocks.ts";
 import type { Decoder } from "./decoder/decoder.ts";
@@ -19,8 +18,6 @@ export interface CacheLimits {
   cacheSlots: number;
   /** The most rows in one forward pass. */
   prefillRows: number;
-  /** The slots to start with, by default all. Kept activations are given up to make room for more. */
-  firstSlots?: number;
 }
 
 /** The most that a backend's arrays allow. */
@@ -43,7 +40,7 @@ export class KvCache implements Disposable {
   /** Hidden states, then each layer's keys and values. */
   readonly #arrays: DeviceArray[] = [];
   readonly #widths: number[];
-  /** By node. */
+  /** Each node's slot. */
   readonly #slots: number[] = [];
   readonly #firstCapacity: number;
   #capacity = 0;
@@ -54,7 +51,6 @@ export class KvCache implements Disposable {
     private readonly decoder: Decoder,
     private readonly tree: TokenTree,
     limits?: CacheLimits,
-    private readonly activations?: ActivationCache,
   ) {
     const { width, layers, kvHeads, headDim } = decoder.architecture;
     this.#widths = [width, ...new Array<number>(2 * layers).fill(kvHeads * headDim)];
@@ -66,10 +62,10 @@ export class KvCache implements Disposable {
       cacheSlots: Math.min(most.cacheSlots, limits?.cacheSlots ?? Infinity),
       prefillRows: Math.min(most.prefillRows, limits?.prefillRows ?? Infinity),
     };
-    this.#firstCapacity = limits?.firstSlots ?? limits?.cacheSlots ?? FIRST_CAPACITY;
+    this.#firstCapacity = limits?.cacheSlots ?? FIRST_CAPACITY;
   }
 
-  /** Replaced when the cache grows. */
+  /** The final hidden states. The array is replaced when the cache grows. */
   get hidden(): DeviceArray {
     return this.#arrays[0];
   }
@@ -86,19 +82,16 @@ export class KvCache implements Disposable {
   /** Notes that a slot holds a node, unless another already does. */
   assign(node: number, slot: number): void {
     while (this.#slots.length <= node) this.#slots.push(NO_SLOT);
-    if (this.#slots[node] !== NO_SLOT) return;
-    this.#slots[node] = slot;
-    this.activations?.place(node, slot);
+    if (this.#slots[node] === NO_SLOT) this.#slots[node] = slot;
   }
 
-  /** Computes the nodes and their ancestors. To leave `spare` slots it may forget all others. */
-  prefill(nodes: readonly number[], spare = 0): void {
+  /** Computes the nodes and their ancestors. To leave `spare` slots, all others may be evicted. */
+  async prefill(nodes: readonly number[], spare = 0): Promise<void> {
     const { tree, decoder } = this;
     let missing = this.#missing(nodes);
     if (roundUp(missing.length, this.alignment) + spare > this.room) {
       this.#slots.fill(NO_SLOT);
       this.#used = 0;
-      this.activations?.[Symbol.dispose]();
       missing = this.#missing(nodes);
     }
     if (missing.length > this.room) {
@@ -112,7 +105,7 @@ export class KvCache implements Disposable {
       const first = this.reserve(pass.length);
       pass.forEach((node, row) => this.assign(node, first + row));
       using scope = new Scope(decoder.backend);
-      this.fill(first, decoder.upload(scope, layOut(tree, pass, this.#slots)));
+      await this.fill(first, decoder.upload(scope, layOut(tree, pass, this.#slots)));
     }
   }
 
@@ -150,7 +143,6 @@ export class KvCache implements Disposable {
     this.#used = first + count;
     if (this.#used <= this.#capacity) return first;
     const { backend } = this.decoder, isOutgrown = this.#used > this.#firstCapacity;
-    if (isOutgrown) this.activations?.[Symbol.dispose]();
     const wanted = isOutgrown ? 2 ** Math.ceil(Math.log2(this.#used)) : this.#firstCapacity;
     this.#capacity = Math.min(wanted, this.limits.cacheSlots);
     this.#widths.forEach((width, index) => {
@@ -164,7 +156,7 @@ export class KvCache implements Disposable {
   }
 
   /** Computes rows into the reserved slots from `first` on. */
-  fill(first: number, rows: Rows): void {
+  fill(first: number, rows: Rows): Promise<void> {
     const { backend, architecture } = this.decoder;
     const all = this.#arrays;
     const own = this.#widths.map((width, index) =>
@@ -174,7 +166,7 @@ export class KvCache implements Disposable {
       const k = 1 + 2 * layer, v = k + 1;
       return { k: all[k], v: all[v], ownK: own[k], ownV: own[v] };
     });
-    this.decoder.infer(rows, layers, own[0], this.activations?.admit(first, rows.count));
+    return this.decoder.infer(rows, layers, own[0]);
   }
 
   [Symbol.dispose](): void {

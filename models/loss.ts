@@ -2,7 +2,6 @@
 
 import { type DeviceArray, type PolicyLoss, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
-import type { ActivationCache } from "./decoder/activations.ts";
 import { widestRow } from "./decoder/architecture.ts";
 import type { Decoder } from "./decoder/decoder.ts";
 import { type Choice, headBatches, Logits } from "./decoder/head.ts";
@@ -28,10 +27,12 @@ export interface Target extends Decision {
   klWeight: number;
 }
 
-export type Objective = Pick<
-  PolicyLoss,
-  "objective" | "temperature" | "clip" | "dualClip"
->;
+export type Objective =
+  & Pick<
+    PolicyLoss,
+    "objective" | "temperature" | "clip" | "dualClip"
+  >
+  & { clipHigh?: number };
 
 /** Next-token training: the negative log-probability, weighted by the advantage. */
 export const LIKELIHOOD: Objective = {
@@ -55,7 +56,7 @@ export function imitate({ node, allowed, token, logProb }: Decision): Target {
   };
 }
 
-/** What the model makes of one target. */
+/** One target's loss, with the terms that it is made of. */
 export interface Score {
   loss: number;
   logProb: number;
@@ -70,16 +71,14 @@ export interface LossOptions extends Objective {
   maxLogits?: number;
   /** If given, the gradient of the targets' summed loss, over `divisor`, is added to it. */
   gradients?: Parameters;
-  /** Default: the number of targets. Giving a larger batch's lets its gradient be summed in parts. */
+  /** Default: the number of targets. With 1, a batch's gradient can be summed over shards. */
   divisor?: number;
-  /** Hold only each layer's input, and compute the rest again for the gradient. */
+  /** Gradient checkpointing: holds only each layer's input, and computes the rest again. */
   recompute?: boolean;
-  /** Of the tree, from a sampler with this decoder's weights. It must hold every target's path. */
-  activations?: ActivationCache;
 }
 
-/** A run of the head: its targets, and where their results start in an array of all of them. */
-interface Batch {
+/** One call of the output head: its targets, and where their results start in an array of all of them. */
+interface HeadBatch {
   members: (Choice & { index: number })[];
   offset: number;
 }
@@ -89,7 +88,7 @@ interface Pass {
   nodes: number[];
   /** The nodes that have targets. */
   deciding: number[];
-  batches: Batch[];
+  batches: HeadBatch[];
 }
 
 /** Scores each target, computing every distinct prefix once. */
@@ -122,7 +121,9 @@ export async function scoreTargets(
     });
     using scope = new Scope(backend);
     const stats = scope.allocate(length);
-    for (const pass of passes) runPass(decoder, { tree, targets, rows, stats }, pass, options);
+    for (const pass of passes) {
+      await runPass(decoder, { tree, targets, rows, stats }, pass, options);
+    }
 
     const values = new Float32Array((await backend.read([stats]))[0]);
     for (const { members, offset } of passes.flatMap(({ batches }) => batches)) {
@@ -148,20 +149,19 @@ interface Work {
   stats: DeviceArray;
 }
 
-function runPass(
+async function runPass(
   decoder: Decoder,
   { tree, targets, rows, stats }: Work,
   { nodes, deciding, batches }: Pass,
   options: LossOptions,
-): void {
+): Promise<void> {
   const { backend } = decoder;
   const { objective, temperature, clip, dualClip, gradients, divisor = targets.length } = options;
   using stack = new DisposableStack();
   nodes.forEach((node, row) => rows[node] = row);
-  const { hidden, backward } = decoder.forward(stack, layOut(tree, nodes, rows), {
+  const { hidden, backward } = await decoder.forward(stack, layOut(tree, nodes, rows), {
     wanted: deciding.map((node) => rows[node]),
     keep: !gradients ? "nothing" : options.recompute ? "inputs" : "all",
-    recall: options.activations?.recall(nodes),
   });
   const dHidden = stack.use(new Scope(backend)).zeros(gradients ? hidden.length : 0);
   deciding.forEach((node, row) => rows[node] = row);
@@ -184,7 +184,7 @@ function runPass(
     });
     if (gradients) logits.backward(dHidden, gradients);
   }
-  if (gradients) backward(dHidden, gradients);
+  if (gradients) await backward(dHidden, gradients);
 }
 
 function packTargets(targets: readonly Target[]): Float32Array {

@@ -2,7 +2,6 @@
 
 import type { Backend, WeightFormat } from "../kernels/backend.ts";
 import { InputError } from "../util/errors.ts";
-import { activationBytes } from "./decoder/activations.ts";
 import {
   type Architecture,
   baseShapes,
@@ -25,10 +24,8 @@ const RUNTIME_BYTES = { cpu: 100 * MB, webgpu: 270 * MB };
 const TOKENIZER_BYTES = 900;
 /** A token's node, decision and target on the JavaScript heap. */
 const TREE_BYTES = 300;
-/** An iteration may be this much larger than expected before the cache has to forget. */
+/** An iteration may be this much larger than expected before the cache has to evict. */
 const CACHE_MARGIN = 1.25;
-/** A few groups vary more than a whole iteration, and a cache that forgets loses their activations. */
-const KEEPING_MARGIN = 1.5;
 /** Evaluations may play more attempts than training. Where it fits, the cache holds this many contexts. */
 const CONTEXT_MARGIN = 4;
 /** A cache this small is not worth making smaller than the model's longest context. */
@@ -37,12 +34,10 @@ const SMALL_CACHE_BYTES = 32 * MB;
 const SPARE_SLOTS = 256;
 /** Shorter prefill passes would leave the kernels idle. */
 const MIN_PREFILL_ROWS = 64;
-/** Longer ones gain little, and would take room from kept activations. */
-const KEEPING_PREFILL_ROWS = 1024;
 
 export interface MemoryNeeds {
   architecture: Architecture;
-  /** Of the frozen weights. */
+  /** The type of the frozen weights. */
   format: WeightFormat;
   backend: Pick<Backend, "name" | "maxBindingWords" | "maxArrayWords">;
   /** Absent when all weights are trained. */
@@ -59,27 +54,16 @@ export interface MemoryNeeds {
   minibatchTokens: number;
   /** The user's cap on the tokens in one training pass. A longer path is still taken whole. */
   maxTokens: number;
-  /** Numbers of groups worth playing with their activations kept, the most first, and their sizes. */
-  keepable?: readonly { groups: number; tokens: number }[];
   /** In bytes, for the host and the device together. */
   budget: number;
-}
-
-/** How a few groups are played and learned from while their sampler's activations are kept. */
-export interface Keeping {
-  groups: number;
-  /** The most that the activations may take. */
-  bytes: number;
-  cache: CacheLimits;
-  /** A pass that starts from them holds one layer at a time, so it can be long. */
-  maxTokens: number;
 }
 
 /** The settings that trade time for memory. */
 export interface MemorySettings extends CacheLimits {
   maxTokens: number;
   recompute: boolean;
-  keeping?: Keeping;
+  /** The memory that the run then needs. */
+  bytes?: number;
 }
 
 export interface MemoryPlan extends MemorySettings {
@@ -114,17 +98,16 @@ function usefulSlots({ architecture, contextTokens, treeTokens }: MemoryNeeds): 
 /** Bytes for each row of a pass, counted from the arrays of blocks.ts. */
 function rowBytes(
   { architecture, lora }: MemoryNeeds,
-): Record<"infer" | "keep" | "recompute" | "recall", number> {
+): Record<"infer" | "keep" | "recompute", number> {
   const { width, mlpWidth, layers, heads, kvHeads, headDim } = architecture;
   const queries = heads * headDim, qkv = queries + 2 * kvHeads * headDim;
   const attention = qkv + 2 * queries + heads;
   const kept = attention + (qkv - queries) + 4 * width + 3 * mlpWidth + 7 * (lora?.rank ?? 0);
-  const undoing = Math.max(mlpWidth + width, queries + 2 * qkv) + 5 * width;
+  const backward = Math.max(mlpWidth + width, queries + 2 * qkv) + 5 * width;
   return {
     infer: 4 * (attention + 2 * width + 3 * mlpWidth),
-    keep: 4 * (layers * kept + undoing),
-    recompute: 4 * ((layers - 1) * width + kept + undoing),
-    recall: 4 * (3 * width + kept + undoing),
+    keep: 4 * (layers * kept + backward),
+    recompute: 4 * ((layers - 1) * width + kept + backward),
   };
 }
 
@@ -142,20 +125,14 @@ function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan
   const lists = 4 *
     (contextTokens * headDim + Math.min(MAX_PATH_WORDS, contextTokens * treeTokens / 16));
 
-  const samplingOf = ({ cacheSlots, prefillRows }: CacheLimits): number =>
+  const samplingBytes = ({ cacheSlots, prefillRows }: CacheLimits): number =>
     cacheSlots * slotBytes(architecture) * (1 + snapshots) +
     Math.min(prefillRows, cacheSlots, treeTokens) * row.infer;
 
   return (settings) => {
-    const { maxTokens, recompute, keeping } = settings, sampling = samplingOf(settings);
+    const { maxTokens, recompute } = settings, sampling = samplingBytes(settings);
     const rows = Math.max(contextTokens, Math.min(maxTokens, needs.minibatchTokens));
-    const training = Math.max(
-      rows * (recompute ? row.recompute : row.keep),
-      keeping
-        ? keeping.bytes +
-          Math.max(samplingOf(keeping.cache), keeping.maxTokens * row.recall)
-        : 0,
-    );
+    const training = rows * (recompute ? row.recompute : row.keep);
     // The sampler is gone before the update starts, which takes over its memory.
     const working: Record<string, number> = sampling > training
       ? { cache: sampling }
@@ -246,27 +223,7 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
   raise("cacheSlots");
   raise("maxTokens");
   raise("prefillRows");
-  const keeping = planKeeping(needs, settings, (keeping) => fits({ ...settings, keeping }));
-  return estimate(keeping ? { ...settings, keeping } : settings);
-}
-
-/** The most groups whose activations fit whole, or else the fewest, if the costlier half fits. */
-function planKeeping(
-  { architecture, keepable = [] }: MemoryNeeds,
-  settings: CacheLimits,
-  fits: (keeping: Keeping) => boolean,
-): Keeping | undefined {
-  for (const [index, { groups, tokens }] of keepable.entries()) {
-    const maxTokens = Math.ceil(KEEPING_MARGIN * tokens), cacheSlots = maxTokens + SPARE_SLOTS;
-    const cache = { cacheSlots, prefillRows: Math.min(settings.prefillRows, KEEPING_PREFILL_ROWS) };
-    const sized = (bytes: number): Keeping => ({ groups, bytes, cache, maxTokens });
-    const whole = Math.ceil(CACHE_MARGIN * tokens) * activationBytes(architecture);
-    const lean = Math.min(whole, maxTokens * activationBytes(architecture, 0));
-    const least = index < keepable.length - 1 ? whole : lean;
-    if (fits(sized(least))) {
-      return sized(largestPassing(least, whole, (bytes) => fits(sized(bytes))));
-    }
-  }
+  return estimate(settings);
 }
 
 function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): InputError {

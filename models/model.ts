@@ -1,3 +1,5 @@
+/** A decoder and its tokenizer, and how saved weights get onto a backend. */
+
 import type { Backend } from "../kernels/backend.ts";
 import { type Architecture, baseShapes, loraShapes } from "./decoder/architecture.ts";
 import type { Adapter } from "./decoder/blocks.ts";
@@ -12,8 +14,13 @@ import type { WordTokenizer } from "./tokenizers/word.ts";
 export interface Model {
   decoder: Decoder;
   tokenizer: WordTokenizer | ChatTokenizer;
-  /** What keeps it inside a memory budget. */
+  /** The settings that keep it inside a memory budget. */
   limits?: MemorySettings;
+}
+
+/** The weights that training moves: the adapter's, or all of them if there is no adapter. */
+export function trainedWeights({ decoder }: Model): Parameters {
+  return decoder.adapter?.weights ?? decoder.weights;
 }
 
 export function adapterToDevice(

@@ -1,3 +1,5 @@
+/** The optimizer, and the schedule of its learning rate. */
+
 import { Scope } from "../kernels/scope.ts";
 import { Parameters, type Tensors } from "./parameters.ts";
 
@@ -14,15 +16,14 @@ export interface OptimizerState {
   variance: Tensors;
 }
 
-/** AdamW with gradient clipping, and the gradient that it steps along. */
+/** AdamW with gradient clipping. */
 export class Optimizer implements Disposable {
-  readonly gradients: Parameters;
   readonly #mean: Parameters;
   readonly #variance: Parameters;
   #steps = 0;
 
   constructor(readonly weights: Parameters, saved?: OptimizerState) {
-    [this.gradients, this.#mean, this.#variance] = [0, 1, 2].map(() =>
+    [this.#mean, this.#variance] = [0, 1].map(() =>
       new Parameters(weights.backend, weights.shapes)
     );
     if (!saved) return;
@@ -39,14 +40,17 @@ export class Optimizer implements Disposable {
     };
   }
 
-  /** Steps and clears the gradient. Returns its norm; if that is not finite, no step was taken. */
-  async step({ learningRate, weightDecay, maxGradNorm }: StepOptions): Promise<number> {
+  /** Steps along a gradient of `weights.flat`. Returns its norm; if that is not finite, no step was taken. */
+  async step(
+    gradient: Float32Array,
+    { learningRate, weightDecay, maxGradNorm }: StepOptions,
+  ): Promise<number> {
     const { backend, flat } = this.weights;
     using scope = new Scope(backend);
     const norm = scope.allocate(1);
     backend.adamW({
       weights: flat,
-      gradients: this.gradients.flat,
+      gradients: scope.upload(gradient),
       mean: this.#mean.flat,
       variance: this.#variance.flat,
       norm,
@@ -59,14 +63,13 @@ export class Optimizer implements Disposable {
       weightDecay,
       maxNorm: maxGradNorm,
     });
-    backend.clear(this.gradients.flat);
     const [value] = new Float32Array((await backend.read([norm]))[0]);
     if (Number.isFinite(value)) this.#steps++;
     return value;
   }
 
   [Symbol.dispose](): void {
-    for (const part of [this.gradients, this.#mean, this.#variance]) part[Symbol.dispose]();
+    for (const part of [this.#mean, this.#variance]) part[Symbol.dispose]();
   }
 }
 

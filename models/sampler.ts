@@ -2,7 +2,6 @@
 
 import { type DeviceArray, VIEW_ALIGNMENT } from "../kernels/backend.ts";
 import { Scope } from "../kernels/scope.ts";
-import type { ActivationCache } from "./decoder/activations.ts";
 import type { Rows } from "./decoder/blocks.ts";
 import type { Decoder } from "./decoder/decoder.ts";
 import { type Choice, headBatches, headRows, Logits } from "./decoder/head.ts";
@@ -32,22 +31,22 @@ export interface Request extends Choice {
 }
 
 /** A request under way: `node` and `counter` move on as `decisions` grows. */
-interface Job extends Request {
+interface Sequence extends Request {
   remaining: number;
   decisions: Decision[];
 }
 
-/** One token for each of some jobs, still on the device. */
+/** One token for each of some sequences, still on the device. */
 interface Draw {
-  jobs: readonly Job[];
+  sequences: readonly Sequence[];
   logits: Logits;
-  /** Where the first job's result lies in the round's arrays. */
+  /** Where the first sequence's result lies in the round's arrays. */
   offset: number;
-  /** If the tokens were fed back in, the first job's slot, and how many jobs have one. */
+  /** If the tokens were fed back in, the first sequence's slot, and how many sequences have one. */
   fed?: { first: number; count: number };
 }
 
-/** All that is sampled between two reads. */
+/** The decoding steps between two reads of the device. */
 interface Round {
   chosen: DeviceArray;
   logProbs: DeviceArray;
@@ -58,7 +57,7 @@ interface Round {
 
 const padded = (rows: number): number => roundUp(rows, VIEW_ALIGNMENT);
 const sum = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
-const lengthOf = ({ allowed, maxTokens = 1 }: Pick<Request, "allowed" | "maxTokens">): number =>
+const maxLength = ({ allowed, maxTokens = 1 }: Pick<Request, "allowed" | "maxTokens">): number =>
   allowed ? 1 : maxTokens;
 
 /** The cache holds the weights' results, so a sampler must not outlive an update. */
@@ -66,14 +65,13 @@ export class Sampler implements Disposable {
   readonly tree = new TokenTree();
   readonly #cache: KvCache;
 
-  /** `limits` change the time and the memory, and no result beyond rounding. It fills `activations`. */
+  /** `limits` change the time and the memory, and no result beyond rounding. */
   constructor(
     private readonly decoder: Decoder,
     private readonly sampling: Sampling,
     limits?: CacheLimits,
-    activations?: ActivationCache,
   ) {
-    this.#cache = new KvCache(decoder, this.tree, limits, activations);
+    this.#cache = new KvCache(decoder, this.tree, limits);
   }
 
   /** How many of the first requests fit in the cache together, at their longest. At least 1. */
@@ -86,7 +84,7 @@ export class Sampler implements Disposable {
         seen[node] = 1;
         slots++;
       }
-      const length = lengthOf(request);
+      const length = maxLength(request);
       if (length > 1) {
         slots += length - 1;
         writers++;
@@ -104,15 +102,17 @@ export class Sampler implements Disposable {
 
   /** Answers each request with its decisions. The sampled tokens become nodes of the tree. */
   async sample(requests: readonly Request[]): Promise<Decision[][]> {
-    const jobs = requests.map((request): Job => {
+    const sequences = requests.map((request): Sequence => {
       const { node, allowed, key, counter, maxTokens, stop } = request;
-      const remaining = lengthOf(request);
+      const remaining = maxLength(request);
       return { node, allowed, key, counter, maxTokens, stop, remaining, decisions: [] };
     });
-    for (let open of this.#parts(jobs)) {
-      while ((open = open.filter((job) => job.remaining > 0)).length > 0) await this.#round(open);
+    for (let open of this.#parts(sequences)) {
+      while ((open = open.filter((sequence) => sequence.remaining > 0)).length > 0) {
+        await this.#round(open);
+      }
     }
-    return jobs.map((job) => job.decisions);
+    return sequences.map((sequence) => sequence.decisions);
   }
 
   /** The chance that `sample` gives each allowed token, top-k and top-p included. */
@@ -120,7 +120,7 @@ export class Sampler implements Disposable {
     const { backend, architecture } = this.decoder, result: number[][] = [];
     const numbered = choices.map(({ node, allowed }, index) => ({ node, allowed, index }));
     for (const part of this.#parts(numbered)) {
-      this.#cache.prefill(part.map(({ node }) => node));
+      await this.#cache.prefill(part.map(({ node }) => node));
       for (const batch of headBatches(part, architecture)) {
         using scope = new Scope(backend);
         const slots = batch.map(({ node }) => this.#cache.slotOf(node));
@@ -138,11 +138,11 @@ export class Sampler implements Disposable {
   }
 
   /** Samples as many tokens as are worth one read. */
-  async #round(jobs: readonly Job[]): Promise<void> {
+  async #round(sequences: readonly Sequence[]): Promise<void> {
     const { backend, architecture } = this.decoder, cache = this.#cache;
-    const choosing = headBatches(jobs.filter(({ allowed }) => allowed), architecture);
-    // With the longest first, the jobs that take part in a step are always the first so many.
-    const writing = jobs.filter(({ allowed }) => !allowed).sort((a, b) =>
+    const choosing = headBatches(sequences.filter(({ allowed }) => allowed), architecture);
+    // With the longest first, the sequences that take part in a step are always the first so many.
+    const writing = sequences.filter(({ allowed }) => !allowed).sort((a, b) =>
       b.remaining - a.remaining
     );
     const counts = Array.from(
@@ -150,7 +150,7 @@ export class Sampler implements Disposable {
       (_, step) => writing.findLastIndex(({ remaining }) => remaining > step) + 1,
     );
     const slotsNeeded = () => sum(counts.slice(1).map((count) => roundUp(count, cache.alignment)));
-    cache.prefill(jobs.map(({ node }) => node), slotsNeeded());
+    await cache.prefill(sequences.map(({ node }) => node), slotsNeeded());
     while (counts.length > 1 && slotsNeeded() > cache.room) counts.pop();
 
     using scope = new Scope(backend);
@@ -160,50 +160,57 @@ export class Sampler implements Disposable {
     for (const batch of choosing) {
       this.#draw(round, batch, batch.map(({ node }) => cache.slotOf(node)), 0);
     }
-    this.#write(scope, round, writing, counts);
+    await this.#decodeText(scope, round, writing, counts);
 
     const buffers = await backend.read([chosen, logProbs]);
     const results = [new Uint32Array(buffers[0]), new Float32Array(buffers[1])] as const;
     for (const draw of round.draws) this.#record(draw, ...results);
   }
 
-  /** Step i draws for the first `counts[i]` jobs. Tokens are fed back in without leaving the device. */
-  #write(scope: Scope, round: Round, jobs: readonly Job[], counts: readonly number[]): void {
+  /** Step i draws for the first `counts[i]` sequences. Tokens are fed back in without leaving the device. */
+  async #decodeText(
+    scope: Scope,
+    round: Round,
+    sequences: readonly Sequence[],
+    counts: readonly number[],
+  ): Promise<void> {
     const { backend, architecture } = this.decoder, cache = this.#cache;
     const feeds = counts.slice(1).map((count) => ({ first: cache.reserve(count), count }));
-    const paths = feeds.length > 0 ? this.#futurePaths(scope, jobs, feeds) : undefined;
+    const paths = feeds.length > 0 ? this.#futurePaths(scope, sequences, feeds) : undefined;
     const size = headRows(architecture);
-    counts.forEach((count, step) => {
+    for (const [step, count] of counts.entries()) {
       const start = round.used, feed = feeds.at(step);
       for (let from = 0; from < count; from += size) {
-        const batch = jobs.slice(from, Math.min(count, from + size));
+        const batch = sequences.slice(from, Math.min(count, from + size));
         const slots = batch.map(({ node }, row) =>
           step === 0 ? cache.slotOf(node) : feeds[step - 1].first + from + row
         );
         const fed = feed && { first: feed.first + from, count: feed.count - from };
         this.#draw(round, batch, slots, step, fed);
       }
-      if (!feed) return;
+      if (!feed) continue;
       using temporaries = new Scope(backend);
-      const depths = jobs.slice(0, feed.count).map(({ node }) => this.tree.depths[node] + 1 + step);
-      cache.fill(feed.first, {
+      const depths = sequences.slice(0, feed.count).map(({ node }) =>
+        this.tree.depths[node] + 1 + step
+      );
+      await cache.fill(feed.first, {
         ...paths!,
         count: feed.count,
         tokens: backend.view(round.chosen, start, feed.count),
         positions: temporaries.indices(depths),
       });
-    });
+    }
   }
 
-  /** Each job's path, continued through the slots that its next tokens will take. */
+  /** Each sequence's path, continued through the slots that its next tokens will take. */
   #futurePaths(
     scope: Scope,
-    jobs: readonly Job[],
+    sequences: readonly Sequence[],
     feeds: readonly Required<Draw>["fed"][],
   ): Pick<Rows, "paths" | "pathStarts" | "angles"> {
     const paths: number[] = [], starts: number[] = [];
     let longest = 0;
-    jobs.slice(0, feeds[0].count).forEach(({ node }, row) => {
+    sequences.slice(0, feeds[0].count).forEach(({ node }, row) => {
       starts.push(paths.length);
       for (const ancestor of this.tree.path(node)) paths.push(this.#cache.slotOf(ancestor));
       for (const { first, count } of feeds) if (row < count) paths.push(first + row);
@@ -218,16 +225,16 @@ export class Sampler implements Disposable {
 
   #draw(
     round: Round,
-    jobs: readonly Job[],
+    sequences: readonly Sequence[],
     slots: number[],
     step: number,
     fed?: Draw["fed"],
   ): void {
     const { backend } = this.decoder, offset = round.used;
     using scope = new Scope(backend);
-    const logits = new Logits(scope, this.decoder, this.#cache.hidden, slots, jobs);
-    const draws = new Uint32Array(2 * jobs.length);
-    jobs.forEach(({ key, counter }, row) => {
+    const logits = new Logits(scope, this.decoder, this.#cache.hidden, slots, sequences);
+    const draws = new Uint32Array(2 * sequences.length);
+    sequences.forEach(({ key, counter }, row) => {
       draws[2 * row] = key;
       draws[2 * row + 1] = counter + step;
     });
@@ -235,25 +242,29 @@ export class Sampler implements Disposable {
       ...logits.policies,
       ...this.sampling,
       draws: scope.upload(draws),
-      chosen: backend.view(round.chosen, offset, jobs.length),
-      logProbs: backend.view(round.logProbs, offset, jobs.length),
+      chosen: backend.view(round.chosen, offset, sequences.length),
+      logProbs: backend.view(round.logProbs, offset, sequences.length),
     });
-    round.draws.push({ jobs, logits, offset, fed });
-    round.used += padded(jobs.length);
+    round.draws.push({ sequences, logits, offset, fed });
+    round.used += padded(sequences.length);
   }
 
-  #record({ jobs, logits, offset, fed }: Draw, columns: Uint32Array, logProbs: Float32Array): void {
-    jobs.forEach((job, row) => {
-      if (job.remaining === 0) return;
+  #record(
+    { sequences, logits, offset, fed }: Draw,
+    columns: Uint32Array,
+    logProbs: Float32Array,
+  ): void {
+    sequences.forEach((sequence, row) => {
+      if (sequence.remaining === 0) return;
       const token = logits.tokenOf(columns[offset + row]), logProb = logProbs[offset + row];
       if (!Number.isFinite(logProb)) {
         throw new Error("the model's output is not finite: its weights have diverged");
       }
-      job.decisions.push({ node: job.node, allowed: job.allowed, token, logProb });
-      job.node = this.tree.child(job.node, token);
-      job.counter++;
-      job.remaining = job.stop?.includes(token) ? 0 : job.remaining - 1;
-      if (fed && row < fed.count) this.#cache.assign(job.node, fed.first + row);
+      sequence.decisions.push({ node: sequence.node, allowed: sequence.allowed, token, logProb });
+      sequence.node = this.tree.child(sequence.node, token);
+      sequence.counter++;
+      sequence.remaining = sequence.stop?.includes(token) ? 0 : sequence.remaining - 1;
+      if (fed && row < fed.count) this.#cache.assign(sequence.node, fed.first + row);
     });
   }
 

@@ -9,13 +9,27 @@ export const ROOT = 0;
 /** Each branch of a pass lists its whole path. Capping the lists keeps memory linear in the context. */
 export const MAX_PATH_WORDS = 2 ** 21;
 
-export class TokenTree {
+/** A tree as plain data, which can be sent to another thread. Entry 0 of both lists is the root. */
+export interface TreeData {
+  readonly tokens: readonly number[];
+  readonly parents: readonly number[];
+}
+
+export class TokenTree implements TreeData {
   readonly tokens: number[] = [-1];
   readonly parents: number[] = [ROOT];
   readonly depths: number[] = [-1];
   // Siblings are linked in token order, so a layout does not depend on which rollout came first.
   readonly #firstChild: number[] = [ROOT];
   readonly #nextSibling: number[] = [ROOT];
+
+  /** A tree from its data, with the same node numbers. */
+  static from(data: TreeData): TokenTree {
+    if (data instanceof TokenTree) return data;
+    const tree = new TokenTree();
+    tree.merge(data);
+    return tree;
+  }
 
   /** The number of tokens. */
   get size(): number {
@@ -44,6 +58,15 @@ export class TokenTree {
   extend(node: number, tokens: readonly number[]): number {
     for (const token of tokens) node = this.child(node, token);
     return node;
+  }
+
+  /** Adds all of another tree's paths. Returns each of its nodes' numbers in this tree. */
+  merge({ tokens, parents }: TreeData): number[] {
+    const nodes = [ROOT];
+    for (let node = 1; node < tokens.length; node++) {
+      nodes.push(this.child(nodes[parents[node]], tokens[node]));
+    }
+    return nodes;
   }
 
   /** The nodes from the first token down to `node`. */

@@ -5,6 +5,7 @@ import { closing } from "../envs/registry.ts";
 import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
+import { loadPopulation } from "./algorithm/population.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { resolveEnvPaths } from "./config/resolve.ts";
 import { envSchema } from "./config/schema.ts";
@@ -20,6 +21,7 @@ import { textStyle } from "./rollout/create_player.ts";
 import { loadRunEnvironment } from "./run/environment.ts";
 import { RunFolder } from "./run/folder.ts";
 import { agentToDevice, readAgent, readDemonstrationSource } from "./run/saved_agent.ts";
+import { openWorkers } from "./workers/thread_pool.ts";
 
 export { type Evaluation, EVALUATION_SAMPLING } from "./evaluation/evaluate_model.ts";
 
@@ -70,7 +72,21 @@ export async function evaluate(run: string, options: EvaluateOptions = {}): Prom
   };
   const limits = await planRunMemory(env, saved.base, batch, backend, { heldOut: true });
   const agent = { ...await agentToDevice(backend, saved), limits };
-  const evaluation = await evaluateModel(env, { agent }, config, rest, { onProgress, signal });
+  const { opponent = config.opponents } = choice;
+  const weights = typeof opponent === "string" ? { [opponent]: 1 } : opponent;
+  const opponents = await loadPopulation(env, weights, backend, textStyle(agent));
+  const played = {
+    ...saved,
+    config: { ...config, env: resolveEnvPaths(envConfig), threads: choice.threads },
+  };
+  await using workers = await openWorkers(played, saved.base, { agent, env, opponents }, {
+    onProgress,
+    signal,
+  });
+  const evaluation = await evaluateModel({ env, config, agent, workers, opponents }, rest, {
+    onProgress,
+    signal,
+  });
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   return evaluation;
 }

@@ -1,28 +1,43 @@
-/** What a run does once its folder is open. */
+/** What a run does once its folder is open: the base model, the iterations and the closing evaluation. */
 
 import { rm } from "node:fs/promises";
 import type { Backend } from "../kernels/backend.ts";
 import type { MemoryPlan } from "../models/memory_plan.ts";
+import { trainedWeights } from "../models/model.ts";
+import { InputError } from "../util/errors.ts";
 import { writeJson } from "../util/fs.ts";
+import { pauseForEvents } from "../util/pause.ts";
+import { type Algorithm, loadAlgorithm } from "./algorithm/hooks.ts";
 import { createLearner, startingAdapter } from "./algorithm/learner.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
+import { memoryBudget, planRunMemory } from "./config/memory.ts";
 import type { Plan } from "./config/resolve.ts";
 import { evaluateModel, type Evaluation } from "./evaluation/evaluate_model.ts";
-import { runIterations } from "./iterations.ts";
+import { validationScore } from "./evaluation/validation.ts";
+import type { Metrics } from "./metrics/iteration.ts";
+import { TensorBoardLog } from "./metrics/tensorboard.ts";
+import { Warnings } from "./metrics/warnings.ts";
 import type { Watchers } from "./progress.ts";
+import { describeRollout } from "./rollout/batch.ts";
 import type { BaseModel } from "./run/base_model.ts";
 import type { Checkpoint } from "./run/checkpoint_file.ts";
 import { Checkpoints } from "./run/checkpoints.ts";
-import { readDemonstrationSource } from "./run/saved_agent.ts";
+import { readDemonstrationSource, writeAgent } from "./run/saved_agent.ts";
+import { ensureBaseModel } from "./supervised/base_model.ts";
 import type { Demonstrations } from "./supervised/demonstrations.ts";
-import { Preparation } from "./supervised/preparation.ts";
+import { fit } from "./supervised/fit.ts";
+import { imitation } from "./supervised/imitation.ts";
 import { Trainer } from "./trainer.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
-import { Relay } from "./workers/relay.ts";
+import { openWorkers } from "./workers/thread_pool.ts";
+
+/** Iterations in a row with no finite gradient, after which a run is given up. */
+const MAX_DIVERGED_ITERATIONS = 10;
 
 /** A run whose settings are checked and whose folder is locked. */
 export interface OpenRun {
   plan: Plan;
+  algorithm?: Algorithm;
   backend: Backend;
   cluster?: Cluster;
   /** The base model, unless the built-in one is still to be made. */
@@ -39,35 +54,97 @@ export interface OpenRun {
 
 /** Trains to the last iteration, and returns the closing evaluation. */
 export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Evaluation> {
-  const { plan, backend, cluster, found, checkpoint, population, evalOpponents, demonstrations } =
-    run;
-  const { env, config, folder } = plan, preparation = new Preparation(plan, watchers);
-  const base = run.isSaved ? found! : await preparation.settleBase(backend, found, demonstrations);
-  const limits = run.limits ?? await preparation.planMemory(backend, base);
-  const checkpoints = run.checkpoints ?? new Checkpoints(folder.path, base.architecture, config);
-  if (base.kind === "pretrained") await preparation.announceMemory(backend, limits);
+  const { plan, backend, checkpoint, population, evalOpponents, demonstrations } = run;
+  const { env, config, folder } = plan, algorithm = run.algorithm ?? await loadAlgorithm(config);
+  const base = run.isSaved ? run.found! : await ensureBaseModel(run, watchers);
+  const limits = run.limits ?? await planRunMemory(env, base, config, backend, watchers);
+  if (base.kind === "pretrained") {
+    const { bytes, parts } = limits, budget = memoryBudget(config, backend);
+    watchers.onProgress?.({ phase: "memory", bytes, budget, parts });
+  }
   const start = checkpoint?.adapter ?? await startingAdapter(base, config);
   const learner = await createLearner(backend, base, config, { start, limits });
+  const { agent } = learner, weights = trainedWeights(agent);
+  const opponents = [...population, ...evalOpponents];
+  await using local = await openWorkers(plan, base, { ...learner, env, opponents }, watchers);
   if (base.kind === "pretrained" && demonstrations && !checkpoint) {
-    await preparation.imitate(learner, demonstrations);
+    await fit(local, weights, imitation(env, config, agent, demonstrations), watchers);
   }
 
-  const trainer = new Trainer(backend, env, config, learner, population, checkpoint);
-  const candidate = () => ({ agent: trainer.agent });
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
   {
-    await using crew = await cluster?.offer(plan, base, population);
-    const workers = crew ?? Relay.ifPlanned({ env, config, learner });
-    const resumedAt = checkpoint?.iteration;
-    const records = { base, checkpoints, evalOpponents, candidate, resumedAt, workers };
-    await runIterations(trainer, plan, records, watchers);
+    await using remote = await run.cluster?.openPool(plan, base, population, weights);
+    const workers = remote ?? local;
+    const trainer = new Trainer({ config, algorithm, weights, workers, population, checkpoint });
+    const validate = (): Promise<number | undefined> =>
+      validationScore(local, evalOpponents, config);
+    await runIterations(run, { base, trainer, validate }, watchers);
   }
-  watchers.onProgress?.({ phase: "evaluate", done: 0, total: config.evaluation.instances });
-  const { instances, opponent, seat, solve } = config.evaluation;
-  const options = { instances, solve, opponent: opponent ?? undefined, seat: seat ?? undefined };
-  const evaluation = await evaluateModel(env, candidate(), config, options, watchers);
+
+  const { instances, seat, solve } = config.evaluation;
+  const target = { env, config, agent, workers: local, opponents: evalOpponents };
+  const evaluation = await evaluateModel(
+    target,
+    { instances, solve, seat: seat ?? undefined },
+    watchers,
+  );
+  evaluation.iteration = config.iterations;
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   await writeJson(folder.file("evaluation.json"), evaluation);
   return evaluation;
+}
+
+/** The outer loop, with its logs and checkpoints. An abort drops the unfinished iteration, and saves. */
+async function runIterations(
+  { plan: { config, folder }, checkpoint: resumed, ...run }: OpenRun,
+  { base, trainer, validate }: {
+    base: BaseModel;
+    trainer: Trainer;
+    validate(): Promise<number | undefined>;
+  },
+  { onProgress, signal }: Watchers,
+): Promise<void> {
+  const checkpoints = run.checkpoints ?? new Checkpoints(folder.path, base.architecture, config);
+  let latest = await trainer.checkpoint(), savedAt = resumed?.iteration, diverged = 0;
+  const save = async (): Promise<void> => {
+    await folder.syncMetrics();
+    if (savedAt !== latest.iteration) await checkpoints.write(latest);
+    await writeAgent(folder, base, config, latest.adapter);
+    savedAt = latest.iteration;
+  };
+  await folder.rewindMetrics(trainer.iteration);
+  const log = await TensorBoardLog.open(folder.path), warnings = new Warnings(config);
+  // This keeps what demonstrations taught, and mends an adapter that a crash left behind.
+  await save();
+
+  try {
+    while (trainer.iteration < config.iterations) {
+      await pauseForEvents(signal);
+      const { metrics, rollouts } = await trainer.iterate(), { iteration } = metrics;
+      diverged = checkDivergence(metrics, diverged);
+      const isDue = iteration % config.checkpointEvery === 0 || iteration === config.iterations;
+      latest = { score: isDue ? await validate() : undefined, ...await trainer.checkpoint() };
+      folder.appendMetrics(metrics);
+      log.append(metrics);
+      if (isDue) {
+        await folder.writeTranscript(`iteration-${iteration}`, describeRollout(rollouts[0]));
+        await save();
+      }
+      onProgress?.({ phase: "train", done: iteration, total: config.iterations, metrics });
+      for (const message of warnings.after(metrics)) onProgress?.({ phase: "warning", message });
+    }
+  } finally {
+    if (signal?.aborted && savedAt !== latest.iteration) await save();
+  }
+}
+
+/** Returns how many iterations in a row have now had no finite gradient, and throws at the limit. */
+function checkDivergence({ iteration, skippedSteps, decisions }: Metrics, before: number): number {
+  const count = skippedSteps > 0 && decisions === 0 ? before + 1 : 0;
+  if (count < MAX_DIVERGED_ITERATIONS) return count;
+  throw new InputError(
+    `no gradient was finite in iterations ${iteration - count + 1} to ${iteration}. The last ` +
+      "checkpoint is good; start anew with a lower update.learningRate or credit.rewardScale",
+  );
 }

@@ -1,7 +1,7 @@
 /** How a caller follows and stops a run. */
 
 import type { Config } from "./config/schema.ts";
-import type { Metrics } from "./trainer.ts";
+import type { Metrics } from "./metrics/iteration.ts";
 
 /** What a run is doing. Later releases may add phases. */
 export type Progress =
@@ -16,8 +16,8 @@ export type Progress =
 
 /** Ways to follow and stop a run. */
 export interface Watchers {
-  /** Called as the run goes. The warm start counts tokens, and training counts iterations. */
+  /** Called as the run goes. The warm start counts tokens, training iterations, and an evaluation instances. */
   onProgress?: (progress: Progress) => void;
-  /** Stops the run after the current iteration: it saves a checkpoint and throws the signal's reason. */
+  /** Stops the work within seconds, and throws the signal's reason. A run saves its last whole iteration. */
   signal?: AbortSignal;
 }

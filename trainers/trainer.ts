@@ -1,165 +1,116 @@
 /**
- * MAGE, one iteration at a time. It departs from the paper in these ways (docs/method.md says why):
+ * MAGE, one iteration at a time. Every run executes `iterate`, on one thread or on a cluster.
  *
+ * It departs from the paper in these ways (docs/method.md says why):
  * - A rollout is one growing transcript, not a fresh prompt per turn.
  * - By default, decoding is held to the legal actions, and a LoRA adapter is trained, not all weights.
  * - The seat is drawn per group, penalties reach the step return, and no row is repeated as padding.
  * - A minibatch is whole groups, averaged over all its tokens; the rate and entropy bonus decay.
  */
 
-import type { Environment } from "../envs/environment.ts";
-import type { Backend } from "../kernels/backend.ts";
-import type { SavedAdapter } from "../models/hf/builtin.ts";
-import type { Model } from "../models/model.ts";
-import { Optimizer } from "../models/optimizer.ts";
-import { creditGroups, drawGroups, playGroups, shapeOf, summaryOf } from "./algorithm/groups.ts";
+import { Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
+import type { Parameters } from "../models/parameters.ts";
+import { drawGroups, groupShape, splitMinibatches } from "./algorithm/groups.ts";
+import type { Algorithm } from "./algorithm/hooks.ts";
 import { League } from "./algorithm/league.ts";
-import type { Learner } from "./algorithm/learner.ts";
-import type { WeightedOpponent } from "./algorithm/population.ts";
-import {
-  addGradient,
-  draftLesson,
-  type Sums,
-  type UpdateMetrics,
-  updatePolicy,
-  withReference,
-} from "./algorithm/update.ts";
+import type { OpponentWeight } from "./algorithm/population.ts";
+import { computeGradient, creditReplies, scoreReference } from "./algorithm/update.ts";
 import type { Config } from "./config/schema.ts";
-import { type Results, summarize, summarizeByOpponent } from "./metrics/statistics.ts";
-import { describeRollout, type RolloutBatch } from "./rollout/batch.ts";
+import { measureRollouts, measureUpdate, type Metrics, type Step } from "./metrics/iteration.ts";
+import { type Rollout, rolloutOptions } from "./rollout/batch.ts";
 import type { Checkpoint } from "./run/checkpoint_file.ts";
-import type { Played, Workers } from "./workers/rounds.ts";
+import { rollOut } from "./workers/shards.ts";
+import type { WorkerPool } from "./workers/tasks.ts";
 
-/** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
-export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "reward" | "played"> {
-  /** Counts from 1. */
-  iteration: number;
-  /** The same results against each opponent that was drawn. */
-  opponents: Record<string, Pick<Results, "success" | "reward" | "played">>;
-  /** The share of replies that were not valid: no legal action in tags, or a reflection cut off. */
-  invalid: number;
-  /** How many words the built-in model read as `<unk>`. */
-  unknownWords: number;
-  /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
-  truncations: number;
-  /** The size of the token tree, or the sum of several: a cluster's jobs, or a pretrained model's shares. */
-  tokens: number;
-  /** How long the iteration took. */
-  seconds: number;
+export type { Metrics };
+
+export interface TrainerOptions {
+  config: Config;
+  algorithm: Algorithm;
+  /** The weights to train, which `workers` play and take gradients at. */
+  weights: Parameters;
+  workers: WorkerPool;
+  population: readonly OpponentWeight[];
+  checkpoint?: Checkpoint;
 }
 
 export class Trainer {
   /** How many iterations are done. */
   iteration: number;
-  readonly agent: Model;
-  #optimizer: Optimizer;
+  readonly #optimizer: Optimizer;
   readonly #league: League;
 
-  constructor(
-    private readonly backend: Backend,
-    private readonly env: Environment,
-    private readonly config: Config,
-    private readonly learner: Learner,
-    population: readonly WeightedOpponent[],
-    checkpoint?: Checkpoint,
-  ) {
-    this.agent = learner.agent;
-    this.#optimizer = new Optimizer(learner.weights, checkpoint?.optimizer);
-    this.#league = new League(population, this.agent, config.league, checkpoint?.league);
+  constructor(private readonly options: TrainerOptions) {
+    const { config, weights, population, checkpoint } = options;
+    this.#optimizer = new Optimizer(weights, checkpoint?.optimizer);
+    this.#league = new League(population, config.league, checkpoint?.league);
     this.iteration = checkpoint?.iteration ?? 0;
   }
 
-  async iterate(workers?: Workers): Promise<{ metrics: Metrics; sample: string }> {
-    const started = performance.now();
-    const [played, update] = await (workers ? this.#improveOn(workers) : this.#improve());
-    this.iteration++;
-    this.#league.record(played.rollouts);
-    if (this.#league.isSnapshotDue(this.iteration)) {
-      this.#league.admit(`snapshot:${this.iteration}`, await this.adapter());
+  async iterate(): Promise<{ metrics: Metrics; rollouts: Rollout[] }> {
+    const { config, algorithm, weights, workers } = this.options, { update } = config;
+    const league = this.#league, started = performance.now();
+
+    // 1. Draw groups: an instance, an opponent and a seat for each.
+    const specs = drawGroups(config, this.iteration, league.opponents());
+
+    // 2. Roll out: play, reflect, play again.
+    const { attempts } = groupShape(config), sampling = { ...config, topK: 0, topP: 1 };
+    const options = rolloutOptions({ ...config, attempts }, sampling);
+    const { tree, groups } = await rollOut(workers, specs, options, league.state);
+    await algorithm.onRollouts?.(groups, this.iteration + 1);
+
+    // 3. Assign credit: rewards become returns, and returns become advantages.
+    const advantages = await algorithm.credit(groups, config, weights.backend);
+    const credited = creditReplies(groups, advantages, config, this.iteration);
+
+    // 4. Update: a step of the optimizer for each minibatch of each epoch.
+    await scoreReference(workers, { tree, groups: credited }, config);
+    const learningRate = this.#learningRate(), steps: Step[] = [];
+    for (let epoch = 0; epoch < update.epochs; epoch++) {
+      for (const groups of splitMinibatches(credited, config)) {
+        const { gradient, ...step } = await computeGradient(
+          workers,
+          { tree, groups },
+          config,
+          algorithm.loss,
+        );
+        if (!gradient) continue;
+        steps.push({
+          ...step,
+          norm: await this.#optimizer.step(gradient, { ...update, learningRate }),
+        });
+      }
     }
-    return { metrics: this.#measure(played, update, started), sample: played.sample };
-  }
 
-  /** Lets the workers start on the next iteration while this one is logged. */
-  giveHeadStart(workers: Workers): void {
-    workers.headStart?.(this.iteration, this.learner.weights, this.#league.rivals());
-  }
-
-  async #improve(): Promise<[Played, UpdateMetrics]> {
-    const batch = await this.rollOut(), { tree, rollouts } = batch;
-    const sample = describeRollout(rollouts[0]);
-    return [
-      { rollouts: rollouts.map(summaryOf), tokens: tree.size, sample },
-      await this.learn(batch),
-    ];
-  }
-
-  /** A wait for workers may be cut short between steps. Those steps are then taken back. */
-  async #improveOn(workers: Workers): Promise<[Played, UpdateMetrics]> {
-    const { config, iteration, learner: { weights } } = this;
-    const before = workers.isAbortable ? await this.checkpoint() : undefined;
-    try {
-      const round = await workers.begin(iteration, weights, this.#league.rivals());
-      const gradientOf = (groups: number[]): Promise<Sums> =>
-        round.gradientOf(groups, this.#optimizer.gradients);
-      return [round.played, await updatePolicy(this.#optimizer, config, iteration, gradientOf)];
-    } catch (error) {
-      if (!before) throw error;
-      this.#optimizer[Symbol.dispose]();
-      this.#optimizer = new Optimizer(weights.write(before.adapter), before.optimizer);
-      throw error;
-    }
-  }
-
-  rollOut(): Promise<RolloutBatch> {
-    const groups = drawGroups(this.config, this.iteration, this.#league.rivals());
-    return playGroups(this.env, this.agent, groups, this.config);
-  }
-
-  /** Returns, advantages and the update, from rollouts that any backend may have played. */
-  async learn({ tree, rollouts }: RolloutBatch): Promise<UpdateMetrics> {
-    const { config, learner, agent, iteration: done } = this, { gradients } = this.#optimizer;
-    const credited = await creditGroups(this.backend, rollouts, config);
-    return await updatePolicy(this.#optimizer, config, done, async (members) => {
-      const groups = members.map((group) => credited[group]);
-      const lesson = draftLesson(agent, { tree, groups }, config, done);
-      return await addGradient(agent.decoder, await withReference(learner, lesson), gradients);
-    });
-  }
-
-  #measure({ rollouts, tokens }: Played, update: UpdateMetrics, started: number): Metrics {
-    const brief = ({ success, reward, played }: Results): Metrics["opponents"][string] => ({
-      success,
-      reward,
-      played,
-    });
-    const { attempts } = shapeOf(this.config);
-    const byOpponent = Object.entries(summarizeByOpponent(rollouts, attempts));
-    const total = (key: "replies" | "invalid" | "unknownWords" | "truncations"): number =>
-      rollouts.reduce((sum, rollout) => sum + rollout[key], 0);
+    // 5. Record: the league's win rates and snapshots, and the metrics.
+    const rollouts = groups.flat(), iteration = ++this.iteration;
+    league.recordResults(rollouts);
+    await league.snapshotIfDue(iteration, weights);
+    const measured = {
+      ...measureUpdate(credited, steps, config),
+      ...measureRollouts(rollouts, attempts),
+    };
+    const seconds = (performance.now() - started) / 1000;
     return {
-      iteration: this.iteration,
-      ...update,
-      ...brief(summarize(rollouts, attempts)),
-      opponents: Object.fromEntries(byOpponent.map(([name, results]) => [name, brief(results)])),
-      invalid: total("invalid") / (total("replies") || 1),
-      unknownWords: total("unknownWords"),
-      truncations: total("truncations"),
-      tokens,
-      seconds: (performance.now() - started) / 1000,
+      rollouts,
+      metrics: { iteration, ...measured, learningRate, tokens: tree.size, seconds },
     };
   }
 
-  async adapter(): Promise<SavedAdapter> {
-    return { ...this.config.lora, tensors: await this.#optimizer.weights.read() };
+  #learningRate(): number {
+    const { update: { learningRate, schedule }, iterations } = this.options.config;
+    return learningRate * (schedule === "cosine" ? warmUpAndDecay(this.iteration, iterations) : 1);
   }
 
+  /** A copy of all that a run needs to go on from here. */
   async checkpoint(): Promise<Checkpoint> {
+    const { snapshots, winRates } = this.#league.state;
     return {
       iteration: this.iteration,
-      adapter: await this.#optimizer.weights.read(),
+      adapter: await this.options.weights.read(),
       optimizer: await this.#optimizer.state(),
-      league: this.#league.state,
+      league: { snapshots: new Map(snapshots), winRates: new Map(winRates) },
     };
   }
 }

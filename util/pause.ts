@@ -1,17 +1,19 @@
-/** The cpu backend never waits, so long work must stop now and then for timers and signal handlers. */
+/** Keeps long computations responsive. The cpu backend never waits, so nothing else would. */
 
-import { setImmediate, setTimeout } from "node:timers/promises";
+import { setTimeout } from "node:timers/promises";
 
-/** A sleep takes some milliseconds, so quick steps share one. */
-const SLEEP_EVERY_MILLISECONDS = 500;
+/** A pause takes some milliseconds, so quick steps share one. */
+const PAUSE_EVERY_MILLISECONDS = 400;
 
-let sleptAt = -Infinity;
+let pausedAt = -Infinity;
 
-/** Deno can overlook a signal for dozens of turns of its event loop, unless the loop sleeps. */
-export async function pauseForEvents(): Promise<void> {
-  if (performance.now() - sleptAt < SLEEP_EVERY_MILLISECONDS) return await setImmediate();
-  // The first sleep notices the signal, and its handler has run by the end of the second.
-  await setTimeout(0);
-  await setTimeout(0);
-  sleptAt = performance.now();
+/** Lets timers and signal handlers run, if they have not for a while. Throws once `signal` aborts. */
+export async function pauseForEvents(signal?: AbortSignal): Promise<void> {
+  if (performance.now() - pausedAt >= PAUSE_EVERY_MILLISECONDS) {
+    // Deno notices an operating system's signal in the first sleep, and handles it in the second.
+    await setTimeout(0);
+    await setTimeout(0);
+    pausedAt = performance.now();
+  }
+  signal?.throwIfAborted();
 }

@@ -1,32 +1,31 @@
 /** Rematch's side of `mage-rows` and `mage-merged`: the trainer's own iteration, on one group. */
 
 import { loadEnvironment } from "../../envs/registry.ts";
-import type { TokenTree } from "../../models/tree.ts";
-import { type CreditedRow, normalize, returnsOf } from "../../trainers/algorithm/credit.ts";
+import { TokenTree } from "../../models/tree.ts";
+import { type Method, METHODS } from "../../trainers/algorithm/credit.ts";
 import { loadPopulation } from "../../trainers/algorithm/population.ts";
+import { type CreditedReply, creditReplies } from "../../trainers/algorithm/update.ts";
 import { planRunMemory } from "../../trainers/config/memory.ts";
-import { type Config, type PartialConfig, resolveConfig } from "../../trainers/config/schema.ts";
+import { type PartialConfig, resolveConfig } from "../../trainers/config/schema.ts";
 import { mean } from "../../trainers/metrics/statistics.ts";
-import type { RolloutBatch } from "../../trainers/rollout/batch.ts";
 import { Trainer } from "../../trainers/trainer.ts";
-import { Relay } from "../../trainers/workers/relay.ts";
+import { Replica } from "../../trainers/workers/replica.ts";
+import type { WorkerPool } from "../../trainers/workers/tasks.ts";
 import type { Recorded } from "./race.ts";
 import { stopwatch, type Subject } from "./subject.ts";
 
 const TRIAL = { groupSize: 2, attempts: 2, maxTurns: 1, reflection: { maxTokens: 4 } };
 
 /** A move or a reflection as iteration.py takes it. */
-function turnOf(
+function toPeerTurn(
   tree: TokenTree,
-  { reply, anchor, advantage }: CreditedRow,
-  config: Config,
+  { targets }: CreditedReply,
 ): unknown {
-  const { entropy: entropyWeight, kl: klWeight } = anchor === null
-    ? config.reflection
-    : config.update;
   return {
-    tokens: tree.path(reply.decisions.at(-1)!.node).map((node) => tree.tokens[node]),
-    decisions: reply.decisions.map(({ node, allowed, token, logProb }) => (
+    tokens: tree.path(targets.at(-1)!.node).map((node) => tree.tokens[node]),
+    decisions: targets.map((
+      { node, allowed, token, logProb, advantage, entropyWeight, klWeight },
+    ) => (
       { position: tree.depths[node], allowed, token, logProb, advantage, entropyWeight, klWeight }
     )),
   };
@@ -42,32 +41,42 @@ export async function mageIteration(
   const env = await loadEnvironment({ name: "tictactoe" });
   const config = resolveConfig(env, { groups: 1, ...settings }, true);
   const agent = { ...model, limits: await planRunMemory(env, base, config, backend) };
-  const learner = { agent, weights, reference: model.decoder.withAdapter() };
-  const population = await loadPopulation(env, config.opponents, backend, "full");
-  const trainer = new Trainer(backend, env, config, learner, population);
+  const opponents = await loadPopulation(env, config.opponents, backend, "full");
+  const replica = new Replica({ agent, reference: model.decoder.withAdapter(), env, opponents });
 
-  let batch: RolloutBatch | undefined, played = 0;
-  const note = (own: RolloutBatch): RolloutBatch => {
+  // The peers need the tree that was trained on, and the rollouts with their advantages.
+  let tree!: TokenTree, credited!: CreditedReply[], played = 0;
+  const workers: WorkerPool = {
+    shardCount: () => 1,
+    run(tasks): ReturnType<typeof replica.run<typeof tasks[number]>> {
+      if (tasks[0]?.kind === "score") tree = TokenTree.from(tasks[0].tree);
+      return replica.run(tasks);
+    },
+    [Symbol.asyncDispose]: () => replica[Symbol.asyncDispose](),
+  };
+  const credit: Method["credit"] = async (groups) => {
     played = elapsed();
     // A trial's games are cut short, and with equal rewards every advantage would be 0.
-    if (isTrial) own.rollouts.forEach(({ attempts }, index) => attempts[0].reward = index);
-    return batch = own;
+    if (isTrial) groups[0].forEach(({ attempts }, index) => attempts[0].reward = index);
+    const advantages = await METHODS.mage.credit(groups, config, backend);
+    credited = creditReplies(groups, advantages, config, 0).flat();
+    return advantages;
   };
-  const relay = Relay.ifPlanned({ env, config, learner }, note), elapsed = stopwatch();
-  const { loss, gradNorm, entropy, kl } = relay
-    ? (await trainer.iterate(relay)).metrics
-    : await trainer.learn(note(await trainer.rollOut()));
-  const whole = elapsed(), { tree, rollouts } = batch!;
+  const trainer = new Trainer({
+    config,
+    algorithm: { credit },
+    weights,
+    workers,
+    population: opponents,
+  });
+  const elapsed = stopwatch(), { loss, gradNorm, entropy, kl } = (await trainer.iterate()).metrics;
+  const whole = elapsed(), decisions = credited.flatMap(({ targets }) => targets);
   weights.write(adapter.tensors);
 
-  const returns = rollouts.map(({ attempts, opponent }) =>
-    returnsOf(attempts, opponent!.name, config)
-  );
-  const [rows] = await normalize(backend, [returns.flat()], config);
-  const decisions = rows.flatMap(({ reply }) => reply.decisions);
-  const turns = returns.map(({ length }) =>
-    rows.splice(0, length).filter(({ reply }) => reply.decisions.length > 0)
-      .map((row) => turnOf(tree, row, config))
+  const trained = credited.filter(({ targets }) => targets.length > 0);
+  const turns = Array.from(
+    Map.groupBy(trained, ({ rollout }) => rollout).values(),
+    (replies) => replies.map((reply) => toPeerTurn(tree, reply)),
   );
   return {
     seconds: { whole, update: whole - played },

@@ -1,12 +1,14 @@
 /** Rematch's side of `decode` and `trl-grpo`, which start from token ids and not from a game. */
 
 import { Scope } from "../../kernels/scope.ts";
-import { type Decision, imitate, scoreTargets } from "../../models/loss.ts";
+import { type Decision, imitate } from "../../models/loss.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { ROOT, type TokenTree } from "../../models/tree.ts";
 import { PRETRAINED_TRAINING } from "../../trainers/config/defaults.ts";
 import { mean } from "../../trainers/metrics/statistics.ts";
+import { Replica } from "../../trainers/workers/replica.ts";
+import { score } from "../../trainers/workers/shards.ts";
 import type { Recorded } from "./race.ts";
 import { randomPrompts, stopwatch, type Subject } from "./subject.ts";
 
@@ -44,7 +46,7 @@ export async function decode(subject: Subject, batch: number, isTrial: boolean):
 }
 
 /** Each reward less its group's mean, over the group's deviation. */
-async function advantagesOf(
+async function standardize(
   { model: { decoder: { backend } } }: Subject,
   rewards: readonly number[],
   groupSize: number,
@@ -68,7 +70,7 @@ async function advantagesOf(
 export async function grpoStep(subject: Subject, isTrial: boolean): Promise<Recorded> {
   const { groups, groupSize, prompt, reply } = isTrial ? GRPO_TRIAL : GRPO;
   const { decoder } = subject.model, { weights } = decoder.adapter!;
-  const { maxTokens, learningRate } = PRETRAINED_TRAINING.update;
+  const { learningRate } = PRETRAINED_TRAINING.update;
   const prompts = randomPrompts(subject, groups, prompt)
     .flatMap((tokens) => new Array<number[]>(groupSize).fill(tokens));
   const rewards = prompts.map((_, index) => index * index % 5);
@@ -76,19 +78,28 @@ export async function grpoStep(subject: Subject, isTrial: boolean): Promise<Reco
 
   const elapsed = stopwatch();
   const { tree, replies } = await sample(subject, prompts, reply), sampled = elapsed();
-  const advantages = await advantagesOf(subject, rewards, groupSize);
+  const advantages = await standardize(subject, rewards, groupSize);
   const targets = replies.flatMap((decisions, row) =>
     decisions.map((decision) => ({ ...imitate(decision), advantage: advantages[row] }))
   );
-  const scores = await scoreTargets(decoder, tree, targets, {
+  const objective = {
     objective: "clipped",
     temperature: 1,
     clip: 0.2,
+    clipHigh: 0.2,
     dualClip: 3,
-    maxTokens,
-    gradients: optimizer.gradients,
+  } as const;
+  const replica = new Replica({ agent: subject.model });
+  const { scores, gradient } = await score(
+    replica,
+    { tree, targets, objective, groups },
+    "backward",
+  );
+  const gradNorm = await optimizer.step(gradient!, {
+    learningRate,
+    weightDecay: 0,
+    maxGradNorm: 1,
   });
-  const gradNorm = await optimizer.step({ learningRate, weightDecay: 0, maxGradNorm: 1 });
   const whole = elapsed();
   weights.write(subject.adapter.tensors);
 

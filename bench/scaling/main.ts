@@ -1,7 +1,7 @@
 /**
  * Checks how time and memory scale, and exits with 1 if a bound is missed.
  *
- *     deno task bench:scaling [bar|threads|groups|context|iterations|threads-pretrained]…
+ *     deno task bench:scaling [bar|threads|groups|context|iterations]…
  */
 
 import { join } from "node:path";
@@ -9,17 +9,16 @@ import process from "node:process";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { TokenTree } from "../../models/tree.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { train, type TrainOptions } from "../../trainers/train.ts";
 import { median } from "../peers/race.ts";
-import { SMOLLM2, stopwatch } from "../peers/subject.ts";
+import { stopwatch } from "../peers/subject.ts";
+import { defaultTrainer } from "../support/default_trainer.ts";
 import { failureOf } from "../support/ending.ts";
 import { BUILT_IN, growBranches, randomDecoder, updateOn } from "../support/random_model.ts";
 import { refuse } from "../support/refuse.ts";
-import { type Runner, timeInTurns } from "../support/turns.ts";
 
 const ROUNDS = 3;
-/** Milliseconds for one thread and for two, so that both runs end at about the same time. */
-const TURNS = { one: 1700, two: 1000 };
 const UNJUDGED = { evaluation: { instances: 1, checkpointInstances: 0, solve: false } };
 
 /** What a run's own process saw. */
@@ -113,62 +112,38 @@ async function bar(): Promise<void> {
   report("its success@3", success[2], "least", 0.85);
 }
 
-/** Deno's arguments for a new run. */
-function trainOn(threads: number, options: string[]): string[] {
-  const main = import.meta.resolve("../../cli/main.ts");
-  return `run -A ${main} train --backend=cpu --threads=${threads}`.split(" ")
-    .concat(`--out=${newRun()}`, options);
-}
-
-function oneAndTwo(options: string[]): Runner[] {
-  return [
-    { commands: [trainOn(1, options)], turn: TURNS.one },
-    { commands: [trainOn(2, options)], turn: TURNS.two },
-  ];
-}
-
 /**
- * Two one-thread runs at once share no work, so they show what the second core is worth. Returns
- * the seconds on two threads, and then those of the `others`, which take the same turns.
+ * Times the learner's own work in the default iteration, which no thread can share: all but the
+ * tasks, and a copy of each task and result, which stands for their messages.
  */
-async function twoThreads(
-  what: string,
-  options: string[],
-  others: Runner[] = [],
-): Promise<number[]> {
-  const [one, two, apart, ...rest] = await timeInTurns([
-    ...oneAndTwo(options),
-    { commands: [trainOn(1, options), trainOn(1, options)], turn: TURNS.one },
-    ...others,
-  ]);
-  report(`two threads, ${what} (${both([one, two])})`, one / two, "least", 1.7);
-  console.log(
-    `  Two separate runs at once do ${(2 * one / apart).toPrecision(3)} times the work of one.`,
-  );
-  return [two, ...rest];
-}
-
-/** Halves slow one thread down, so the game also runs as a user's module, which is one batch. */
 async function threads(): Promise<void> {
-  const options = ["--seed=101"], module = join(scratch, "tictactoe.ts");
-  const game = JSON.stringify(import.meta.resolve("../../envs/tictactoe/mod.ts"));
-  await Deno.writeTextFile(module, `export { tictactoe as default } from ${game};`);
-  const asOneBatch = oneAndTwo([...options, `--env=${module}`]);
-  const [halves, one, two] = await twoThreads("the default run", options, asOneBatch);
-  console.log(
-    `  As one batch (${both([one, two])}) two threads give ${(one / two).toPrecision(3)}. ` +
-      `Halves on two give ${(one / halves).toPrecision(3)} over one batch on one.`,
+  using backend = await openBackend({ backend: "cpu", threads: 1 });
+  const { shards } = configSchema.parse({});
+  let inTasks = 0;
+  const trainer = await defaultTrainer(backend, (replica) => ({
+    shardCount: () => shards,
+    async *run(tasks): ReturnType<typeof replica.run<typeof tasks[number]>> {
+      structuredClone(tasks);
+      const elapsed = stopwatch(), results = await Array.fromAsync(replica.run(tasks));
+      inTasks += elapsed();
+      yield* structuredClone(results);
+    },
+    [Symbol.asyncDispose]: () => replica[Symbol.asyncDispose](),
+  }));
+  const timeIterations = async (): Promise<number> => {
+    const elapsed = stopwatch();
+    inTasks = 0;
+    for (let iteration = 0; iteration < 50; iteration++) await trainer.iterate();
+    return 1 - inTasks / elapsed();
+  };
+  // V8 is still compiling in the first of these.
+  await timeIterations();
+  const serial = await timeIterations();
+  const limits = [2, 4, 8].map((cores) =>
+    `${(1 / (serial + (1 - serial) / cores)).toFixed(1)} on ${cores}`
   );
-}
-
-async function threadsPretrained(): Promise<void> {
-  const settings = ["groups=1", "evaluation.instances=1", "evaluation.checkpointInstances=0"];
-  const options = [
-    `--model=${SMOLLM2}`,
-    "--iterations=2",
-    ...settings.map((one) => `--set=${one}`),
-  ];
-  await twoThreads("two iterations of SmolLM2-135M", options);
+  console.log(`serial share of a default iteration: ${(100 * serial).toFixed(1)}%`);
+  console.log(`  With a shard for each core, that bounds the speed-up at ${limits.join(", ")}.`);
 }
 
 async function groups(): Promise<void> {
@@ -228,7 +203,7 @@ async function iterations(): Promise<void> {
 
 /** The largest is last, as a child process starts with its parent's peak memory. */
 const CHECKS = new Map(Object.entries(
-  { bar, threads, groups, context, iterations, "threads-pretrained": threadsPretrained },
+  { bar, threads, groups, context, iterations },
 ));
 
 if (Deno.args[0] === "--child") console.log(JSON.stringify(await trace(JSON.parse(Deno.args[1]))));

@@ -23,13 +23,15 @@ import { toHfConfig } from "../../models/hf/config.ts";
 import { encode } from "../../models/hf/dtypes.ts";
 import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.ts";
 import { streamTensors, type TensorSource } from "../../models/hf/safetensors.ts";
-import { imitate, LIKELIHOOD, scoreTargets } from "../../models/loss.ts";
+import { imitate, LIKELIHOOD } from "../../models/loss.ts";
 import { planMemory } from "../../models/memory_plan.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { elementCount, Parameters } from "../../models/parameters.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { loadChatTokenizer } from "../../models/tokenizers/chat.ts";
 import { ROOT } from "../../models/tree.ts";
+import { Replica } from "../../trainers/workers/replica.ts";
+import { score } from "../../trainers/workers/shards.ts";
 import { writeJson } from "../../util/fs.ts";
 import { endingOf } from "../support/ending.ts";
 
@@ -136,9 +138,14 @@ async function measure(
   )))).flat();
   sampler[Symbol.dispose]();
 
-  const options = { ...LIKELIHOOD, ...plan, gradients: optimizer.gradients };
-  const scores = await scoreTargets(decoder, tree, decisions.map(imitate), options);
-  const norm = await optimizer.step({ learningRate: 1e-4, weightDecay: 0, maxGradNorm: 1 });
+  const replica = new Replica({ agent: { decoder, tokenizer, limits: plan } });
+  const batch = { tree, targets: decisions.map(imitate), objective: LIKELIHOOD, groups: 1 };
+  const { scores, gradient } = await score(replica, batch, "backward");
+  const norm = await optimizer.step(gradient!, {
+    learningRate: 1e-4,
+    weightDecay: 0,
+    maxGradNorm: 1,
+  });
   const [{ mean }] = [await optimizer.state(), await weights.read()];
   return {
     device: backend.device,

@@ -10,10 +10,10 @@ import {
 } from "../../models/decoder/architecture.ts";
 import { Decoder } from "../../models/decoder/decoder.ts";
 import { encode } from "../../models/hf/dtypes.ts";
-import { imitate, LIKELIHOOD, scoreTargets } from "../../models/loss.ts";
+import { imitate, LIKELIHOOD, scoreTargets, type Target } from "../../models/loss.ts";
 import { adapterToDevice } from "../../models/model.ts";
 import type { Optimizer } from "../../models/optimizer.ts";
-import { FrozenWeights, groupStacks } from "../../models/parameters.ts";
+import { FrozenWeights, groupStacks, Parameters } from "../../models/parameters.ts";
 import { ROOT, type TokenTree } from "../../models/tree.ts";
 
 const SHARED = { maxPositions: 8192, normEpsilon: 1e-6, ropeTheta: 10_000 };
@@ -84,7 +84,19 @@ export async function updateOn(
   const targets = tree.tokens.flatMap((token, node) =>
     node > 0 && node % 8 === 0 ? [imitate({ node, token, logProb: 0 })] : []
   );
-  const { gradients } = optimizer;
+  await optimizer.step(await gradientOn(decoder, tree, targets), {
+    learningRate: 1e-4,
+    weightDecay: 0,
+    maxGradNorm: 1,
+  });
+}
+
+async function gradientOn(
+  decoder: Decoder,
+  tree: TokenTree,
+  targets: Target[],
+): Promise<Float32Array> {
+  using gradients = new Parameters(decoder.backend, decoder.adapter!.weights.shapes);
   await scoreTargets(decoder, tree, targets, { ...LIKELIHOOD, maxTokens: 4096, gradients });
-  await optimizer.step({ learningRate: 1e-4, weightDecay: 0, maxGradNorm: 1 });
+  return await gradients.values();
 }

@@ -5,6 +5,7 @@ import { listSettings } from "../../trainers/config/list.ts";
 import {
   type Config,
   configSchema,
+  METHOD_NAMES,
   overlay,
   type PartialConfig,
 } from "../../trainers/config/schema.ts";
@@ -33,7 +34,7 @@ interface Flags extends Partial<Pick<Config, SettingFlag>> {
 }
 
 export function addTrain(program: Command): void {
-  const { method, iterations } = configSchema.shape;
+  const { iterations } = configSchema.shape;
   const command = program.command("train")
     .description("train an agent and evaluate it")
     .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
@@ -47,7 +48,7 @@ export function addTrain(program: Command): void {
       "--model <id|dir>",
       "a Hugging Face id or folder, or an earlier warm start: RUN/base",
     ),
-    choiceOption("--method <name>", "mage (default) or a baseline", method.unwrap().options),
+    choiceOption("--method <name>", "mage (default) or a baseline", METHOD_NAMES),
     shared.backend(),
     shared.threads(),
     numberOption("--iterations <n>", "how long to train (default: the environment's)", iterations),

@@ -3,7 +3,6 @@
 import type { Backend, DeviceArray, Linear, LinearOperands } from "../../kernels/backend.ts";
 import { Scope } from "../../kernels/scope.ts";
 import { type Parameters, stackName, type Weights } from "../parameters.ts";
-import type { LayerActivations } from "./activations.ts";
 import type { Architecture, Layer, LinearLayer, LoraShape } from "./architecture.ts";
 import { gather, gatherBackward } from "./gather.ts";
 
@@ -29,20 +28,21 @@ export interface KeysAndValues {
   ownV: DeviceArray;
 }
 
-/** What a backward pass has. */
-export interface Backward {
-  /** Of whatever is trained. */
+/** What every step of one backward pass shares. */
+export interface BackwardPass {
+  /** The gradients of the trained weights. */
   gradients: Parameters;
+  /** Where each row's descendants end. */
   ends: DeviceArray;
 }
 
-/** A step's output. Given its gradient, `undo` gives `dx` that of the step's input. */
+/** A step's output `y`, and its backward pass, which turns `y`'s gradient into its input's. */
 interface Step {
   y: DeviceArray;
-  undo(pass: Backward, dy: DeviceArray, dx?: DeviceArray): void;
+  backward(pass: BackwardPass, dy: DeviceArray, dx?: DeviceArray): void;
 }
 
-/** The blocks of a model over some rows. What a backward pass needs of them is kept in `scope`. */
+/** A model's blocks over some rows. The activations for a backward pass are kept in `scope`. */
 export class Blocks {
   readonly #backend: Backend;
 
@@ -54,13 +54,8 @@ export class Blocks {
     this.#backend = scope.backend;
   }
 
-  /** A whole layer in seven kernels, which leave their results in `into`. Its `y` may be `x`. */
-  infer(
-    layer: Layer,
-    x: DeviceArray,
-    into: Partial<LayerActivations> & Pick<LayerActivations, "y">,
-    cache?: KeysAndValues,
-  ): void {
+  /** Runs a whole layer in seven kernels, with no backward pass. `y` may be `x`. */
+  infer(layer: Layer, x: DeviceArray, y: DeviceArray, cache?: KeysAndValues): void {
     const { scope, rows: { count: rows }, model: { base, architecture } } = this;
     const { linears, inputNorm, mlpNorm } = layer, width = architecture.mlpWidth;
     const apply = (
@@ -69,39 +64,34 @@ export class Blocks {
       rest: Pick<Linear, "y" | "norm" | "residual">,
     ) =>
       this.#backend.linear({ ...this.#operands(linear, x), bias: base.find(linear.bias), ...rest });
-    const normOf = (gain: string) => ({ gain: base.get(gain), epsilon: architecture.normEpsilon });
+    const norm = (gain: string) => ({ gain: base.get(gain), epsilon: architecture.normEpsilon });
 
-    const { y, middle = y, qkv = scope.allocate(rows * linears.qkv.outputs) } = into;
-    apply(linears.qkv, x, { y: qkv, norm: normOf(inputNorm) });
-    apply(linears.o, this.#attend(layer, qkv, { cache, into }).y, { y: middle, residual: x });
-    const { gateUp = scope.allocate(rows * 2 * width) } = into, out = scope.allocate(rows * width);
-    apply(linears.gateUp, middle, { y: gateUp, norm: normOf(mlpNorm) });
+    const qkv = scope.allocate(rows * linears.qkv.outputs);
+    apply(linears.qkv, x, { y: qkv, norm: norm(inputNorm) });
+    apply(linears.o, this.#attend(layer, qkv, cache).y, { y, residual: x });
+    const gateUp = scope.allocate(rows * 2 * width), out = scope.allocate(rows * width);
+    apply(linears.gateUp, y, { y: gateUp, norm: norm(mlpNorm) });
     this.#backend.swiglu({ gateUp, out, rows, width });
-    apply(linears.down, out, { y, residual: middle });
+    apply(linears.down, out, { y, residual: y });
   }
 
   /**
-   * A whole layer. With `wanted`, `y` has only those rows, and the rest stop after attention. What
-   * is `known` is not computed again. In `undo`, `dy` and `known.gateUp` are overwritten, and `dx` is
-   * `dy` itself unless rows were dropped.
+   * Runs a whole layer for training. With `wanted`, `y` has only those rows, and the others stop
+   * after attention. `backward` overwrites `dy`, which may be `dx` unless rows were dropped.
    */
-  train(
-    layer: Layer,
-    x: DeviceArray,
-    { wanted, known }: { wanted?: readonly number[]; known?: LayerActivations } = {},
-  ): Step {
+  train(layer: Layer, x: DeviceArray, wanted?: readonly number[]): Step {
     const { scope } = this, { linears } = layer;
     const pick = (from: DeviceArray): DeviceArray =>
       wanted ? gather(scope, wanted, from, from.length / this.rows.count) : from;
     const normed = this.normalize(layer.inputNorm, x);
-    const qkv = this.#project(linears.qkv, normed.y, known?.qkv);
-    const heads = this.#attend(layer, qkv.y, { into: known, isKnown: known !== undefined });
+    const qkv = this.#project(linears.qkv, normed.y);
+    const heads = this.#attend(layer, qkv.y);
     const picked = pick(heads.y);
-    const middle = this.#project(linears.o, picked, known?.middle, pick(x));
-    const mlp = this.#feedForward(layer, middle.y, known);
+    const middle = this.#project(linears.o, picked, pick(x));
+    const mlp = this.#feedForward(layer, middle.y);
 
-    const undo: Step["undo"] = (pass, dy, dx) => {
-      mlp.undo(pass, dy, dy);
+    const backward: Step["backward"] = (pass, dy, dx) => {
+      mlp.backward(pass, dy, dy);
       using temporaries = new Scope(this.#backend);
       const spread = (from: DeviceArray, to: DeviceArray): DeviceArray => {
         this.#backend.clear(to);
@@ -109,100 +99,89 @@ export class Blocks {
         return to;
       };
       const dPicked = temporaries.allocate(picked.length);
-      middle.undo(pass, dy, dPicked);
+      middle.backward(pass, dy, dPicked);
       const dHeads = wanted ? spread(dPicked, temporaries.allocate(heads.y.length)) : dPicked;
       const dQkv = temporaries.allocate(qkv.y.length);
-      heads.undo(pass, dHeads, dQkv);
-      if (!dx) return qkv.undo(pass, dQkv);
+      heads.backward(pass, dHeads, dQkv);
+      if (!dx) return qkv.backward(pass, dQkv);
       const dNormed = temporaries.allocate(x.length);
-      qkv.undo(pass, dQkv, dNormed);
-      normed.undo(pass, dNormed, wanted ? spread(dy, dx) : dx);
+      qkv.backward(pass, dQkv, dNormed);
+      normed.backward(pass, dNormed, wanted ? spread(dy, dx) : dx);
     };
-    return { y: mlp.y, undo };
+    return { y: mlp.y, backward };
   }
 
-  /** RMSNorm into `y`. Its `undo` adds to `dx`. */
+  /** RMSNorm into `y`. Its `backward` adds to `dx`. */
   normalize(gain: string, x: DeviceArray, y = this.scope.allocate(x.length)): Step {
     const { width, normEpsilon: epsilon } = this.model.architecture;
     const operands = { x, gain: this.model.base.get(gain), rows: x.length / width, width, epsilon };
     this.#backend.rmsNorm({ ...operands, y });
-    const undo: Step["undo"] = ({ gradients }, dy, dx) => {
+    const backward: Step["backward"] = ({ gradients }, dy, dx) => {
       const dGain = gradients.find(gain);
       this.#backend.rmsNormBackward({ ...operands, dy, dx: dx!, accumulate: true, dGain });
     };
-    return { y, undo };
+    return { y, backward };
   }
 
-  /** From stacked queries, keys and values to the heads' outputs, which `into` may hold already. */
-  #attend(
-    { headNorms }: Layer,
-    qkv: DeviceArray,
-    options: { cache?: KeysAndValues; into?: Partial<LayerActivations>; isKnown?: boolean },
-  ): Step {
-    const { cache = this.#ownCache(), into, isKnown } = options;
+  /** Attention, from the stacked queries, keys and values to the heads' outputs. */
+  #attend({ headNorms }: Layer, qkv: DeviceArray, cache = this.#ownCache()): Step {
     const { scope, rows: { count: rows, positions, pathStarts, paths, angles } } = this;
     const { heads, kvHeads, headDim, normEpsilon: epsilon } = this.model.architecture;
-    const q = scope.allocate(rows * heads * headDim), out = into?.heads ?? scope.allocate(q.length);
-    const logSums = into?.logSums ?? scope.allocate(rows * heads), { k, v } = cache;
+    const q = scope.allocate(rows * heads * headDim), out = scope.allocate(q.length);
+    const logSums = scope.allocate(rows * heads), { k, v } = cache;
     const gains = headNorms.length > 0 ? stackName(headNorms[0]) : undefined;
     const sizes = { positions, rows, heads, kvHeads, headDim };
     const split = { ...sizes, qkv, gains: this.model.base.find(gains), epsilon, angles };
     const attention = { ...sizes, q, k, v, pathStarts, paths, out, logSums };
     this.#backend.splitHeads({ ...split, q, k: cache.ownK, v: cache.ownV });
-    if (!isKnown) this.#backend.attention(attention);
+    this.#backend.attention(attention);
 
-    const undo: Step["undo"] = ({ gradients, ends }, dOut, dQkv) => {
+    const backward: Step["backward"] = ({ gradients, ends }, dOut, dQkv) => {
       using temporaries = new Scope(this.#backend);
       const [dq, dk, dv] = [q, k, v].map(({ length }) => temporaries.allocate(length));
       this.#backend.attentionBackward({ ...attention, ends, dOut, dq, dk, dv });
       const dGains = gradients.find(gains);
       this.#backend.splitHeadsBackward({ ...split, dq, dk, dv, dQkv: dQkv!, dGains });
     };
-    return { y: out, undo };
+    return { y: out, backward };
   }
 
-  /** For rows that attend only to each other. */
+  /** Room for the keys and values of rows that attend only to each other. */
   #ownCache(): KeysAndValues {
     const { kvHeads, headDim } = this.model.architecture;
     const [k, v] = [0, 1].map(() => this.scope.allocate(this.rows.count * kvHeads * headDim));
     return { k, v, ownK: k, ownV: v };
   }
 
-  /** `y = x + swiglu(norm(x))`. Its `undo` adds the branch's share to `dx`. */
-  #feedForward({ linears, mlpNorm }: Layer, x: DeviceArray, known?: LayerActivations): Step {
+  /** `y = x + swiglu(norm(x))`. Its `backward` adds the branch's share to `dx`. */
+  #feedForward({ linears, mlpNorm }: Layer, x: DeviceArray): Step {
     const { width, mlpWidth } = this.model.architecture, rows = x.length / width;
     const normed = this.normalize(mlpNorm, x);
-    const gateUp = this.#project(linears.gateUp, normed.y, known?.gateUp);
+    const gateUp = this.#project(linears.gateUp, normed.y);
     const gate = { gateUp: gateUp.y, rows, width: mlpWidth };
     const out = this.scope.allocate(rows * mlpWidth);
     this.#backend.swiglu({ ...gate, out });
-    const down = this.#project(linears.down, out, known?.y, x);
+    const down = this.#project(linears.down, out, x);
 
-    const undo: Step["undo"] = (pass, dy, dx) => {
+    const backward: Step["backward"] = (pass, dy, dx) => {
       using temporaries = new Scope(this.#backend);
       const dOut = temporaries.allocate(out.length), dNormed = temporaries.allocate(x.length);
-      down.undo(pass, dy, dOut);
+      down.backward(pass, dy, dOut);
       this.#backend.swigluBackward({ ...gate, dOut });
-      gateUp.undo(pass, gateUp.y, dNormed);
-      normed.undo(pass, dNormed, dx);
+      gateUp.backward(pass, gateUp.y, dNormed);
+      normed.backward(pass, dNormed, dx);
     };
-    return { y: down.y, undo };
+    return { y: down.y, backward };
   }
 
-  /**
-   * `y = residual + x · Wᵀ + bias + LoRA(x)`, unless that is `known`. Its `undo` replaces `dx`, and
-   * ignores the residual.
-   */
-  #project(linear: LinearLayer, x: DeviceArray, known?: DeviceArray, residual?: DeviceArray): Step {
+  /** `y = residual + x · Wᵀ + bias + LoRA(x)`. Its `backward` replaces `dx`, and ignores the residual. */
+  #project(linear: LinearLayer, x: DeviceArray, residual?: DeviceArray): Step {
     const operands = this.#operands(linear, x), { rows, lora, sections } = operands;
-    const low = lora && !known
-      ? this.scope.allocate(rows * sections.length * lora.rank)
-      : undefined;
-    const y = known ?? this.scope.allocate(rows * linear.outputs);
-    const bias = this.model.base.find(linear.bias);
-    if (!known) this.#backend.linear({ ...operands, low, bias, residual, y });
+    const low = lora && this.scope.allocate(rows * sections.length * lora.rank);
+    const y = this.scope.allocate(rows * linear.outputs), bias = this.model.base.find(linear.bias);
+    this.#backend.linear({ ...operands, low, bias, residual, y });
 
-    const undo: Step["undo"] = ({ gradients }, dy, dx) =>
+    const backward: Step["backward"] = ({ gradients }, dy, dx) =>
       this.#backend.linearBackward({
         ...operands,
         low,
@@ -213,7 +192,7 @@ export class Blocks {
         da: lora && gradients.get(linear.loraA),
         db: lora && gradients.get(linear.loraB),
       });
-    return { y, undo };
+    return { y, backward };
   }
 
   #operands(

@@ -117,7 +117,7 @@ Deno.test("no flipped bit of a checkpoint changes what is read from it", async (
     adapter: tensors(1),
     optimizer: { steps: 24, mean: tensors(2), variance: tensors(3) },
     league: {
-      snapshots: new Map([["old", { ...lora, tensors: tensors(4) }]]),
+      snapshots: new Map([["old", tensors(4)]]),
       winRates: new Map([["old", 0.25]]),
     },
     score: 0.5,

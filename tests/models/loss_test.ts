@@ -119,9 +119,14 @@ testOnBackends("a gradient that is not finite is dropped without a step", async 
   const [decoder] = decodersOn(backend), { tree, targets } = forest();
   using optimizer = new Optimizer(decoder.adapter!.weights);
   const stepWith = async (advantage: number) => {
-    const options = { ...CLIPPED, gradients: optimizer.gradients };
+    using gradients = new Parameters(backend, optimizer.weights.shapes);
+    const options = { ...CLIPPED, gradients };
     await scoreTargets(decoder, tree, targets.map((target) => ({ ...target, advantage })), options);
-    return await optimizer.step({ learningRate: 0.1, weightDecay: 0.1, maxGradNorm: 1 });
+    return await optimizer.step(await gradients.values(), {
+      learningRate: 0.1,
+      weightDecay: 0.1,
+      maxGradNorm: 1,
+    });
   };
 
   assert.ok(!Number.isFinite(await stepWith(Infinity)));

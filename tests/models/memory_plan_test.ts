@@ -108,8 +108,9 @@ async function measure(
 
   const { lora } = needs, base = new Parameters(backend, baseShapes(SMALL));
   const adapter = lora && { ...lora, weights: new Parameters(backend, loraShapes(SMALL, lora)) };
-  const decoder = new Decoder(SMALL, base, adapter),
-    { gradients } = new Optimizer(adapter?.weights ?? base);
+  const decoder = new Decoder(SMALL, base, adapter);
+  const { shapes } = new Optimizer(adapter?.weights ?? base).weights,
+    gradients = new Parameters(backend, shapes);
   const sampler = new Sampler(decoder, PLAIN, plan);
   const replies = await sampler.sample([0, 1, 2, 3].map((key) => (
     { node: sampler.tree.extend(ROOT, new Array(context).fill(key)), key, counter: 0 }

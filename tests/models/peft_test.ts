@@ -120,7 +120,7 @@ const REAL = {
 async function logitsAt(decoder: Decoder, tree: TokenTree, at: readonly number[]) {
   using stack = new DisposableStack(), scope = new Scope(decoder.backend);
   const nodes = tree.preorder(at), rows = tree.tokens.map((_, node) => nodes.indexOf(node));
-  const { hidden } = decoder.forward(stack, layOut(tree, nodes, rows), { keep: "nothing" });
+  const { hidden } = await decoder.forward(stack, layOut(tree, nodes, rows), { keep: "nothing" });
   const choices = at.map((node) => ({ node }));
   const { policies } = new Logits(scope, decoder, hidden, at.map((node) => rows[node]), choices);
   return new Float32Array((await decoder.backend.read([policies.logits]))[0]);

@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
-import { drawGroups, playGroups } from "../../trainers/algorithm/groups.ts";
+import { drawGroups } from "../../trainers/algorithm/groups.ts";
 import { loadPopulation } from "../../trainers/algorithm/population.ts";
+import { playBatch, rolloutOptions } from "../../trainers/rollout/batch.ts";
 import { baseModelToDevice, openBaseModel } from "../../trainers/run/base_model.ts";
 import { testOnWebGpu } from "../support/backends.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { temporaryFolder } from "../support/folders.ts";
+import { PLAIN } from "../support/models.ts";
 import { configFor, movesOf, reflectionsOf } from "../support/training.ts";
 
 testOnWebGpu("a turn reads once per 16 tokens, however many rollouts play it", async (adapter) => {
@@ -14,11 +16,13 @@ testOnWebGpu("a turn reads once per 16 tokens, however many rollouts play it", a
   using backend = await openWebGpu(adapter);
   const base = await openBaseModel(await writeChatModel(folder.file("model")), { thinking: false });
   const agent = await baseModelToDevice(backend, base);
-  const rivals = await loadPopulation(tictactoe, { random: 1 }, backend, "full");
+  const opponents = await loadPopulation(tictactoe, { random: 1 }, backend, "full");
   for (const groups of [1, 4]) {
     const settings = { groups, attempts: 2, maxTurns: 2, reflection: { maxTokens: 32 } };
     const config = configFor(tictactoe, settings), before = backend.usage.reads;
-    const { rollouts } = await playGroups(tictactoe, agent, drawGroups(config, 0, rivals), config);
+    const players = { env: tictactoe, agent, opponents },
+      specs = drawGroups(config, 0, opponents).flat();
+    const { rollouts } = await playBatch(players, specs, rolloutOptions(config, PLAIN));
     assert.ok(movesOf(rollouts).some(({ decisions }) => decisions.length > 1));
     assert.ok(reflectionsOf(rollouts).some(({ length }) => length === 32));
     // Four moves of three tokens, and one reflection.

@@ -3,8 +3,8 @@ import { difference, estimate, verdict } from "../../bench/study/estimate.ts";
 import { runJob } from "../../bench/study/job.ts";
 import { writePage } from "../../bench/study/page.ts";
 import { GAMES, jobFor, MAGE, UNTRAINED, VARIANTS } from "../../bench/study/plan.ts";
+import { playsOneAttempt } from "../../trainers/algorithm/credit.ts";
 import { planRun } from "../../trainers/config/resolve.ts";
-import { playsOneAttempt } from "../../trainers/config/schema.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { TINY } from "../support/training.ts";
 

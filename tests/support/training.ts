@@ -4,14 +4,21 @@ import type { Environment } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { saveModel } from "../../models/hf/builtin.ts";
+import type { TokenTree } from "../../models/tree.ts";
+import { drawGroups, groupShape } from "../../trainers/algorithm/groups.ts";
+import { type Hooks, loadAlgorithm } from "../../trainers/algorithm/hooks.ts";
+import { League } from "../../trainers/algorithm/league.ts";
 import { createLearner } from "../../trainers/algorithm/learner.ts";
 import { loadPopulation } from "../../trainers/algorithm/population.ts";
-import { overlay, resolveConfig, type Settings } from "../../trainers/config/schema.ts";
-import type { Rollout, RolloutBatch } from "../../trainers/rollout/batch.ts";
+import { IN_CODE, overlay, resolveConfig, type Settings } from "../../trainers/config/schema.ts";
+import { type Rollout, rolloutOptions, type RolloutResult } from "../../trainers/rollout/batch.ts";
 import { train, type TrainOptions } from "../../trainers/train.ts";
 import { Trainer } from "../../trainers/trainer.ts";
+import { Replica } from "../../trainers/workers/replica.ts";
+import { rollOut as rollOutGroups } from "../../trainers/workers/shards.ts";
+import type { Task, WorkerPool } from "../../trainers/workers/tasks.ts";
 import { digestOf, temporaryFolder } from "./folders.ts";
-import { base, lora } from "./models.ts";
+import { base, lora, PLAIN } from "./models.ts";
 
 export const TINY = {
   method: "mage",
@@ -63,11 +70,47 @@ export function configFor(env: Environment, settings: Settings = {}) {
   return resolveConfig(env, overlay(TINY, settings));
 }
 
-/** A trainer of the tiny model. */
-export async function trainerFor(backend: Backend, env: Environment, settings: Settings = {}) {
-  const config = configFor(env, settings);
+/** The rollouts of an iteration, with the tree on whose nodes their decisions sit. */
+export interface Recording {
+  tree: TokenTree;
+  rollouts: Rollout[];
+}
+
+/** A trainer of the tiny model, which can also play without learning, and learn from a recording. */
+export async function trainerFor(
+  backend: Backend,
+  env: Environment,
+  settings: Settings = {},
+  hooks: Hooks = {},
+) {
+  const inCode = Object.fromEntries(Object.keys(hooks).map((key) => [key, IN_CODE]));
+  const config = configFor(env, { ...settings, ...inCode }),
+    algorithm = await loadAlgorithm(config, hooks);
   const population = await loadPopulation(env, config.opponents, backend);
-  return new Trainer(backend, env, config, await createLearner(backend, base, config), population);
+  const learner = await createLearner(backend, base, config);
+  const replica = new Replica({ ...learner, env, opponents: population }), { weights } = replica;
+  let replayed: Recording | undefined;
+  const workers = {
+    shardCount: () => 1,
+    run: (tasks: Task[]) =>
+      replayed && tasks[0]?.kind === "rollOut" ? [replayed] : replica.run(tasks),
+  } as unknown as WorkerPool;
+  const trainer = new Trainer({ config, algorithm, weights, workers, population });
+  return Object.assign(trainer, {
+    agent: learner.agent,
+    async rollOut(): Promise<Recording> {
+      const league = new League(population, config.league, (await trainer.checkpoint()).league);
+      const specs = drawGroups(config, trainer.iteration, league.opponents());
+      const options = rolloutOptions({ ...config, ...groupShape(config) }, { ...PLAIN, ...config });
+      const { tree, groups } = await rollOutGroups(replica, specs, options, league.state);
+      return { tree, rollouts: groups.flat() };
+    },
+    async learn(recording: Recording) {
+      replayed = recording;
+      const { metrics } = await trainer.iterate().finally(() => replayed = undefined);
+      return { ...metrics, seconds: 0 };
+    },
+  });
 }
 
 /** For tests of logic that is the same on any backend. */
@@ -79,16 +122,16 @@ export function testOnCpu(name: string, test: (backend: Backend) => void | Promi
 }
 
 /** The first iteration's rollouts. */
-export async function rollOut(env: Environment, settings: Settings = {}): Promise<RolloutBatch> {
+export async function rollOut(env: Environment, settings: Settings = {}): Promise<Recording> {
   using backend = await openCpu({ threads: 1 });
   return await (await trainerFor(backend, env, settings)).rollOut();
 }
 
-export function movesOf(rollouts: readonly Rollout[]) {
+export function movesOf(rollouts: readonly RolloutResult[]) {
   return rollouts.flatMap(({ attempts }) => attempts.flatMap(({ moves }) => moves));
 }
 
-export function reflectionsOf(rollouts: readonly Rollout[]) {
+export function reflectionsOf(rollouts: readonly RolloutResult[]) {
   return rollouts.flatMap(({ attempts }) => attempts.flatMap(({ reflection }) => reflection ?? []));
 }
 

@@ -2,13 +2,17 @@ import assert from "node:assert/strict";
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
 import {
-  type CreditedRow,
+  differentialReturns,
+  finalReturns,
+  listRows,
+  METHODS,
   normalize,
-  returnsOf,
+  plainReturns,
   type Row,
 } from "../../trainers/algorithm/credit.ts";
-import type { Settings } from "../../trainers/config/schema.ts";
+import type { Config, MethodName, Settings } from "../../trainers/config/schema.ts";
 import type { Attempt } from "../../trainers/rollout/attempts.ts";
+import type { Rollout } from "../../trainers/rollout/batch.ts";
 import { testOnBackends } from "../support/backends.ts";
 import { assertClose, assertWithin, largest } from "../support/close.ts";
 import { readJsonFile } from "../support/folders.ts";
@@ -57,13 +61,29 @@ function rollout(...attempts: Record<string, number>[]) {
   );
 }
 
+const RETURNS = { mage: differentialReturns, lamer: plainReturns, final: finalReturns };
+
+function returnsOf(attempts: Attempt[], opponent: string, config: Config) {
+  return listRows({ attempts, opponent }, RETURNS[config.method as keyof typeof RETURNS], config);
+}
+
 function rowsOf(attempts: Attempt[], settings: Settings = {}, opponent = "") {
   return returnsOf(attempts, opponent, configFor(bandit, settings));
 }
 
+type CreditedRow = Awaited<ReturnType<typeof normalizeRows>>[number];
+
+async function normalizeRows(backend: Backend, groups: Row[][], { credit }: Config) {
+  const terms = await normalize(backend, groups, credit);
+  return groups.flat().map((row, index) => ({ ...row, ...terms[index] }));
+}
+
+/** What a method's entry in the table gives one group. */
 async function credit(backend: Backend, rollouts: Attempt[][], settings: Settings = {}) {
-  const rows = rollouts.flatMap((attempts) => rowsOf(attempts, settings));
-  return (await normalize(backend, [rows], configFor(bandit, settings)))[0];
+  const config = configFor(bandit, settings),
+    group = rollouts.map((attempts) => ({ attempts } as Rollout));
+  const advantages = await METHODS[config.method as MethodName].credit([group], config, backend);
+  return (advantages as number[][][][]).flat(3).map((advantage) => ({ advantage }));
 }
 
 const column = <Key extends string>(rows: Record<Key, number>[], key: Key) =>
@@ -72,7 +92,13 @@ const column = <Key extends string>(rows: Record<Key, number>[], key: Key) =>
 const LOSS_DRAW_WIN = rollout({ A: 0, B: -10 }, { A: 0, C: 0 }, { A: 0, C: 10 });
 
 testOnBackends("a loss, a draw and a win are credited as worked out by hand", async (backend) => {
-  const rows = await credit(backend, [LOSS_DRAW_WIN, rollout({ A: 0, C: 0, D: 10 })]);
+  const group = [LOSS_DRAW_WIN, rollout({ A: 0, C: 0, D: 10 })];
+  const rows = await normalizeRows(
+    backend,
+    [group.flatMap((attempts) => rowsOf(attempts))],
+    configFor(bandit),
+  );
+  assert.deepEqual(column(await credit(backend, group), "advantage"), column(rows, "advantage"));
   assert.deepEqual(column(rows, "episodeScore"), [-10, -10, 0, 10, 10, 0, 10, 10, 10, 10, 10]);
   const returns = [-0.99845, -1.051, 14.915, 14.915, 15.7, 9.5, 9.5, 10, 9.025, 9.5, 10];
   assertWithin(column(rows, "stepReturn"), returns, 1e-12);
@@ -137,7 +163,7 @@ testOnBackends(
     const results = [["weak", 10], ["strong", -2], ["weak", 8], ["strong", -4]] as const;
     const rows = results.flatMap(([opponent, A]) => rowsOf(rollout({ A }), {}, opponent));
     const advantages = async (byOpponent: boolean) => {
-      const [group] = await normalize(
+      const group = await normalizeRows(
         backend,
         [rows],
         configFor(bandit, { credit: { byOpponent } }),
@@ -208,10 +234,10 @@ async function checkWorkedCase(backend: Backend, worked: WorkedCase, tolerance: 
     const groups = worked.groups.map(({ rollouts }) =>
       rollouts.flatMap(({ attempts }) => returnsOf(attempts.map(attemptOf), "", config)).map(adjust)
     );
-    const rows = (await normalize(backend, groups, config)).flat();
+    const rows = await normalizeRows(backend, groups, config);
     const expected = worked.expected[variant].map((row) => ({ ...row, advantage: row.total }));
     const check = (
-      key: Exclude<keyof CreditedRow, "reply" | "opponent" | "anchor">,
+      key: Exclude<keyof CreditedRow, "opponent" | "anchor">,
       margin: number,
     ) =>
       assertWithin(

@@ -2,13 +2,14 @@
 
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
-import type { Backend } from "../../kernels/backend.ts";
 import { modelToDevice } from "../../models/model.ts";
 import { Sampler } from "../../models/sampler.ts";
 import { League } from "../../trainers/algorithm/league.ts";
 import { opponentAt, type WeightedOpponent } from "../../trainers/algorithm/population.ts";
-import { playBatch, type Rollout } from "../../trainers/rollout/batch.ts";
-import { adapter, base, PLAIN } from "../support/models.ts";
+import { playBatch, type Rollout, rolloutOptions } from "../../trainers/rollout/batch.ts";
+import { Replica } from "../../trainers/workers/replica.ts";
+import { rollOut as rollOutGroups } from "../../trainers/workers/shards.ts";
+import { adapter, base, noise, PLAIN } from "../support/models.ts";
 import { always, bandit, duel } from "../support/toys.ts";
 import {
   configFor,
@@ -21,24 +22,22 @@ import {
 
 const FIXED = ["x", "y"].map((name) => ({ name, weight: 0.5, script: always("a") }));
 
-function leagueOn(backend: Backend, settings: { every?: number; share?: number } = {}) {
-  const agent = modelToDevice(backend, base, adapter);
-  return new League(FIXED, agent, { every: 1, size: 2, share: 0.5, ...settings });
+function leagueOf(settings: { every?: number; share?: number } = {}) {
+  return new League(FIXED, { every: 1000, size: 2, share: 0.5, ...settings });
 }
 
 /** Records 200 attempts with the same result for the agent. */
 function record(league: League, name: string, result: "won" | "drawn" | "lost") {
   const outcome = { observation: "", reward: 0, won: result === "won", drawn: result === "drawn" };
   const attempts = new Array(200).fill({ moves: [], outcome, reward: 0 });
-  const opponent = league.rivals().find((rival) => rival.name === name);
-  league.record([{ opponent, attempts }]);
+  league.recordResults([{ opponent: name, attempts }]);
 }
 
 /** How often each rival is drawn in 100 evenly spaced draws. */
 function drawsOf(league: League) {
   const counts: Record<string, number> = {};
   for (let draw = 0; draw < 100; draw++) {
-    const { name } = opponentAt(league.rivals(), (draw + 0.5) / 100)!;
+    const name = opponentAt(league.opponents(), (draw + 0.5) / 100)!;
     counts[name] = (counts[name] ?? 0) + 1;
   }
   return counts;
@@ -58,53 +57,71 @@ testOnCpu("snapshots join on schedule, stay as they were, and are capped", async
   const adapters = new Map(), sizes = [], met = [];
   while (trainer.iteration < 7) {
     met.push(Object.keys((await trainer.iterate()).metrics.opponents));
-    adapters.set(`snapshot:${trainer.iteration}`, await trainer.adapter());
+    adapters.set(`snapshot:${trainer.iteration}`, (await trainer.checkpoint()).adapter);
     sizes.push((await trainer.checkpoint()).league.snapshots.size);
   }
   assert.deepEqual(sizes, [0, 1, 1, 2, 2, 2, 2]);
   assert.deepEqual(met.slice(1, 3), [["always", "random"], ["always", "random", "snapshot:2"]]);
   assert.ok(met[6].includes("snapshot:6"));
 
-  const rivals = (await trainer.rollOut()).rollouts.flatMap(({ opponent }) =>
-    "model" in opponent! ? opponent : []
-  );
-  assert.ok(rivals.length > 0);
-  for (const { name, model } of rivals) {
-    assert.deepEqual(await model.decoder.adapter!.weights.read(), adapters.get(name).tensors);
+  for (const [name, tensors] of (await trainer.checkpoint()).league.snapshots) {
+    assert.deepEqual(tensors, adapters.get(name));
   }
 });
 
-testOnCpu("snapshots start with their share of the draws", (backend) => {
-  const league = leagueOn(backend, { share: 0.2 });
-  for (const name of ["old", "new"]) league.admit(name, adapter);
+testOnCpu("a snapshot plays with its own weights, not the agent's", async (backend) => {
+  const agent = modelToDevice(backend, base, adapter),
+    other = { ...adapter, tensors: noise(agent.decoder.adapter!.weights.shapes, 9, 2) };
+  const specs = Array.from(
+    { length: 20 },
+    (_, key) => ({ instance: key, seat: "second" as const, key, opponent: "old" }),
+  );
+  const options = rolloutOptions(configFor(duel, { attempts: 1 }), PLAIN);
+  const openings = async (model: typeof adapter, isSnapshot: boolean) => {
+    const opponents = isSnapshot
+      ? []
+      : [{ name: "old", model: modelToDevice(backend, base, model) }];
+    const snapshots = new Map(isSnapshot ? [["old", model.tensors]] : []);
+    const { groups } = await rollOutGroups(
+      new Replica({ agent, env: duel, opponents }),
+      [specs],
+      options,
+      { snapshots },
+    );
+    return openingsOf(groups.flat());
+  };
+  assert.deepEqual(await openings(other, true), await openings(other, false));
+  assert.notDeepEqual(await openings(other, true), await openings(adapter, false));
+});
+
+Deno.test("snapshots start with their share of the draws", () => {
+  const league = leagueOf({ share: 0.2 });
+  for (const name of ["old", "new"]) league.admit(name, adapter.tensors);
   assert.deepEqual(drawsOf(league), { x: 40, y: 40, old: 10, new: 10 });
 });
 
-testOnCpu(
-  "an opponent is drawn more the more it wins, and a beaten one is not dropped",
-  (backend) => {
-    const league = leagueOn(backend);
-    for (const name of ["old", "new"]) league.admit(name, adapter);
-    record(league, "x", "won");
-    record(league, "y", "drawn");
-    record(league, "old", "lost");
-    const draws = drawsOf(league);
-    assert.ok(draws.old > draws.new && draws.new > draws.x && draws.x > 0, JSON.stringify(draws));
-    assert.ok(Math.abs(draws.x - draws.y) <= 1, "a draw counted as the opponent's win");
-  },
-);
+Deno.test("an opponent is drawn more the more it wins, and a beaten one is not dropped", () => {
+  const league = leagueOf();
+  for (const name of ["old", "new"]) league.admit(name, adapter.tensors);
+  record(league, "x", "won");
+  record(league, "y", "drawn");
+  record(league, "old", "lost");
+  const draws = drawsOf(league);
+  assert.ok(draws.old > draws.new && draws.new > draws.x && draws.x > 0, JSON.stringify(draws));
+  assert.ok(Math.abs(draws.x - draws.y) <= 1, "a draw counted as the opponent's win");
+});
 
-testOnCpu("without a league, results never move the mix", (backend) => {
-  const league = leagueOn(backend, { every: 0 });
+Deno.test("without a league, results never move the mix", () => {
+  const league = leagueOf({ every: 0 });
   record(league, "x", "won");
   assert.deepEqual(drawsOf(league), { x: 50, y: 50 });
 });
 
-testOnCpu("a full league drops the snapshot that wins least", (backend) => {
-  const league = leagueOn(backend);
-  for (const name of ["strong", "weak"]) league.admit(name, adapter);
+Deno.test("a full league drops the snapshot that wins least", () => {
+  const league = leagueOf();
+  for (const name of ["strong", "weak"]) league.admit(name, adapter.tensors);
   record(league, "weak", "won");
-  league.admit("new", adapter);
+  league.admit("new", adapter.tensors);
   assert.deepEqual(Object.keys(drawsOf(league)), ["x", "y", "strong", "new"]);
 });
 
@@ -116,7 +133,7 @@ testOnCpu("a model opponent answers all its games in one call per move", async (
   };
   const pairings = Array.from(
     { length: 20 },
-    (_, key) => ({ instance: key, seat: "second" as const, key, opponent: rival }),
+    (_, key) => ({ instance: key, seat: "second" as const, key, opponent: rival.name }),
   );
   const options = { ...configFor(duel, { attempts: 2 }), sampling: PLAIN };
 
@@ -127,7 +144,11 @@ testOnCpu("a model opponent answers all its games in one call per move", async (
     calls.push([this, requests.length]);
     return sample.call(this, requests);
   };
-  const { tree } = await playBatch(duel, modelToDevice(backend, base), pairings, options);
+  const { tree } = await playBatch(
+    { env: duel, agent: modelToDevice(backend, base), opponents: [rival] },
+    pairings,
+    options,
+  );
 
   const attempt = ["rival 20", "agent 20", "rival 20", "agent 20"];
   assert.deepEqual(

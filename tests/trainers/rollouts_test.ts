@@ -11,7 +11,7 @@ import { ARMS, bandit, doors, duel, MISS, PICK, watched } from "../support/toys.
 import { movesOf, rollOut, testOnCpu, trainerFor } from "../support/training.ts";
 
 const distinct = <T>(items: T[], keyOf: (item: T) => unknown) => new Set(items.map(keyOf)).size;
-const rivalOf = ({ opponent }: Rollout) => opponent!.name;
+const rivalOf = ({ opponent }: Rollout) => opponent!;
 
 function groupsOf(rollouts: Rollout[]) {
   return [...Map.groupBy(rollouts, ({ instance }) => instance).values()];
@@ -157,7 +157,7 @@ testOnCpu("random delays in an environment do not change the adapter", async (ba
   const adapterFrom = async (env: Environment) => {
     const trainer = await trainerFor(backend, env, { stopOnWin: true, league: { every: 1 } });
     while (trainer.iteration < 3) await trainer.iterate();
-    return await trainer.adapter();
+    return (await trainer.checkpoint()).adapter;
   };
   assert.deepEqual(await adapterFrom(slow), await adapterFrom(duel));
 });
@@ -190,7 +190,8 @@ for (const [fault, [end, cause]] of Object.entries(FAULTS)) {
           }
         },
       };
-      const trainer = await trainerFor(backend, faulty), before = await trainer.adapter();
+      const trainer = await trainerFor(backend, faulty),
+        before = (await trainer.checkpoint()).adapter;
       const iteration = trainer.iterate();
       await iteration.catch(() => {});
       await assertRefused(
@@ -198,7 +199,7 @@ for (const [fault, [end, cause]] of Object.entries(FAULTS)) {
         new RegExp(`^faulty failed at instance ${culprit}, step 2: ${cause}`),
       );
       assert.equal(open, 0);
-      assert.deepEqual([trainer.iteration, await trainer.adapter()], [0, before]);
+      assert.deepEqual([trainer.iteration, (await trainer.checkpoint()).adapter], [0, before]);
     },
   );
 }

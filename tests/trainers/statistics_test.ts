@@ -13,7 +13,7 @@ function against(name: string, ...rewards: number[]) {
     reward,
     outcome: { observation: "", reward, won: reward > 0, drawn: reward === 0 },
   }));
-  return { opponent: { name }, attempts };
+  return { opponent: name, attempts };
 }
 
 const ROLLOUTS = [

@@ -6,19 +6,25 @@ import { openCpu } from "../../kernels/cpu/backend.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 import type { Tensors } from "../../models/parameters.ts";
 import type { Settings } from "../../trainers/config/schema.ts";
-import type { RolloutBatch } from "../../trainers/rollout/batch.ts";
 import type { Reply } from "../../trainers/rollout/player.ts";
 import { testOnBackends, testOnWebGpu } from "../support/backends.ts";
 import { assertClose, assertTensorsClose, largest } from "../support/close.ts";
 import { adapter, freshLogProbs } from "../support/models.ts";
 import { bandit, doors, duel, MISS } from "../support/toys.ts";
-import { movesOf, reflectionsOf, rollOut, testOnCpu, trainerFor } from "../support/training.ts";
+import {
+  movesOf,
+  type Recording,
+  reflectionsOf,
+  rollOut,
+  testOnCpu,
+  trainerFor,
+} from "../support/training.ts";
 
 /** One update of a new trainer. The optimizer's mean is its gradient, which rounding barely moves. */
 async function learn(
   backend: Backend,
   env: Environment,
-  batch: RolloutBatch,
+  batch: Recording,
   settings: Settings = {},
 ) {
   const trainer = await trainerFor(backend, env, settings);

@@ -1,127 +1,188 @@
 /**
- * From rewards to advantages. A row is one move or one reflection. With R[n] the reward of attempt n:
+ * Credit rules, which turn rewards into advantages. Each built-in one gives every reply (a move or a
+ * reflection) an episode score and a step return, and centres both within the reply's group. With
+ * R[n] the reward of attempt n:
  *
  *     method   episode score       rewards that the step return discounts
  *     mage     R[n] − R[n−1]       that difference, on the attempt's last move
  *     lamer    R[n]                each move's own
  *     gigpo    R                   each move's own, in a single attempt
  *     grpo     R, standardized     no step term
- *     final    the last R          the last R, undiscounted, for every row
+ *     final    the last R          the last R, undiscounted, for every reply
  *
- * Unlike in the MAGE authors' code, a row's penalty lowers its step return as well as its score.
+ * Unlike in the MAGE authors' code, a reply's penalty lowers its step return as well as its score.
  */
 
 import type { Backend } from "../../kernels/backend.ts";
 import { Scope } from "../../kernels/scope.ts";
-import type { Config } from "../config/schema.ts";
-import type { Attempt } from "../rollout/attempts.ts";
+import type { Config, MethodName } from "../config/schema.ts";
+import type { Attempt, Move } from "../rollout/attempts.ts";
+import { listReplies, type Rollout } from "../rollout/batch.ts";
 import type { Reply } from "../rollout/player.ts";
 
-export type CreditSettings = Pick<Config, "method" | "credit" | "replyTokens"> & {
-  reflection: { maxTokens: number };
+/**
+ * Advantages by group and rollout. A rollout's is one number, or a list with an entry per attempt.
+ * An attempt's is one number, or a list with an entry per reply: any reflection, then the moves.
+ */
+export type Advantages = readonly (readonly (number | readonly (number | readonly number[])[])[])[];
+
+/** A way to train: a credit rule, and whether its rollouts have only one attempt. */
+export interface Method {
+  /** A user's `CreditRule` has this form too, and leaves out the backend. */
+  credit(
+    groups: readonly (readonly Rollout[])[],
+    config: Config,
+    backend: Backend,
+  ): Advantages | Promise<Advantages>;
+  isSingleAttempt?: boolean;
+}
+
+export const METHODS: Readonly<Record<MethodName, Method>> = {
+  mage: { credit: normalized(differentialReturns) },
+  lamer: { credit: normalized(plainReturns) },
+  gigpo: { credit: normalized(plainReturns), isSingleAttempt: true },
+  grpo: {
+    credit: normalized(plainReturns, { stepWeight: 0, standardize: true }),
+    isSingleAttempt: true,
+  },
+  final: { credit: normalized(finalReturns) },
 };
 
-export interface Row {
-  reply: Reply;
-  opponent: string;
-  /** Null for a reflection: all those of a group share one baseline. */
-  anchor: string | null;
-  penalty: number;
-  /** Less the penalty, as is the step return. */
+export function playsOneAttempt(method: unknown): boolean {
+  return !!METHODS[method as MethodName]?.isSingleAttempt;
+}
+
+/** What a reply earned, before it is compared with others. */
+export interface Returns {
   episodeScore: number;
   stepReturn: number;
 }
 
-export interface CreditedRow extends Row {
-  episodeAdvantage: number;
-  stepAdvantage: number;
-  advantage: number;
-}
+/** Gives the returns of a rollout's replies, in order of time. */
+export type ReturnRule = (attempts: readonly Attempt[], settings: Config["credit"]) => Returns[];
 
-function penaltyOf({ valid, length }: Reply, limit: number, credit: Config["credit"]): number {
-  const overrun = Math.min(1, Math.max(0, length / (limit / 2) - 1));
-  return (valid ? 0 : credit.invalidPenalty) + credit.lengthPenalty * overrun;
-}
-
-/** The rows of one rollout, in order of time. */
-export function returnsOf(
+/** MAGE's: an attempt earns what it improves on the one before, all on its last move. */
+export function differentialReturns(
   attempts: readonly Attempt[],
-  opponent: string,
-  settings: CreditSettings,
-): Row[] {
-  const { method, credit: { rewardScale, stepGamma, attemptGamma } } = settings;
-  const totals = attempts.map(({ reward }) => reward * rewardScale);
-  const rows: Row[] = [];
-  const add = (reply: Reply, anchor: string | null, score: number, future: number): void => {
-    if (method === "final") score = future = totals.at(-1)!;
-    const limit = anchor === null ? settings.reflection.maxTokens : settings.replyTokens;
-    const penalty = penaltyOf(reply, limit, settings.credit);
-    rows.push({
-      reply,
-      opponent,
-      anchor,
-      penalty,
-      episodeScore: score - penalty,
-      stepReturn: future - penalty,
-    });
-  };
+  settings: Config["credit"],
+): Returns[] {
+  const gains = attempts.map(({ reward }, n) => reward - (attempts[n - 1]?.reward ?? 0));
+  return discount(
+    attempts,
+    gains,
+    settings,
+    (n, t) => t === attempts[n].moves.length - 1 ? gains[n] : 0,
+  );
+}
 
+export function plainReturns(attempts: readonly Attempt[], settings: Config["credit"]): Returns[] {
+  const rewards = attempts.map(({ reward }) => reward);
+  return discount(attempts, rewards, settings, (n, t) => attempts[n].moves[t].reward);
+}
+
+export function finalReturns(
+  attempts: readonly Attempt[],
+  { rewardScale }: Config["credit"],
+): Returns[] {
+  const last = attempts.at(-1)!.reward * rewardScale;
+  return listReplies({ attempts }).map(() => ({ episodeScore: last, stepReturn: last }));
+}
+
+/** Discounts `rewardAt(attempt, move)` back through the moves and the attempts. */
+function discount(
+  attempts: readonly Attempt[],
+  scores: readonly number[],
+  { rewardScale, stepGamma, attemptGamma }: Config["credit"],
+  rewardAt: (attempt: number, move: number) => number,
+): Returns[] {
+  const returns: Returns[] = [];
   let future = 0;
   for (let n = attempts.length - 1; n >= 0; n--) {
-    const { moves, reflection } = attempts[n];
-    const score = method === "mage" ? totals[n] - (totals[n - 1] ?? 0) : totals[n];
-    future *= attemptGamma;
-    if (method === "mage" || moves.length === 0) future += score;
+    const { moves, reflection } = attempts[n], episodeScore = scores[n] * rewardScale;
+    future = future * attemptGamma + (moves.length === 0 ? episodeScore : 0);
     for (let t = moves.length - 1; t >= 0; t--) {
-      if (t < moves.length - 1) future *= stepGamma;
-      if (method !== "mage") future += moves[t].reward * rewardScale;
-      add(moves[t], moves[t].anchor, score, future);
+      future = future * (t < moves.length - 1 ? stepGamma : 1) + rewardAt(n, t) * rewardScale;
+      returns.push({ episodeScore, stepReturn: future });
     }
-    if (reflection) add(reflection, null, 0, future);
+    if (reflection) returns.push({ episodeScore: 0, stepReturn: future });
   }
-  return rows.reverse();
+  return returns.reverse();
 }
 
-/** Centres each group's rows on their peers, with the advantage kernel. */
+/** A reply's returns less its penalty, with the keys that say whose mean is its baseline. */
+export interface Row extends Returns {
+  penalty: number;
+  opponent?: string;
+  /** Absent for a reflection: all those of a group share one baseline. */
+  anchor?: string;
+}
+
+export function listRows(
+  rollout: Pick<Rollout, "attempts" | "opponent">,
+  rule: ReturnRule,
+  config: Config,
+): Row[] {
+  const returns = rule(rollout.attempts, config.credit);
+  return listReplies(rollout).map((reply, index) => {
+    const penalty = replyPenalty(reply, config), { episodeScore, stepReturn } = returns[index];
+    const { opponent } = rollout, anchor = "anchor" in reply ? reply.anchor : undefined;
+    return {
+      episodeScore: episodeScore - penalty,
+      stepReturn: stepReturn - penalty,
+      penalty,
+      opponent,
+      anchor,
+    };
+  });
+}
+
+function replyPenalty(reply: Reply | Move, { credit, replyTokens, reflection }: Config): number {
+  const limit = "anchor" in reply ? replyTokens : reflection.maxTokens;
+  const overrun = Math.min(1, Math.max(0, reply.length / (limit / 2) - 1));
+  return (reply.valid ? 0 : credit.invalidPenalty) + credit.lengthPenalty * overrun;
+}
+
+/** The credit rule that normalizes these returns, with some of the `credit` settings fixed. */
+function normalized(rule: ReturnRule, fixed?: Partial<Config["credit"]>): Method["credit"] {
+  return async (groups, config, backend) => {
+    const rows = groups.map((group) => group.flatMap((rollout) => listRows(rollout, rule, config)));
+    const advantages = (await normalize(backend, rows, { ...config.credit, ...fixed })).values();
+    const next = (): number => advantages.next().value!.advantage;
+    return groups.map((group) =>
+      group.map(({ attempts }) => attempts.map((own) => listReplies({ attempts: [own] }).map(next)))
+    );
+  };
+}
+
+/** Agent-specific advantage normalization. Returns the advantages of all rows, in order. */
 export async function normalize(
   backend: Backend,
   groups: readonly (readonly Row[])[],
-  { method, credit }: CreditSettings,
-): Promise<CreditedRow[][]> {
-  const rows = groups.flat();
-  if (rows.length === 0) return groups.map(() => []);
-  const ids = new Map<string | null, number>();
-  const idOf = (label: string | null): number =>
-    ids.get(label) ?? ids.set(label, ids.size).size - 1;
-  const values = new Float32Array(rows.length * 2), keys = new Uint32Array(rows.length * 2);
-  rows.forEach((row, index) => {
-    values.set([row.episodeScore, row.stepReturn], index * 2);
-    keys.set([credit.byOpponent ? idOf(row.opponent) : 0, idOf(row.anchor)], index * 2);
-  });
+  { byOpponent, stepWeight, standardize }: Config["credit"],
+): Promise<Record<"episodeAdvantage" | "stepAdvantage" | "advantage", number>[]> {
+  const rows = groups.flat(), ids = new Map<string | undefined, number>();
+  if (rows.length === 0) return [];
+  const id = (label?: string): number => ids.get(label) ?? ids.set(label, ids.size).size - 1;
   const starts = [0];
   for (const group of groups) starts.push(starts.at(-1)! + group.length);
 
   using scope = new Scope(backend);
   const out = scope.allocate(rows.length * 3);
   backend.advantages({
-    values: scope.upload(values),
-    keys: scope.upload(keys),
+    values: scope.upload(
+      new Float32Array(rows.flatMap((row) => [row.episodeScore, row.stepReturn])),
+    ),
+    keys: scope.indices(rows.flatMap((row) => [byOpponent ? id(row.opponent) : 0, id(row.anchor)])),
     groupStarts: scope.indices(starts),
     out,
     groups: groups.length,
-    stepWeight: method === "grpo" ? 0 : credit.stepWeight,
-    standardize: method === "grpo" || credit.standardize,
+    stepWeight,
+    standardize,
   });
   const terms = new Float32Array((await backend.read([out]))[0]);
-  return groups.map((group, g) =>
-    group.map((row, index) => {
-      const at = (starts[g] + index) * 3;
-      return {
-        ...row,
-        episodeAdvantage: terms[at],
-        stepAdvantage: terms[at + 1],
-        advantage: terms[at + 2],
-      };
-    })
-  );
+  return rows.map((_, row) => ({
+    episodeAdvantage: terms[3 * row],
+    stepAdvantage: terms[3 * row + 1],
+    advantage: terms[3 * row + 2],
+  }));
 }

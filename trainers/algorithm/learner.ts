@@ -11,7 +11,7 @@ import type { Decoder } from "../../models/decoder/decoder.ts";
 import { loadAdapter } from "../../models/hf/peft.ts";
 import type { MemorySettings } from "../../models/memory_plan.ts";
 import type { Model } from "../../models/model.ts";
-import type { Parameters, Shapes, Tensors } from "../../models/parameters.ts";
+import type { Shapes, Tensors } from "../../models/parameters.ts";
 import { InputError } from "../../util/errors.ts";
 import { type Config, hasKl } from "../config/schema.ts";
 import { type BaseModel, baseModelToDevice } from "../run/base_model.ts";
@@ -19,8 +19,6 @@ import { keyFor } from "./keys.ts";
 
 export interface Learner {
   agent: Model;
-  /** The adapter's, or all. */
-  weights: Parameters;
   /** The base model. Absent if nothing has a KL weight. */
   reference?: Decoder;
 }
@@ -53,14 +51,13 @@ export async function createLearner(
 ): Promise<Learner> {
   if (config.weights === "all") {
     const agent = { ...await baseModelToDevice(backend, base, { trainable: true }), limits };
-    const { weights } = agent.decoder;
-    if (start) weights.write(start);
+    if (start) agent.decoder.weights.write(start);
     const reference = hasKl(config) ? (await baseModelToDevice(backend, base)).decoder : undefined;
-    return { agent, weights, reference };
+    return { agent, reference };
   }
   const tensors = start ??
     freshWeights(trainedShapes(base.architecture, config), keyFor(config.seed, "weights", 1));
   const adapter = { ...config.lora, tensors };
   const agent = { ...await baseModelToDevice(backend, base, { adapter }), limits };
-  return { agent, weights: agent.decoder.adapter!.weights, reference: agent.decoder.withAdapter() };
+  return { agent, reference: agent.decoder.withAdapter() };
 }

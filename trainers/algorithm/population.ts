@@ -12,10 +12,17 @@ import { checkVocabulary } from "../rollout/random_play.ts";
 import { RunFolder } from "../run/folder.ts";
 import { agentToDevice, readAgent } from "../run/saved_agent.ts";
 
-/** A member of a population: a function, or a model that plays each attempt as its first. */
-export type WeightedOpponent =
-  & { name: string; weight: number }
-  & ({ script: Opponent } | { model: Model });
+/** An opponent that is ready to play: a function, or a model that plays each attempt as its first. */
+export type LoadedOpponent = { name: string } & ({ script: Opponent } | { model: Model });
+
+/** How often an opponent is drawn. */
+export interface OpponentWeight {
+  name: string;
+  weight: number;
+}
+
+/** A member of a population. */
+export type WeightedOpponent = LoadedOpponent & OpponentWeight;
 
 export const RUN_PREFIX = "run:";
 
@@ -40,11 +47,15 @@ export async function loadPopulation(
     throw new InputError(`${env.name} needs at least one opponent`);
   }
   const total = entries.reduce((sum, [, weight]) => sum + weight, 0);
-  const rivals: WeightedOpponent[] = [];
+  const opponents: WeightedOpponent[] = [];
   for (const [name, weight] of entries) {
-    rivals.push({ name, weight: weight / total, ...await loadOpponent(env, name, backend, text) });
+    opponents.push({
+      name,
+      weight: weight / total,
+      ...await loadOpponent(env, name, backend, text),
+    });
   }
-  return rivals;
+  return opponents;
 }
 
 async function loadOpponent(
@@ -90,11 +101,11 @@ export async function loadScript(env: Environment, name: string): Promise<Oppone
   }
 }
 
-/** The opponent at `quantile` of the total weight; undefined if there are none. */
+/** The name of the opponent at `quantile` of the total weight; undefined if there are none. */
 export function opponentAt(
-  rivals: readonly WeightedOpponent[],
+  opponents: readonly OpponentWeight[],
   quantile: number,
-): WeightedOpponent | undefined {
-  let remaining = quantile * rivals.reduce((sum, { weight }) => sum + weight, 0);
-  return rivals.find(({ weight }) => (remaining -= weight) < 0) ?? rivals.at(-1);
+): string | undefined {
+  let remaining = quantile * opponents.reduce((sum, { weight }) => sum + weight, 0);
+  return (opponents.find(({ weight }) => (remaining -= weight) < 0) ?? opponents.at(-1))?.name;
 }

@@ -1,207 +1,154 @@
-/**
- * One epoch of the clipped update. A minibatch is made of whole groups, and its loss is the mean over
- * all its sampled tokens. The old log-probabilities are the sampler's own, so no pass repeats them.
- */
+/** From advantages to the gradient of a minibatch, whose loss is the mean over its sampled tokens. */
 
-import type { ActivationCache } from "../../models/decoder/activations.ts";
-import type { Decoder } from "../../models/decoder/decoder.ts";
-import { type LossOptions, scoreTargets, type Target } from "../../models/loss.ts";
-import type { Model } from "../../models/model.ts";
-import { type Optimizer, warmUpAndDecay } from "../../models/optimizer.ts";
-import type { Parameters } from "../../models/parameters.ts";
+import { LIKELIHOOD, type Score, type Target } from "../../models/loss.ts";
 import type { TokenTree } from "../../models/tree.ts";
 import type { Config } from "../config/schema.ts";
-import { mean } from "../metrics/statistics.ts";
-import type { CreditedRow } from "./credit.ts";
-import type { Learner } from "./learner.ts";
+import { listReplies, type Rollout } from "../rollout/batch.ts";
+import { score, type TrainBatch } from "../workers/shards.ts";
+import type { WorkerPool } from "../workers/tasks.ts";
+import type { Advantages } from "./credit.ts";
+import { checkList, checkNumber, type Loss, type ScoredReply } from "./hooks.ts";
 
-/** Means over the trained tokens, or over the minibatches. */
-export interface UpdateMetrics {
+/** A reply with its advantage, and a target for each of its tokens that is trained. */
+export interface CreditedReply extends Pick<ScoredReply, "reply" | "rollout" | "advantage"> {
+  targets: Target[];
+}
+
+/** Some groups' replies, with the tree on whose nodes their targets sit. */
+export interface AdvantageBatch {
+  tree: TokenTree;
+  groups: readonly (readonly CreditedReply[])[];
+}
+
+/** A minibatch's gradient, with the loss and the scores behind it. */
+export interface MinibatchGradient {
+  /** Absent if the minibatch has no token to train. */
+  gradient?: Float32Array;
+  replies: readonly CreditedReply[];
+  /** One for each of the replies' targets. */
+  scores: readonly Score[];
+  /** The sum over the targets. */
   loss: number;
-  /** Before clipping; the mean of those that are finite. */
-  gradNorm: number;
-  entropy: number;
-  /** Over moves alone, whose collapse the reflections in `entropy` can hide. Null if none had a choice. */
-  moveEntropy: number | null;
-  /** From the base model, over the tokens that have a KL term. Null if none has. */
-  kl: number | null;
-  /** From the policy that sampled. */
-  approxKl: number;
-  clipFraction: number;
-  learningRate: number;
-  /** How many tokens were trained on. */
-  decisions: number;
-  /** The share of groups in which some advantage is not 0. */
-  signal: number;
-  /** Minibatches whose gradient was not finite. */
-  skippedSteps: number;
 }
 
-type UpdateSettings = Pick<
-  Config,
-  "update" | "reflection" | "temperature" | "iterations" | "groups"
->;
-
-/** Counts of tokens, each followed by the sums that are over it; then the groups with a signal. */
-export const SUMMED = [
-  "decisions",
-  "loss",
-  "entropy",
-  "approxKl",
-  "clipped",
-  "moves",
-  "moveEntropy",
-  "tethered",
-  "kl",
-  "signals",
-] as const;
-
-/** What some groups add to the metrics. Sums, unlike means, can be merged from parts. */
-export type Sums = Record<typeof SUMMED[number], number>;
-
-export function totalOf(parts: readonly Sums[]): Sums {
-  return Object.fromEntries(
-    SUMMED.map((key) => [key, parts.reduce((sum, part) => sum + part[key], 0)]),
-  ) as Sums;
-}
-
-/** Some groups' tokens with what they are trained towards. */
-export interface Lesson {
-  tree: TokenTree;
-  targets: (Target & { isMove?: boolean })[];
-  /** How many of the groups have an advantage that is not 0. */
-  signals: number;
-  options: LossOptions;
-}
-
-/** Groups come sorted by opponent, so taking every n-th gives each minibatch the whole mix. */
-export function minibatchesOf({ groups, update }: UpdateSettings): number[][] {
-  const all = [...Array(groups).keys()];
-  return [...Map.groupBy(all, (group) => group % update.minibatches).values()];
-}
-
-function targetsOf(
-  rows: readonly CreditedRow[],
-  { update, reflection }: UpdateSettings,
-  progress: number,
-): Lesson["targets"] {
-  const anneal = 1 - (1 - update.entropyDecay) * progress;
-  return rows.flatMap(({ reply, anchor, advantage }) => {
-    if (anchor === null && !reflection.train) return [];
-    const { entropy, kl: klWeight } = anchor === null ? reflection : update;
+/** Checks a credit rule's result, and gives each reply its advantage and its tokens their targets. */
+export function creditReplies(
+  groups: readonly (readonly Rollout[])[],
+  advantages: Advantages,
+  config: Config,
+  iteration: number,
+): CreditedReply[][] {
+  const { update, reflection, iterations } = config;
+  const anneal = 1 - (1 - update.entropyDecay) * iteration / iterations;
+  const credit = (
+    rollout: Rollout,
+    reply: ScoredReply["reply"],
+    advantage: number,
+  ): CreditedReply => {
+    const isMove = "turn" in reply, { entropy, kl: klWeight } = isMove ? update : reflection;
     const entropyWeight = anneal * entropy;
-    return reply.decisions.map(({ node, allowed, token, logProb }) => (
-      {
-        node,
-        allowed,
-        token,
-        logProb,
-        advantage,
-        referenceLogProb: logProb,
-        entropyWeight,
-        klWeight,
-        isMove: anchor !== null,
-      }
-    ));
-  });
-}
-
-/** Credited groups, with the sampler's `activations` if the weights will not have moved. */
-export interface Material {
-  tree: TokenTree;
-  groups: readonly (readonly CreditedRow[])[];
-  activations?: ActivationCache;
-}
-
-/** A lesson that still lacks its reference. `done` iterations have come before this one. */
-export function draftLesson(
-  { limits }: Model,
-  { tree, groups, activations }: Material,
-  settings: UpdateSettings,
-  done: number,
-): Lesson {
-  const { update: { clip, dualClip, maxTokens }, temperature, iterations } = settings;
-  const targets = targetsOf(groups.flat(), settings, done / iterations);
-  const isKept = activations?.holds(targets.map(({ node }) => node));
-  const options: LossOptions = {
-    objective: "clipped",
-    temperature,
-    clip,
-    dualClip,
-    maxTokens: (isKept ? limits?.keeping : limits)?.maxTokens ?? maxTokens,
-    recompute: limits?.recompute,
-    activations: isKept ? activations : undefined,
+    const targets = (isMove || reflection.train ? reply.decisions : []).map((
+      { node, allowed, token, logProb },
+    ) => ({
+      node,
+      allowed,
+      token,
+      logProb,
+      referenceLogProb: logProb,
+      advantage,
+      entropyWeight,
+      klWeight,
+    }));
+    return { rollout, reply, advantage, targets };
   };
-  const signals = groups.filter((rows) => rows.some(({ advantage }) => advantage !== 0)).length;
-  return { tree, targets, signals, options };
+  const broadcast = (value: unknown, length: number, place: string): readonly unknown[] =>
+    typeof value === "number" ? new Array(length).fill(value) : checkList(value, length, place);
+
+  const root = "the credit rule's result", byGroup = checkList(advantages, groups.length, root);
+  return groups.map((group, g) =>
+    checkList(byGroup[g], group.length, `${root}[${g}]`).flatMap((byAttempt, r) => {
+      const rollout = group[r], place = `${root}[${g}][${r}]`;
+      return broadcast(byAttempt, rollout.attempts.length, place).flatMap((byReply, n) => {
+        const replies = listReplies({ attempts: [rollout.attempts[n]] });
+        return broadcast(byReply, replies.length, `${place}[${n}]`).map((advantage, index) =>
+          credit(rollout, replies[index], checkNumber(advantage, `an advantage in ${place}`))
+        );
+      });
+    })
+  );
+}
+
+function toTrainBatch(
+  { tree, groups }: AdvantageBatch,
+  { update, temperature }: Config,
+): TrainBatch {
+  const { clip, clipHigh = clip, dualClip } = update;
+  const targets = groups.flat().flatMap(({ targets }) => targets);
+  const objective = { objective: "clipped", temperature, clip, clipHigh, dualClip } as const;
+  return { tree, targets, objective, groups: groups.length };
 }
 
 /** Gives the targets that have a KL term their log-probabilities under the base model. */
-export async function withReference({ reference }: Learner, lesson: Lesson): Promise<Lesson> {
-  if (!reference) return lesson;
-  const tethered = lesson.targets.filter(({ klWeight }) => klWeight > 0);
-  const options = { ...lesson.options, activations: undefined };
-  const scores = await scoreTargets(reference, lesson.tree, tethered, options);
-  tethered.forEach((target, index) => target.referenceLogProb = scores[index].logProb);
-  return lesson;
+export async function scoreReference(
+  workers: WorkerPool,
+  credited: AdvantageBatch,
+  config: Config,
+): Promise<void> {
+  const batch = toTrainBatch(credited, config);
+  const targets = batch.targets.filter(({ klWeight }) => klWeight > 0);
+  const { scores } = await score(workers, { ...batch, targets }, "reference");
+  targets.forEach((target, index) => target.referenceLogProb = scores[index].logProb);
 }
 
-/** Adds the gradient of the lesson's summed loss over `divisor`, by default its number of tokens. */
-export async function addGradient(
-  decoder: Decoder,
-  { tree, targets, signals, options }: Lesson,
-  gradients: Parameters,
-  divisor?: number,
-): Promise<Sums> {
-  const sums = { ...totalOf([]), decisions: targets.length, signals };
-  const scores = await scoreTargets(decoder, tree, targets, { ...options, gradients, divisor });
-  scores.forEach(({ loss, entropy, kl, logProb }, index) => {
-    const target = targets[index], ratio = Math.exp(logProb - target.logProb);
-    sums.loss += loss;
-    sums.entropy += entropy;
-    sums.approxKl += ratio - 1 - Math.log(ratio);
-    sums.clipped += Number(Math.abs(ratio - 1) > options.clip);
-    if (target.klWeight > 0) sums.tethered++, sums.kl += kl;
-    if (!target.isMove) return;
-    sums.moves++;
-    sums.moveEntropy += entropy;
-  });
-  return sums;
+/** The gradient of a minibatch at the present weights, under PPO's loss or else the user's. */
+export async function computeGradient(
+  workers: WorkerPool,
+  minibatch: AdvantageBatch,
+  config: Config,
+  userLoss?: Loss,
+): Promise<MinibatchGradient> {
+  const batch = toTrainBatch(minibatch, config);
+  const replies = minibatch.groups.flat().filter(({ targets }) => targets.length > 0);
+  const surrogate = userLoss && replies.length > 0
+    ? await linearize(workers, batch, replies, (scored) => userLoss(scored, config))
+    : { batch, offset: 0 };
+  const { scores, gradient } = await score(workers, surrogate.batch, "backward");
+  const loss = scores.reduce((sum, { loss }) => sum + loss, surrogate.offset);
+  return { gradient, replies, scores, loss };
 }
 
-/** Steps once per minibatch. `gradientOf` leaves the mean gradient of those groups in the optimizer. */
-export async function updatePolicy(
-  optimizer: Optimizer,
-  settings: UpdateSettings,
-  done: number,
-  gradientOf: (groups: number[]) => Promise<Sums>,
-): Promise<UpdateMetrics> {
-  const { update, groups, iterations } = settings;
-  const learningRate = update.learningRate * warmUpAndDecay(done, iterations);
-  const norms: number[] = [], stepped: Sums[] = [];
-  let signals = 0;
-
-  for (const minibatch of minibatchesOf(settings)) {
-    const sums = await gradientOf(minibatch);
-    signals += sums.signals;
-    if (sums.decisions === 0) continue;
-    const norm = await optimizer.step({ ...update, learningRate });
-    norms.push(norm);
-    if (Number.isFinite(norm)) stepped.push(sums);
-  }
-
-  const total = totalOf(stepped), tokens = total.decisions || 1;
-  return {
-    loss: total.loss / tokens,
-    gradNorm: mean(norms.filter(Number.isFinite)),
-    entropy: total.entropy / tokens,
-    moveEntropy: total.moves > 0 ? total.moveEntropy / total.moves : null,
-    kl: total.tethered > 0 ? total.kl / total.tethered : null,
-    approxKl: total.approxKl / tokens,
-    clipFraction: total.clipped / tokens,
-    learningRate,
-    decisions: total.decisions,
-    signal: signals / groups,
-    skippedSteps: norms.length - stepped.length,
-  };
+/**
+ * Restates a user's loss L for the kernels. The likelihood objective −A · log p has L's gradient
+ * where A is −∂L/∂log p. Adding `offset` to its value gives L's.
+ */
+async function linearize(
+  workers: WorkerPool,
+  batch: TrainBatch,
+  replies: readonly CreditedReply[],
+  evaluate: (replies: ScoredReply[]) => ReturnType<Loss>,
+): Promise<{ batch: TrainBatch; offset: number }> {
+  const { scores } = await score(workers, batch, "forward"), remaining = scores.values();
+  const result = await evaluate(replies.map(({ targets, ...reply }) => ({
+    ...reply,
+    logProbs: targets.map(() => remaining.next().value!.logProb),
+    sampledLogProbs: targets.map(({ logProb }) => logProb),
+  })));
+  const derivatives = checkList(result?.gradients, replies.length, "the loss's gradients")
+    .flatMap((own, index) =>
+      checkList(own, replies[index].targets.length, `the loss's gradients[${index}]`)
+    );
+  // The kernels' loss is divided by the number of targets, and the user's is whole already.
+  const { length } = batch.targets;
+  const targets = batch.targets.map((target, index) => (
+    {
+      ...target,
+      advantage: -length * checkNumber(derivatives[index], "each of the loss's gradients"),
+    }
+  ));
+  const offset = targets.reduce(
+    (sum, { advantage }, index) => sum + advantage * scores[index].logProb,
+    length * checkNumber(result.loss, "the loss"),
+  );
+  const objective = { ...LIKELIHOOD, temperature: batch.objective.temperature };
+  return { batch: { ...batch, targets, objective }, offset };
 }

@@ -2,14 +2,31 @@
 
 import { z } from "npm:zod@4.6.7";
 import type { Environment } from "../../envs/environment.ts";
+import { isModule } from "../../envs/registry.ts";
 import { InputError } from "../../util/errors.ts";
 import { checkNesting, validate } from "../../util/schema.ts";
 import { didYouMean } from "../../util/suggest.ts";
+import { playsOneAttempt } from "../algorithm/credit.ts";
 import { PRETRAINED_BATCH, PRETRAINED_FREE, PRETRAINED_TRAINING } from "./defaults.ts";
 
 const whole = (min: number, max: number): z.ZodInt => z.int().min(min).max(max);
 const amount = z.number().nonnegative();
 const fraction = z.number().min(0).max(1);
+
+export const METHOD_NAMES = ["mage", "lamer", "gigpo", "grpo", "final"] as const;
+export type MethodName = typeof METHOD_NAMES[number];
+
+/** What a run's settings hold in place of a function that a program passed. */
+export const IN_CODE = "(in code)";
+
+/** A setting that is one of `names`, or a module whose default export is a function. */
+const hook = (names: readonly string[]): z.ZodString =>
+  z.string().refine((name) => names.includes(name) || name === IN_CODE || isModule(name), {
+    error: ({ input }) =>
+      `expected ${[...names, "a module's path or URL"].join(", ")}${
+        didYouMean(String(input), names)
+      }`,
+  });
 
 export const fields = {
   backend: z.enum(["auto", "webgpu", "cpu"]),
@@ -34,7 +51,9 @@ export const configSchema = z.strictObject({
   model: z.string().min(1).optional(),
   adapter: z.string().min(1).optional(),
   weights: z.enum(["lora", "all"]).default("lora"),
-  method: z.enum(["mage", "lamer", "gigpo", "grpo", "final"]).default("mage"),
+  method: hook(METHOD_NAMES).default("mage"),
+  loss: hook(["ppo"]).default("ppo"),
+  onRollouts: hook([]).optional(),
   backend: fields.backend.default("auto"),
   threads: fields.threads.optional(),
   memoryBudget: z.number().positive().max(65536).optional(),
@@ -44,6 +63,7 @@ export const configSchema = z.strictObject({
 
   groups: whole(1, 4096).default(16),
   groupSize: whole(2, 1024).default(8),
+  shards: whole(1, 64).default(4),
   groupsPerJob: whole(1, 4096).default(1),
   attempts: fields.attempts.default(3),
   maxTurns: whole(1, 4096).default(64),
@@ -85,8 +105,11 @@ export const configSchema = z.strictObject({
   }).prefault({}),
   update: z.strictObject({
     learningRate: z.number().positive().max(1).default(4e-3),
+    schedule: z.enum(["cosine", "constant"]).default("cosine"),
+    epochs: whole(1, 100).default(1),
     minibatches: whole(1, 4096).default(2),
     clip: z.number().gt(0).lt(1).default(0.2),
+    clipHigh: z.number().positive().max(100).optional(),
     dualClip: z.number().gt(1).default(3),
     entropy: amount.default(0.2),
     entropyDecay: fraction.default(0.1),
@@ -202,11 +225,6 @@ export function resolveConfig(
     throw new InputError(`${env.name} is played alone, so it has no second seat`);
   }
   return config;
-}
-
-/** GiGPO and GRPO train on single attempts, in groups as much larger as keeps the budget equal. */
-export function playsOneAttempt(method: unknown): boolean {
-  return method === "gigpo" || method === "grpo";
 }
 
 export function hasKl({ update, reflection, memory }: Config): boolean {

@@ -9,10 +9,9 @@ import { hash, RandomStream } from "../../kernels/random.ts";
 import type { Model } from "../../models/model.ts";
 import type { Sampling } from "../../models/sampler.ts";
 import { InputError } from "../../util/errors.ts";
-import { pauseForEvents } from "../../util/pause.ts";
 import { validate } from "../../util/schema.ts";
 import { instanceFor, keyFor } from "../algorithm/keys.ts";
-import { loadPopulation, opponentAt, type WeightedOpponent } from "../algorithm/population.ts";
+import { opponentAt, type OpponentWeight, type WeightedOpponent } from "../algorithm/population.ts";
 import { type Config, fields } from "../config/schema.ts";
 import {
   type Results,
@@ -23,19 +22,21 @@ import {
 import type { Watchers } from "../progress.ts";
 import {
   describeRollout,
-  playBatch,
+  type Rollout,
   type RolloutOptions,
+  rolloutOptions,
   type RolloutSpec,
 } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
-import { type Candidate, deputyHere, scoresOnly } from "./deputy.ts";
-import { evalSpec, solveExploitability } from "./solvers.ts";
+import { rollOut } from "../workers/shards.ts";
+import type { OnPlayed, WorkerPool } from "../workers/tasks.ts";
+import { solveCeiling, solveExploitability } from "./solvers.ts";
 
 /** As in the paper's validation. */
 export const EVALUATION_SAMPLING: Sampling = { temperature: 0.7, topP: 0.8, topK: 20 };
 
-/** Rollouts in one token tree. A pretrained model's tokens are worth sharing more widely. */
-export const BATCH = { terse: 256, full: 4096 };
+/** Instances in one batch. A pretrained model's tokens are worth sharing more widely. */
+export const BATCH = { terse: 1024, full: 4096 };
 
 /** What to evaluate on. By default: the run's own opponents, seats and number of attempts. */
 export interface EvaluationSettings {
@@ -108,84 +109,91 @@ export interface Evaluation extends Results {
   transcript: string;
 }
 
+/** An agent, with the workers that play it and the opponents that they have loaded. */
+export interface EvalTarget {
+  env: Environment;
+  config: Config;
+  agent: Model;
+  workers: WorkerPool;
+  opponents: readonly WeightedOpponent[];
+}
+
 export function drawRolloutSpec(
   key: number,
-  rivals: readonly WeightedOpponent[],
+  opponents: readonly OpponentWeight[],
   seats: readonly Seat[],
   heldOut = true,
 ): RolloutSpec {
-  const random = new RandomStream(hash(key, 0, 0));
-  return {
-    instance: instanceFor(hash(key), heldOut),
-    seat: random.pick(seats),
-    opponent: opponentAt(rivals, random.float()),
-    key,
-  };
+  const random = new RandomStream(hash(key, 0, 0)), seat = random.pick(seats);
+  const opponent = opponentAt(opponents, random.float());
+  return { instance: instanceFor(hash(key), heldOut), seat, opponent, key };
+}
+
+/** Plays rollouts that form no groups. */
+export async function playEach(
+  workers: WorkerPool,
+  specs: readonly RolloutSpec[],
+  options: RolloutOptions,
+  onPlayed?: OnPlayed,
+): Promise<Rollout[]> {
+  return (await rollOut(workers, specs.map((spec) => [spec]), options, { onPlayed })).groups.flat();
 }
 
 export async function evaluateModel(
-  env: Environment,
-  { agent, deputy = deputyHere(env, agent) }: Candidate,
-  config: Config,
-  options: EvaluationSettings,
-  { signal }: Watchers = {},
+  { env, config, agent, workers, opponents }: EvalTarget,
+  settings: EvaluationSettings,
+  { onProgress, signal }: Watchers = {},
 ): Promise<Evaluation> {
-  const { opponent, seat, instances, seed, reflections, solve, ...rest } = validate(
-    optionsSchema,
-    options,
-    "bad option",
-  );
-  const { temperature, topP, topK } = rest;
+  const choice = validate(optionsSchema, settings, "bad option");
+  const { seat, instances, seed, reflections, solve, attempts = config.attempts } = choice;
+  const { memory, stopOnWin, freshInstances } = config, seats = seat ? [seat] : config.seats;
   if (seat === "second" && !env.opponents) {
     throw new InputError(`${env.name} is played alone, so it has no second seat`);
   }
-  if (reflections !== "own" && (config.memory === "history" || config.memory === "none")) {
+  if (reflections !== "own" && (memory === "history" || memory === "none")) {
     throw new InputError(
-      `there are no reflections to ${reflections}: the run's memory is "${config.memory}"`,
+      `there are no reflections to ${reflections}: the run's memory is "${memory}"`,
     );
   }
-  const rivals = await loadPopulation(
-    env,
-    typeof opponent === "string" ? { [opponent]: 1 } : opponent ?? config.opponents,
-    agent.decoder.backend,
-    textStyle(agent),
-  );
-  const meeting = evalSpec(config, rivals, { seat, attempts: rest.attempts, seed });
-  const { seats, attempts } = meeting;
-  const sampling = { temperature, topP, topK };
-  const protocol: RolloutOptions = { ...config, attempts, sampling };
+  const options = rolloutOptions({ ...config, attempts }, choice);
+  // Each instance is played by the agent, by its control, and for `swap` by a donor of reflections.
+  const plays = 1 + Number(memory !== "none") + Number(reflections === "swap");
+  let done = 0;
+  const advance = (rollouts: number): void => {
+    done += rollouts / plays;
+    onProgress?.({
+      phase: "evaluate",
+      done: Math.min(instances, Math.round(done)),
+      total: instances,
+    });
+  };
+  const play = (
+    specs: readonly RolloutSpec[],
+    changes?: Partial<RolloutOptions>,
+  ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
 
-  const own: Scored[] = [], control: Scored[] = [];
-  let transcript = "", showsComeback = false, unknownWords = 0, truncations = 0;
-  const size = BATCH[textStyle(agent)];
+  const own: Scored[] = [], control: Scored[] = [], size = BATCH[textStyle(agent)];
+  let sample: Rollout | undefined, unknownWords = 0, truncations = 0;
+  advance(0);
   for (let first = 0; first < instances; first += size) {
-    await pauseForEvents();
-    signal?.throwIfAborted();
-    const pairings = Array.from(
+    const specs = Array.from(
       { length: Math.min(size, instances - first) },
-      (_, index) => drawRolloutSpec(keyFor(seed, "evaluation", first + index), rivals, seats),
+      (_, index) => drawRolloutSpec(keyFor(seed, "evaluation", first + index), opponents, seats),
     );
-    const substitute = await substituteFor(reflections, env, agent, pairings, protocol);
-    const wiped = config.memory === "none"
-      ? undefined
-      : deputy.score(pairings, { ...protocol, memory: "none" });
-    const { rollouts } = await playBatch(env, agent, pairings, { ...protocol, substitute });
-    for (const rollout of rollouts) unknownWords += rollout.unknownWords;
-    for (const rollout of rollouts) truncations += rollout.truncations;
+    const rollouts = await play(await withReflections(specs, reflections, attempts, play));
     own.push(...rollouts.map(scoresOnly));
-    control.push(...await wiped?.() ?? own.slice(first));
-
-    const comeback = rollouts.find(({ attempts }) =>
-      !attempts[0].outcome.won && attempts.at(-1)!.outcome.won
+    control.push(
+      ...(memory === "none" ? rollouts : await play(specs, { memory: "none" })).map(scoresOnly),
     );
-    if (!transcript || (comeback && !showsComeback)) {
-      transcript = describeRollout(comeback ?? rollouts[0]);
+    for (const rollout of rollouts) {
+      unknownWords += rollout.unknownWords;
+      truncations += rollout.truncations;
+      if (!sample || (isComeback(rollout) && !isComeback(sample))) sample = rollout;
     }
-    showsComeback ||= !!comeback;
   }
 
-  const ceiling = solve ? deputy.ceiling(meeting) : undefined;
-  const exploitability = solve ? await solveExploitability(env, agent, protocol) : null;
+  const terms = { seats, attempts, stopOnWin, freshInstances, seed };
+  const stoppable = { ...agent, decoder: agent.decoder.withSignal(signal) };
   return {
     env: env.name,
     iteration: null,
@@ -194,29 +202,46 @@ export async function evaluateModel(
     ...summarize(own, attempts),
     control: summarize(control, attempts),
     opponents: summarizeByOpponent(own, attempts),
-    ceiling: await ceiling?.() ?? null,
-    exploitability,
+    ceiling: solve ? await solveCeiling(env, opponents, terms) : null,
+    exploitability: solve ? await solveExploitability(env, stoppable, options) : null,
     demonstrations: config.demonstrations.from,
     unknownWords,
     truncations,
-    transcript,
+    transcript: describeRollout(sample!),
   };
 }
 
-async function substituteFor(
-  reflections: EvaluationSettings["reflections"],
-  env: Environment,
-  agent: Model,
-  pairings: readonly RolloutSpec[],
-  protocol: RolloutOptions,
-): Promise<RolloutOptions["substitute"]> {
-  if (reflections === "own") return undefined;
-  if (reflections === "blank") return () => "";
+function isComeback({ attempts }: Rollout): boolean {
+  return !attempts[0].outcome.won && attempts.at(-1)!.outcome.won;
+}
+
+/** Drops a rollout's text and tokens, which a large evaluation could not hold. */
+function scoresOnly({ opponent, attempts }: Rollout): Scored {
+  return {
+    opponent,
+    attempts: attempts.map(({ reward, outcome: { won, drawn } }) => ({
+      reward,
+      outcome: { won, drawn },
+    })),
+  };
+}
+
+/** Gives each rollout the texts that replace its own reflections, if any do. */
+async function withReflections(
+  specs: readonly RolloutSpec[],
+  whose: EvaluationSettings["reflections"],
+  attempts: number,
+  play: (specs: readonly RolloutSpec[], changes: Partial<RolloutOptions>) => Promise<Rollout[]>,
+): Promise<readonly RolloutSpec[]> {
+  if (whose === "own") return specs;
+  if (whose === "blank") {
+    return specs.map((spec) => ({ ...spec, reflections: new Array(attempts).fill("") }));
+  }
   // The donors play other instances, and every attempt, so that each has all its reflections.
-  const donors = pairings.map((pairing, index) => {
-    const neighbour = pairings[(index + 1) % pairings.length];
-    return { ...neighbour, instance: instanceFor(hash(pairing.instance), true) };
-  });
-  const { rollouts } = await playBatch(env, agent, donors, { ...protocol, stopOnWin: false });
-  return (rollout, index) => rollouts[rollout].attempts[index + 1].reflection!.text;
+  const others = specs.map(({ instance }, index) => (
+    { ...specs[(index + 1) % specs.length], instance: instanceFor(hash(instance), true) }
+  ));
+  return (await play(others, { stopOnWin: false })).map(({ attempts }, index) => (
+    { ...specs[index], reflections: attempts.slice(1).map(({ reflection }) => reflection!.text) }
+  ));
 }

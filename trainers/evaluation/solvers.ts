@@ -1,38 +1,19 @@
 /** Puts an evaluation's opponents and agent in the terms that an environment's solvers take. */
 
-import type { Ceiling, Environment, Line, Seat } from "../../envs/environment.ts";
+import type { Ceiling, Contest, Environment, Line } from "../../envs/environment.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import type { Model } from "../../models/model.ts";
 import { Sampler, type Sampling } from "../../models/sampler.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { WeightedOpponent } from "../algorithm/population.ts";
-import type { Config } from "../config/schema.ts";
 import { createTranscript, type PlayerOptions, textStyle } from "../rollout/create_player.ts";
 import { actionProbabilities } from "../rollout/replay.ts";
 
-/** Whom an evaluation's agent meets, and how. */
-export interface EvalSpec {
-  opponents: readonly WeightedOpponent[];
-  seats: Seat[];
-  attempts: number;
-  stopOnWin: boolean;
-  freshInstances: boolean;
-  seed: number;
-}
-
-/** The run's own seats and attempts, unless others are chosen. */
-export function evalSpec(
-  { seats, stopOnWin, freshInstances, ...config }: Config,
-  opponents: readonly WeightedOpponent[],
-  { seat, attempts = config.attempts, seed }: { seat?: Seat; attempts?: number; seed: number },
-): EvalSpec {
-  return { opponents, seats: seat ? [seat] : seats, attempts, stopOnWin, freshInstances, seed };
-}
-
-/** Null against a model, which a solver would have to ask one position at a time. */
+/** The best that any agent can expect. Null against a model, which a solver would have to ask one position at a time. */
 export async function solveCeiling(
   env: Environment,
-  { opponents, seed, ...terms }: EvalSpec,
+  opponents: readonly WeightedOpponent[],
+  { seed, ...terms }: Omit<Contest, "population" | "random"> & { seed: number },
 ): Promise<Ceiling | null> {
   const population = opponents.flatMap((opponent) =>
     "script" in opponent
@@ -44,11 +25,11 @@ export async function solveCeiling(
   return await env.ceiling?.({ population, ...terms, random }) ?? null;
 }
 
-/** Null for a pretrained model: a solver words its lines in `terse` text. */
+/** What a best response gains on the agent. Null for a pretrained model: a solver words its lines in `terse` text. */
 export async function solveExploitability(
   env: Environment,
   agent: Model,
-  { sampling, ...manner }: PlayerOptions & { sampling: Sampling },
+  { sampling, ...options }: PlayerOptions & { sampling: Sampling },
 ): Promise<number | null> {
   if (textStyle(agent) !== "terse") return null;
   const policy = async (lines: readonly Line[]): Promise<number[][]> => {
@@ -56,7 +37,7 @@ export async function solveExploitability(
     return await actionProbabilities(
       sampler,
       lines,
-      () => createTranscript(env, agent, sampler.tree, { ...manner, memory: "none" }),
+      () => createTranscript(env, agent, sampler.tree, { ...options, memory: "none" }),
     );
   };
   return await env.exploitability?.(policy) ?? null;

@@ -52,7 +52,7 @@ function meanInterval(values: readonly number[]): Interval | null {
 
 /** What statistics need of a rollout. */
 export interface Scored {
-  opponent?: { name: string };
+  opponent?: string;
   attempts: readonly { reward: number; outcome: Pick<Outcome, "won" | "drawn"> }[];
 }
 
@@ -94,7 +94,7 @@ export function summarizeByOpponent(
 ): Record<string, Results> {
   const byName = Map.groupBy(
     rollouts.filter(({ opponent }) => opponent),
-    ({ opponent }) => opponent!.name,
+    ({ opponent }) => opponent!,
   );
   return Object.fromEntries(
     [...byName.keys()].sort().map((name) => [name, summarize(byName.get(name)!, attempts)]),

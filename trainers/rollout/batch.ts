@@ -1,15 +1,16 @@
 /** Plays a batch of rollouts with one model, and as many model opponents as they name. */
 
-import type { Environment, Opponent } from "../../envs/environment.ts";
+import type { Environment, Opponent, Turn } from "../../envs/environment.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import type { ActivationCache } from "../../models/decoder/activations.ts";
 import type { Model } from "../../models/model.ts";
 import { Sampler, type Sampling } from "../../models/sampler.ts";
 import type { TokenTree } from "../../models/tree.ts";
 import { InputError } from "../../util/errors.ts";
-import type { WeightedOpponent } from "../algorithm/population.ts";
+import type { LoadedOpponent } from "../algorithm/population.ts";
+import type { Config } from "../config/schema.ts";
 import {
   type Attempt,
+  type Move,
   type OpponentFn,
   playRollout,
   type RolloutConfig,
@@ -17,74 +18,118 @@ import {
 } from "./attempts.ts";
 import { createPlayer, type PlayerOptions, textStyle } from "./create_player.ts";
 import { inLockstep } from "./lockstep.ts";
-import type { ModelPlayer, Player } from "./player.ts";
+import type { ModelPlayer, Player, Reply } from "./player.ts";
 
+const TURN_FIELDS = [
+  "observation",
+  "actions",
+  "open",
+  "lenient",
+  "reward",
+  "state",
+  "task",
+] as const;
+
+/** What one rollout plays. */
 export interface RolloutSpec extends RolloutSeed {
-  /** Absent in a single-agent task. */
-  opponent?: WeightedOpponent;
+  /** The opponent's name. Absent in a single-agent task. */
+  opponent?: string;
+  /** Texts that replace the agent's own reflections, in an evaluation that tests them. */
+  reflections?: readonly string[];
 }
 
-export interface Rollout extends RolloutSpec {
+/** What happened in a rollout. */
+export interface RolloutResult {
+  /** In order. There are fewer than the `attempts` setting if a win ended the rollout. */
   attempts: Attempt[];
-  /** How many words the agent could not read, and how often its context outgrew its limit. */
+  /** How many words the built-in model read as `<unk>`. */
   unknownWords: number;
+  /** How often the context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;
 }
 
-/** Rollouts, and the tree on whose nodes their decisions sit. */
-export interface RolloutBatch {
-  tree: TokenTree;
-  rollouts: Rollout[];
-}
+/** Some attempts at one instance against one opponent, with the reflections between them. */
+export interface Rollout extends RolloutSpec, RolloutResult {}
 
 export interface RolloutOptions extends RolloutConfig, PlayerOptions {
   sampling: Sampling;
-  /** Text to use in place of the agent's own `index`-th reflection in a rollout. */
-  substitute?: (rollout: number, index: number) => string;
-  /** For the agent's sampler to fill. */
-  activations?: ActivationCache;
 }
 
-export async function playBatch(
-  env: Environment,
-  agent: Model,
-  pairings: readonly RolloutSpec[],
-  options: RolloutOptions,
-): Promise<RolloutBatch> {
-  using stack = new DisposableStack();
-  const samplers = new Map<Model, Sampler>();
-  const samplerOf = (model: Model): Sampler => {
-    if (!samplers.has(model)) {
-      const { decoder, limits } = model, kept = model === agent ? options.activations : undefined;
-      samplers.set(model, stack.use(new Sampler(decoder, options.sampling, limits, kept)));
-    }
-    return samplers.get(model)!;
-  };
+/** Who plays a batch. */
+export interface Players {
+  env: Environment;
+  agent: Model;
+  opponents: readonly LoadedOpponent[];
+  /** Is told after each attempt what share of a rollout that was. */
+  onPlayed?: (rollouts: number) => void;
+}
 
-  const protocol = { ...options, text: textStyle(agent) };
-  // An opponent must move, so it always chooses.
+/** The settings that rollouts depend on. The others may hold secrets, and these are sent to workers. */
+export function rolloutOptions(
+  config: Config,
+  { temperature, topK, topP }: Sampling,
+): RolloutOptions {
+  const { attempts, maxTurns, timeoutReward, stepTimeout, stopOnWin, freshInstances } = config;
+  const { memory, mode, contextTokens, replyTokens, reflection } = config;
+  return {
+    ...{ attempts, maxTurns, timeoutReward, stepTimeout, stopOnWin, freshInstances },
+    ...{ memory, mode, contextTokens, replyTokens, reflection },
+    sampling: { temperature, topK, topP },
+  };
+}
+
+/** Returns the rollouts as plain data, and the tree on whose nodes the agent's decisions sit. */
+export async function playBatch(
+  { env, agent, opponents, onPlayed }: Players,
+  specs: readonly RolloutSpec[],
+  options: RolloutOptions,
+): Promise<{ tree: TokenTree; rollouts: RolloutResult[] }> {
+  using stack = new DisposableStack();
+  const models = [agent, ...opponents.flatMap((own) => "model" in own ? own.model : [])];
+  const samplers = new Map(
+    models.map((
+      model,
+    ) => [model, stack.use(new Sampler(model.decoder, options.sampling, model.limits))]),
+  );
+  const config = { ...options, text: textStyle(agent) };
+  // An opponent must make a legal move, so its decoding is always constrained.
   const asOpponent: PlayerOptions = { ...options, memory: "none", mode: "choose" };
 
-  const rollouts = await inLockstep(pairings.length, async (index, askOf): Promise<Rollout> => {
-    const { opponent, key } = pairings[index];
-    const playerOf = (model: Model, manner: PlayerOptions): ModelPlayer => {
-      const sampler = samplerOf(model);
-      return createPlayer(env, model, { tree: sampler.tree, ask: askOf(sampler), key }, manner);
+  const rollouts = await inLockstep(specs.length, async (index, askFor): Promise<RolloutResult> => {
+    const spec = specs[index], opponent = opponents.find(({ name }) => name === spec.opponent);
+    const newPlayer = (model: Model, settings: PlayerOptions): ModelPlayer => {
+      const sampler = samplers.get(model)!, { tree } = sampler;
+      return createPlayer(env, model, { tree, ask: askFor(sampler), key: spec.key }, settings);
     };
-    const seatOpponent = (): OpponentFn => {
+    const newOpponent = (): OpponentFn => {
       if (!opponent) return noOpponent;
       if ("script" in opponent) return scripted(opponent.script);
-      const player = playerOf(opponent.model, asOpponent);
+      const player = newPlayer(opponent.model, asOpponent);
       return async (turn, key) => (await player.act(turn, key)).text;
     };
-    const { substitute } = options;
-    const own = playerOf(agent, options);
-    const player = substitute ? withReflections(own, (nth) => substitute(index, nth)) : own;
-    const attempts = await playRollout(env, protocol, pairings[index], player, seatOpponent);
+    const own = newPlayer(agent, options), given = spec.reflections?.values();
+    const player: Player = {
+      act: (turn) => own.act(turn),
+      conclude: (outcome) => (onPlayed?.(1 / options.attempts), own.conclude(outcome)),
+      reflect: () => given ? own.adopt(given.next().value!) : own.reflect(),
+    };
+    const attempts = (await playRollout(env, config, spec, player, newOpponent)).map(toPlainData);
+    onPlayed?.(1 - attempts.length / options.attempts);
     const { unknownWords, truncations } = own.transcript;
-    return { ...pairings[index], attempts, unknownWords, truncations };
+    return { attempts, unknownWords, truncations };
   }, env.concurrency);
-  return { tree: samplerOf(agent).tree, rollouts };
+  return { tree: samplers.get(agent)!.tree, rollouts };
+}
+
+/** Drops whatever else an environment put in its turns and its outcome, which may not be sendable. */
+function toPlainData(attempt: Attempt): Attempt {
+  const { observation, reward, won, drawn } = attempt.outcome;
+  attempt.outcome = { observation, reward, won, drawn: !!drawn };
+  for (const move of attempt.moves) {
+    const fields = TURN_FIELDS.filter((key) => move.turn[key] !== undefined);
+    move.turn = Object.fromEntries(fields.map((key) => [key, move.turn[key]])) as object as Turn;
+  }
+  return attempt;
 }
 
 export function scripted(opponent: Opponent): OpponentFn {
@@ -97,20 +142,14 @@ export function noOpponent(): never {
   throw new InputError("it called setup.opponent, but declares no opponents");
 }
 
-function withReflections(player: ModelPlayer, textOf: (nth: number) => string): Player {
-  let count = 0;
-  return {
-    act: (turn) => player.act(turn),
-    conclude: (outcome) => player.conclude(outcome),
-    reflect: () => player.adopt(textOf(count++)),
-  };
+/** A rollout's reflections and moves, in order of time. */
+export function listReplies({ attempts }: { attempts: readonly Attempt[] }): (Reply | Move)[] {
+  return attempts.flatMap(({ reflection, moves }) => reflection ? [reflection, ...moves] : moves);
 }
 
 /** A rollout as text for people: a line for each attempt and each reflection. */
 export function describeRollout({ opponent, seat, instance, attempts }: Rollout): string {
-  const lines = [
-    `instance ${instance}${opponent ? `, moving ${seat} against ${opponent.name}` : ""}`,
-  ];
+  const lines = [`instance ${instance}${opponent ? `, moving ${seat} against ${opponent}` : ""}`];
   const add = (line: string): number =>
     lines.push(line.replace(/\r\n?|\n/g, `\n${" ".repeat(12)}`));
   attempts.forEach(({ reflection, moves, outcome, reward }, index) => {

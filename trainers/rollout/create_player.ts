@@ -1,4 +1,4 @@
-/** Seats a model at an environment: the text that it reads, its transcript and its player. */
+/** Makes a model's transcript and player, which differ for the built-in model and a pretrained one. */
 
 import type { Environment, TextStyle } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
@@ -11,7 +11,7 @@ import { type Ask, ModelPlayer } from "./player.ts";
 import type { Transcript } from "./transcript.ts";
 import { WordTranscript } from "./word_transcript.ts";
 
-/** Forks of an action that are sampled in one read, where reads are costly. */
+/** How many of an action's branching points are sampled in one read, where reads are costly. */
 const LOOKAHEAD = 32;
 /** A batch is decoded some tokens past a short reply's end, and those need positions too. */
 const SPARE_POSITIONS = 16;
@@ -39,27 +39,27 @@ export function createTranscript(
   tree: TokenTree,
   { memory, mode, contextTokens }: Pick<PlayerOptions, "memory" | "mode" | "contextTokens">,
 ): Transcript {
-  const briefing = {
+  const options = {
     rules: rulesText(env, textStyle({ tokenizer })),
     memory,
     mode,
     contextTokens: contextLimit(contextTokens, decoder.architecture.maxPositions),
   };
   return tokenizer instanceof WordTokenizer
-    ? new WordTranscript(tree, tokenizer, briefing)
-    : new ChatTranscript(tree, tokenizer, briefing);
+    ? new WordTranscript(tree, tokenizer, options)
+    : new ChatTranscript(tree, tokenizer, options);
 }
 
 export function createPlayer(
   env: Environment,
   model: Model,
   { tree, ask, key }: { tree: TokenTree; ask: Ask; key: number },
-  manner: PlayerOptions,
+  options: PlayerOptions,
 ): ModelPlayer {
-  return new ModelPlayer(createTranscript(env, model, tree, manner), ask, key, {
-    mode: manner.mode,
-    replyTokens: manner.replyTokens,
-    reflectionTokens: manner.reflection.maxTokens,
+  return new ModelPlayer(createTranscript(env, model, tree, options), ask, key, {
+    mode: options.mode,
+    replyTokens: options.replyTokens,
+    reflectionTokens: options.reflection.maxTokens,
     lookahead: model.decoder.backend.tokensPerRead > 1 ? LOOKAHEAD : 1,
   });
 }

@@ -7,7 +7,7 @@ import type { Decision } from "../../models/loss.ts";
 import type { Request, Sampler } from "../../models/sampler.ts";
 import type { Ask } from "./player.ts";
 
-interface Ticket {
+interface PendingCall {
   task: number;
   sampler: Sampler;
   /** All are moves, or all are free text. */
@@ -22,12 +22,15 @@ interface Ticket {
  */
 export async function inLockstep<T>(
   count: number,
-  start: (task: number, askOf: (sampler: Sampler) => Ask) => Promise<T>,
+  start: (task: number, askFor: (sampler: Sampler) => Ask) => Promise<T>,
   atOnce = count,
 ): Promise<T[]> {
-  let waiting: Ticket[] = [], started = 0, running = 0, failure: { error: unknown } | undefined;
+  let waiting: PendingCall[] = [],
+    started = 0,
+    running = 0,
+    failure: { error: unknown } | undefined;
   let wake = (): void => {};
-  const nudge = (): void => {
+  const wakeIfAllWait = (): void => {
     if (waiting.length >= running) wake();
   };
 
@@ -35,16 +38,16 @@ export async function inLockstep<T>(
   const startNext = (): void => {
     const task = started++;
     running++;
-    const askOf = (sampler: Sampler): Ask => (requests) =>
+    const askFor = (sampler: Sampler): Ask => (requests) =>
       new Promise((resolve, reject) => {
         waiting.push({ task, sampler, requests, resolve, reject });
-        nudge();
+        wakeIfAllWait();
       });
-    start(task, askOf).then((result) => results[task] = result, (error) => failure ??= { error })
+    start(task, askFor).then((result) => results[task] = result, (error) => failure ??= { error })
       .then(() => {
         running--;
         if (started < count && !failure) startNext();
-        nudge();
+        wakeIfAllWait();
       });
   };
   while (started < Math.min(count, atOnce)) startNext();
@@ -55,7 +58,7 @@ export async function inLockstep<T>(
       continue;
     }
     const served = new Set(nextBatch(waiting.sort((a, b) => a.task - b.task)));
-    waiting = waiting.filter((ticket) => !served.has(ticket));
+    waiting = waiting.filter((call) => !served.has(call));
     try {
       if (failure) throw failure.error;
       await serve([...served]);
@@ -68,8 +71,8 @@ export async function inLockstep<T>(
   return results;
 }
 
-/** Of those that fit in memory the first go first, so that they end before the others fill it. */
-function nextBatch(waiting: readonly Ticket[]): readonly Ticket[] {
+/** The calls to serve next. If not all fit in the KV cache, the earliest rollouts go first and finish. */
+function nextBatch(waiting: readonly PendingCall[]): readonly PendingCall[] {
   const fitting = [...Map.groupBy(waiting, ({ sampler }) => sampler)].flatMap(([sampler, own]) => {
     let room = sampler.fitting(own.flatMap(({ requests }) => requests));
     return own.filter(({ requests }, index) => (room -= requests.length) >= 0 || index === 0);
@@ -79,8 +82,8 @@ function nextBatch(waiting: readonly Ticket[]): readonly Ticket[] {
   return moves.length > 0 ? moves : fitting;
 }
 
-async function serve(tickets: readonly Ticket[]): Promise<void> {
-  const batches = [...Map.groupBy(tickets, ({ sampler }) => sampler)];
+async function serve(calls: readonly PendingCall[]): Promise<void> {
+  const batches = [...Map.groupBy(calls, ({ sampler }) => sampler)];
   const answers: Decision[][][] = [];
   for (const [sampler, batch] of batches) {
     answers.push(await sampler.sample(batch.flatMap(({ requests }) => requests)));

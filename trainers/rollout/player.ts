@@ -11,7 +11,9 @@ import type { Transcript } from "./transcript.ts";
 
 /** An action or a reflection, with the sampled tokens that the update trains on. */
 export interface Reply {
+  /** The action, or the reflection. */
   text: string;
+  /** The tokens that the model chose, with their log-probabilities. Forced tokens are left out. */
   decisions: readonly Decision[];
   /** False for a reply with no legal action in tags, and a reflection that is cut off or untagged. */
   valid: boolean;
@@ -28,12 +30,12 @@ export interface Player {
   reflect(): Reply | undefined | Promise<Reply | undefined>;
 }
 
-/** Has requests sampled, together with those of other players. */
+/** Samples a player's requests, in one batch with those of other players. */
 export type Ask = (requests: readonly Request[]) => Promise<Decision[][]>;
 
 export interface DecodingOptions extends Pick<Config, "mode" | "replyTokens"> {
   reflectionTokens: number;
-  /** How many forks of an action to sample at once, taken or not. Above 1 where a read is costly. */
+  /** How many branching points of the action trie to sample at once, taken or not. Above 1 where a read is costly. */
   lookahead: number;
 }
 
@@ -52,44 +54,46 @@ export class ModelPlayer implements Player {
     return this.options.mode === "choose" ? this.#choose(turn, key) : this.#actFreely(turn, key);
   }
 
-  /** Walks the trie of the legal actions' tokens. A forced token costs no decision. */
+  /** Constrained decoding: walks the trie of the legal actions' tokens. A forced token costs no decision. */
   async #choose(turn: Turn, key: number): Promise<Reply> {
     const { transcript } = this, { root, longest } = actionTrie(transcript.tokenizer, turn);
     const decisions: Decision[] = [], tokens: number[] = [];
-    let node = transcript.prompt(turn, longest), fork = root, drawn: Decision[] = [];
-    while (fork.allowed.length > 0) {
-      let [token] = fork.allowed;
-      if (fork.allowed.length > 1) {
+    let node = transcript.prompt(turn, longest), branch = root, drawn: Decision[] = [];
+    while (branch.allowed.length > 0) {
+      let [token] = branch.allowed;
+      if (branch.allowed.length > 1) {
         const isHere = (decision: Decision): boolean => decision.node === node;
-        if (!drawn.some(isHere)) drawn = (await this.ask(this.#forksFrom(fork, node, key))).flat();
+        if (!drawn.some(isHere)) {
+          drawn = (await this.ask(this.#requestsFrom(branch, node, key))).flat();
+        }
         decisions.push(drawn.find(isHere)!);
         token = decisions.at(-1)!.token;
         this.#counter++;
       }
       tokens.push(token);
       node = transcript.tree.child(node, token);
-      fork = fork.after(token);
+      branch = branch.after(token);
     }
     transcript.answer(tokens);
     // Actions that differ only in unknown words look alike to the model, so chance decides.
-    const { actions } = fork;
+    const { actions } = branch;
     const tie = actions.length > 1 ? Math.floor(uniform(key, this.#counter++) * actions.length) : 0;
     return { text: actions[tie], decisions, valid: true, length: 0 };
   }
 
-  /** The nearest forks, each with the random number that it would get if play came to it. */
-  #forksFrom(first: TrieNode, node: number, key: number): Request[] {
+  /** Requests for the nearest branching points, each with the random number that it would get if play came to it. */
+  #requestsFrom(first: TrieNode, node: number, key: number): Request[] {
     const { tree } = this.transcript, requests: Request[] = [];
-    const queue = [{ fork: first, node, counter: this.#counter }];
-    for (const { fork, node, counter } of queue) {
-      const { allowed } = fork, isChoice = allowed.length > 1;
+    const queue = [{ branch: first, node, counter: this.#counter }];
+    for (const { branch, node, counter } of queue) {
+      const { allowed } = branch, isChoice = allowed.length > 1;
       if (isChoice && requests.push({ node, allowed, key, counter }) >= this.options.lookahead) {
         break;
       }
       for (const token of allowed) {
-        const next = fork.after(token);
+        const next = branch.after(token);
         if (next.allowed.length === 0) continue;
-        queue.push({ fork: next, node: tree.child(node, token), counter: counter + +isChoice });
+        queue.push({ branch: next, node: tree.child(node, token), counter: counter + +isChoice });
       }
     }
     return requests;

@@ -27,7 +27,7 @@ const randomOpponent: OpponentFn = (turn, key) => randomAction(turn, new RandomS
 
 export function playAtRandom(
   env: Environment,
-  protocol: RolloutConfig,
+  config: RolloutConfig,
   key: number,
   instance = instanceFor(hash(key), false),
 ): Promise<Attempt[]> {
@@ -40,7 +40,7 @@ export function playAtRandom(
   const seat = env.opponents ? random.pick(["first", "second"] as const) : "first";
   return playRollout(
     env,
-    protocol,
+    config,
     { instance, seat, key },
     player,
     () => randomOpponent,
@@ -53,15 +53,15 @@ export function recapText(env: Environment, attempt: Attempt): string {
   return [...parts, attempt.outcome.observation].filter(Boolean).join(" ");
 }
 
-/** A recap too long for a reflection keeps its end, where the outcome is. */
-export function recapTokens(
+/** An attempt's recap as a reflection. One that is too long keeps its end, where the outcome is. */
+export function recapReflection(
   env: Environment,
   attempt: Attempt,
   tokenizer: TextTokenizer,
-  maxTokens: number,
-): number[] {
+  { maxTokens }: { maxTokens: number },
+): { tokens: number[]; maxTokens: number } {
   const recap = tokenizer.encode(recapText(env, attempt));
-  return recap.slice(Math.max(0, recap.length - (maxTokens - 1)));
+  return { tokens: recap.slice(Math.max(0, recap.length - (maxTokens - 1))), maxTokens };
 }
 
 /** Refuses a model made for another environment, which could only guess between the actions. */
@@ -70,7 +70,7 @@ export async function checkVocabulary(
   tokenizer: WordTokenizer,
   source: string,
 ): Promise<void> {
-  const protocol = {
+  const config = {
     attempts: 1,
     maxTurns: 8,
     timeoutReward: 0,
@@ -78,7 +78,7 @@ export async function checkVocabulary(
     stopOnWin: false,
     freshInstances: false,
   };
-  const [{ moves }] = await playAtRandom(env, protocol, 0);
+  const [{ moves }] = await playAtRandom(env, config, 0);
   const actions = moves.flatMap(({ turn }) => turn.actions);
   const unknown = actions.filter((action) => tokenizer.encode(action).includes(UNKNOWN));
   if (unknown.length > actions.length / 2) {

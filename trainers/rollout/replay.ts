@@ -6,6 +6,7 @@ import type { Decision } from "../../models/loss.ts";
 import type { Sampler } from "../../models/sampler.ts";
 import { InputError } from "../../util/errors.ts";
 import { actionTrie, routeTo } from "./action_trie.ts";
+import { type Attempt, toLine } from "./attempts.ts";
 import type { Transcript } from "./transcript.ts";
 
 /** The decisions that lead from a prompt to an action, and how many actions they cannot tell apart. */
@@ -44,6 +45,34 @@ export function replay(transcript: Transcript, { turns, actions }: Line): Decisi
   });
 }
 
+/** Adds a finished attempt, and after it `reflection` if the memory mode has reflections. */
+export function replayAttempt(
+  transcript: Transcript,
+  attempt: Attempt,
+  reflection: { tokens: readonly number[]; maxTokens: number } | undefined,
+): { moves: Decision[]; reflection: Decision[] } {
+  const moves = replay(transcript, toLine(attempt));
+  transcript.conclude(attempt.outcome);
+  if (!reflection || !transcript.reflects) return { moves, reflection: [] };
+  const prompt = transcript.reflectionPrompt(reflection.maxTokens);
+  transcript.remember(reflection.tokens);
+  return { moves, reflection: freeText(transcript, prompt, reflection.tokens) };
+}
+
+/** The decisions of a model that writes these tokens after `prompt`, and then ends its reply. */
+export function freeText(
+  { tree, tokenizer }: Transcript,
+  prompt: number,
+  tokens: readonly number[],
+): Decision[] {
+  let next = prompt;
+  return [...tokens, tokenizer.ends[0]].map((token) => {
+    const node = next;
+    next = tree.child(node, token);
+    return { node, token, logProb: 0 };
+  });
+}
+
 /** The exact chance that a player in `choose` mode takes each action of each line's last turn. */
 export async function actionProbabilities(
   sampler: Sampler,
@@ -57,17 +86,17 @@ export async function actionProbabilities(
     const prompt = promptFor(transcript, turn), choiceAt = new Map<number, number>();
     return turn.actions.map((action) => {
       const { decisions, ties } = decisionsFor(transcript, prompt, turn, action);
-      const forks = decisions.map(({ node, allowed, token }) => {
+      const steps = decisions.map(({ node, allowed, token }) => {
         if (!choiceAt.has(node)) choiceAt.set(node, choices.push({ node, allowed }) - 1);
         return { choice: choiceAt.get(node)!, pick: allowed.indexOf(token) };
       });
-      return { forks, ties };
+      return { steps, ties };
     });
   });
   const probabilities = await sampler.probabilities(choices);
   return routes.map((actions) =>
-    actions.map(({ forks, ties }) =>
-      forks.reduce((chance, { choice, pick }) => chance * probabilities[choice][pick], 1 / ties)
+    actions.map(({ steps, ties }) =>
+      steps.reduce((chance, { choice, pick }) => chance * probabilities[choice][pick], 1 / ties)
     )
   );
 }

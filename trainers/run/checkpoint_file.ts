@@ -43,7 +43,7 @@ export async function writeCheckpoint(
 ): Promise<void> {
   const parts = new Map<string, Tensors>()
     .set("adapter", adapter).set("mean", optimizer.mean).set("variance", optimizer.variance);
-  for (const [name, snapshot] of league.snapshots) parts.set(name, snapshot.tensors);
+  for (const [name, snapshot] of league.snapshots) parts.set(name, snapshot);
   const tensors: Tensors = new Map();
   for (const [part, members] of parts) {
     for (const [name, tensor] of members) tensors.set(`${part}/${name}`, tensor);
@@ -81,7 +81,7 @@ export async function readCheckpoint(
     adapter: part("adapter"),
     optimizer: { steps, mean: part("mean"), variance: part("variance") },
     league: {
-      snapshots: new Map(snapshots.map((name) => [name, { ...lora, tensors: part(name) }])),
+      snapshots: new Map(snapshots.map((name) => [name, part(name)])),
       winRates: new Map(winRates),
     },
     score,

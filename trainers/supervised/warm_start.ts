@@ -5,24 +5,21 @@
 
 import type { Environment, Turn } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
-import type { Backend } from "../../kernels/backend.ts";
 import { type Architecture, baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
-import { imitate, LIKELIHOOD, type Target } from "../../models/loss.ts";
-import { modelToDevice } from "../../models/model.ts";
-import { Optimizer, warmUpAndDecay } from "../../models/optimizer.ts";
-import type { Parameters } from "../../models/parameters.ts";
+import type { Decision } from "../../models/loss.ts";
 import { WordTokenizer } from "../../models/tokenizers/word.ts";
 import { TokenTree } from "../../models/tree.ts";
+import { pauseForEvents } from "../../util/pause.ts";
 import { keyFor } from "../algorithm/keys.ts";
-import { addGradient, type Lesson, type Sums } from "../algorithm/update.ts";
 import type { Config } from "../config/schema.ts";
-import { type Attempt, toLine } from "../rollout/attempts.ts";
+import type { Attempt } from "../rollout/attempts.ts";
 import { contextLimit } from "../rollout/create_player.ts";
-import { playAtRandom, recapText, recapTokens } from "../rollout/random_play.ts";
-import { replay } from "../rollout/replay.ts";
+import { playAtRandom, recapReflection, recapText } from "../rollout/random_play.ts";
+import { replayAttempt } from "../rollout/replay.ts";
 import { WordTranscript } from "../rollout/word_transcript.ts";
 import type { Demonstrations } from "./demonstrations.ts";
+import type { SupervisedPhase } from "./fit.ts";
 
 const TOKENS_PER_STEP = 1024;
 const VOCABULARY_MOVES = 20_000;
@@ -31,48 +28,19 @@ const MAX_POSITIONS = 8192;
 /** Rollouts take these in turn, so that one warm start serves every memory mode. */
 const MEMORY_MODES = ["both", "reflection", "both", "history"] as const;
 
-/** Called after each step with the tokens seen so far. It may throw to stop the warm start. */
-export type OnWarmStep = (tokens: number, loss: number) => void | Promise<void>;
-
-/** Sets `gradients` to the mean gradient of the next lesson, at these weights. */
-export type Tutor = (weights: Parameters, gradients: Parameters) => Promise<Sums>;
-
-export interface WarmStartOptions {
-  onStep?: OnWarmStep;
-  demonstrations?: Demonstrations;
-  /** May offer to compute the gradients elsewhere. */
-  tutorFor?: (model: BuiltinModel) => Promise<Tutor | undefined>;
-}
-
-export async function warmStart(
-  backend: Backend,
+/** The built-in model before its warm start: a vocabulary from random play, and random weights. */
+export async function createBuiltinModel(
   env: Environment,
   config: Config,
-  { onStep, demonstrations, tutorFor }: WarmStartOptions = {},
+  { demonstrations, signal }: { demonstrations?: Demonstrations; signal?: AbortSignal } = {},
 ): Promise<BuiltinModel> {
-  const { builtin, seed } = config;
-  const tokenizer = await learnVocabulary(env, config, demonstrations);
-  const architecture = architectureOf(builtin, tokenizer);
-  const tensors = freshWeights(baseShapes(architecture), keyFor(seed, "weights", 0));
-  const model: BuiltinModel = { kind: "builtin", architecture, tokenizer, tensors },
-    { decoder } = modelToDevice(backend, model);
-  using weights = decoder.weights;
-  using optimizer = new Optimizer(weights);
-  const lessons = warmLessons(env, config, tokenizer);
-  const tutor: Tutor = await tutorFor?.(model) ??
-    (async (_, gradients) => addGradient(decoder, (await lessons.next()).value, gradients));
-
-  for (let seen = 0; seen < builtin.tokens;) {
-    const { decisions, loss } = await tutor(weights, optimizer.gradients);
-    const learningRate = builtin.learningRate * warmUpAndDecay(seen, builtin.tokens, decisions);
-    await optimizer.step({ learningRate, weightDecay: 0.01, maxGradNorm: 1 });
-    seen = Math.min(seen + decisions, builtin.tokens);
-    await onStep?.(seen, loss / decisions);
-  }
-  return { ...model, tensors: await weights.read() };
+  const tokenizer = await learnVocabulary(env, config, demonstrations, signal);
+  const architecture = builtinArchitecture(config.builtin, tokenizer);
+  const tensors = freshWeights(baseShapes(architecture), keyFor(config.seed, "weights", 0));
+  return { kind: "builtin", architecture, tokenizer, tensors };
 }
 
-function playNumber(env: Environment, config: Config, index: number): Promise<Attempt[]> {
+function randomRollout(env: Environment, config: Config, index: number): Promise<Attempt[]> {
   return playAtRandom(
     env,
     { ...config, stopOnWin: false },
@@ -80,34 +48,44 @@ function playNumber(env: Environment, config: Config, index: number): Promise<At
   );
 }
 
-/** Each step's tokens, or one of several parts of them, without end. */
-export async function* warmLessons(
+/** Training on every token of random rollouts. It is counted in tokens. */
+export function warmStart(
   env: Environment,
   config: Config,
-  tokenizer: WordTokenizer,
-  { part, parts } = { part: 0, parts: 1 },
-): AsyncGenerator<Lesson, never> {
-  const options = { ...LIKELIHOOD, maxTokens: config.update.maxTokens };
-  for (let count = 0;;) {
-    const tree = new TokenTree(), targets: Target[] = [];
-    for (; targets.length < TOKENS_PER_STEP / parts; count++) {
+  { tokenizer }: BuiltinModel,
+): SupervisedPhase {
+  let count = 0;
+  const nextBatch: SupervisedPhase["nextBatch"] = async () => {
+    const tree = new TokenTree(), decisions: Decision[] = [];
+    for (; decisions.length < TOKENS_PER_STEP; count++) {
       const transcript = new WordTranscript(tree, tokenizer, {
         rules: rulesText(env),
         memory: MEMORY_MODES[count % MEMORY_MODES.length],
         mode: "choose",
         contextTokens: contextLimit(config.contextTokens, MAX_POSITIONS),
       });
-      const attempts = await playNumber(env, config, count * parts + part);
-      writeRollout(transcript, env, attempts, config.reflection.maxTokens);
+      const attempts = await randomRollout(env, config, count);
+      for (const attempt of attempts) {
+        const recap = attempt === attempts.at(-1)
+          ? undefined
+          : recapReflection(env, attempt, tokenizer, config.reflection);
+        replayAttempt(transcript, attempt, recap);
+      }
       for (const node of transcript.written) {
-        targets.push(imitate({ node: tree.parents[node], token: tree.tokens[node], logProb: 0 }));
+        decisions.push({ node: tree.parents[node], token: tree.tokens[node], logProb: 0 });
       }
     }
-    yield { tree, targets, signals: 0, options };
-  }
+    return { tree, decisions, units: decisions.length };
+  };
+  return {
+    phase: "warm-start",
+    total: config.builtin.tokens,
+    learningRate: config.builtin.learningRate,
+    nextBatch,
+  };
 }
 
-function architectureOf(
+function builtinArchitecture(
   { width, layers, heads, kvHeads }: Config["builtin"],
   tokenizer: WordTokenizer,
 ): Architecture {
@@ -129,6 +107,7 @@ async function learnVocabulary(
   env: Environment,
   config: Config,
   demonstrations?: Demonstrations,
+  signal?: AbortSignal,
 ): Promise<WordTokenizer> {
   const texts = new Set([rulesText(env), ...env.vocabulary?.() ?? []]);
   const read = ({ task = "", observation, actions, open }: Turn): void => {
@@ -136,7 +115,8 @@ async function learnVocabulary(
     if (open) texts.add(open.prefix).add(open.suffix).add(open.words.join(" "));
   };
   for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
-    for (const attempt of await playNumber(env, config, index)) {
+    await pauseForEvents(signal);
+    for (const attempt of await randomRollout(env, config, index)) {
       moves += Math.max(1, attempt.moves.length);
       texts.add(attempt.outcome.observation).add(recapText(env, attempt));
       for (const { turn } of attempt.moves) read(turn);
@@ -144,25 +124,10 @@ async function learnVocabulary(
   }
   // Good play reaches places that random play does not.
   for (let key = 0; demonstrations && key < VOCABULARY_DEMONSTRATIONS; key++) {
+    await pauseForEvents(signal);
     const { turns, outcome } = await demonstrations(key);
     turns.forEach(read);
     texts.add(outcome?.observation ?? "");
   }
   return WordTokenizer.learn(texts);
-}
-
-function writeRollout(
-  transcript: WordTranscript,
-  env: Environment,
-  attempts: readonly Attempt[],
-  maxTokens: number,
-): void {
-  attempts.forEach((attempt, index) => {
-    if (index > 0 && transcript.reflects) {
-      transcript.reflectionPrompt(maxTokens);
-      transcript.remember(recapTokens(env, attempts[index - 1], transcript.tokenizer, maxTokens));
-    }
-    replay(transcript, toLine(attempt));
-    transcript.conclude(attempt.outcome);
-  });
 }

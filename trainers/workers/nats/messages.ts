@@ -3,15 +3,13 @@
 import { createHash } from "node:crypto";
 import { z } from "npm:zod@4.6.7";
 import { InputError } from "../../../util/errors.ts";
-import { MAX_TEXT_BYTES } from "../../../util/fs.ts";
 import { parseJson } from "../../../util/schema.ts";
-import { SUMMED } from "../../algorithm/update.ts";
 import { configSchema } from "../../config/schema.ts";
 
 /** Raise it with any change here, to the order of the flat weights, or to what a job computes. */
-export const VERSION = 1;
+export const VERSION = 2;
 
-export const MAX_JSON_BYTES = MAX_TEXT_BYTES;
+export const MAX_JSON_BYTES = 2 ** 28;
 export const MAX_REASON_LENGTH = 2000;
 const MAX_FILE_BYTES = 2 ** 37;
 const MAX_WEIGHTS_BYTES = 2 ** 32;
@@ -19,8 +17,6 @@ const MAX_WEIGHTS_BYTES = 2 ** 32;
 const count = z.int().nonnegative();
 const hash = z.string().regex(/^[0-9a-f]{64}$/);
 const label = z.string().min(1).max(1000);
-/** JSON has no NaN, and writes it as null. */
-const measure = z.number().nullable().transform((value) => value ?? NaN);
 
 /** Bytes in the object store, by their SHA-256. */
 export interface Content {
@@ -31,7 +27,7 @@ export interface Content {
 const content = (maxBytes: number): z.ZodType<Content> =>
   z.strictObject({ hash, size: count.max(maxBytes) });
 
-/** What a run's queue says of itself. */
+/** A run's queue points to its manifest with this. */
 export const manifestRefSchema = content(MAX_JSON_BYTES);
 
 /** All that a worker must know of a run. It holds no path or address. */
@@ -40,7 +36,7 @@ export const manifestSchema = z.strictObject({
   config: configSchema,
   /** Whether the learner was given data. Each worker has its own copy. */
   hasData: z.boolean(),
-  /** The fingerprints are those of identity.ts. */
+  /** The fingerprints are those of run/fingerprint.ts. */
   fingerprint: z.strictObject({ rules: hash, play: hash.nullable() }),
   opponents: z.array(z.strictObject({ name: label, fingerprint: hash.nullable() })).max(1024),
   files: z.array(z.strictObject({
@@ -49,41 +45,15 @@ export const manifestSchema = z.strictObject({
   })).max(1024),
 });
 
+/** One task for any worker. Its parts are blobs, which payloads.ts reads and writes. */
 const jobSchema = z.strictObject({
-  brief: hash,
-  /** How many iterations came before. */
-  done: count,
-  groups: z.array(count).min(1).max(4096),
-  /** The weights that the iteration began with, and those at which the gradient is taken. */
-  sampling: content(MAX_WEIGHTS_BYTES),
-  current: content(MAX_WEIGHTS_BYTES),
-  /** The brief's opponents in order, and then the league's snapshots. */
-  rivals: z.array(z.strictObject({
-    name: label,
-    weight: z.number().nonnegative(),
-    snapshot: content(MAX_WEIGHTS_BYTES).optional(),
-  })).max(1024 + 64),
-});
-
-/** A job's result is an object: the gradient sum as f32, and then this as JSON. */
-export const tallySchema = z.strictObject({
-  sums: z.record(z.enum(SUMMED), measure).refine(
-    ({ decisions }) => Number.isInteger(decisions) && decisions >= 0,
-    "decisions must be a count",
-  ),
-  tokens: count,
-  /** Group 0's first rollout as text, if the job has that group. */
-  sample: z.string().optional(),
-  rollouts: z.array(z.strictObject({
-    attempts: z.array(z.strictObject({
-      reward: z.number(),
-      outcome: z.strictObject({ won: z.boolean(), drawn: z.boolean() }),
-    })).min(1).max(100),
-    unknownWords: count,
-    truncations: count,
-    replies: count,
-    invalid: count,
-  })),
+  /** The hash of the run's manifest. */
+  manifest: hash,
+  /** Counts the learner's jobs, so that no two are alike. */
+  number: count,
+  task: content(MAX_JSON_BYTES),
+  weights: content(MAX_WEIGHTS_BYTES),
+  snapshots: z.array(z.strictObject({ name: label, adapter: content(MAX_WEIGHTS_BYTES) })).max(64),
 });
 
 /** `job` is the hash of the job's message, and `name` that of the result's object. */
@@ -103,31 +73,14 @@ export type RunManifest = z.infer<typeof manifestSchema>;
 export type Job = z.infer<typeof jobSchema>;
 export type Report = z.infer<typeof reportSchema>;
 
-export function weightsOf({ sampling, current, rivals }: Job): Content[] {
-  return [sampling, current, ...rivals.flatMap(({ snapshot }) => snapshot ?? [])];
-}
-
-/** The jobs that make sense in a run whose trained weights have this size. */
-export function jobSchemaFor(
-  { config, opponents }: RunManifest,
-  hash: string,
-  weightsBytes: number,
-): z.ZodType<Job> {
+/** The jobs of the run with this manifest, whose trained weights have this size. */
+export function jobSchemaFor(manifestHash: string, weightsBytes: number): z.ZodType<Job> {
   return jobSchema
-    .refine(({ brief }) => brief === hash, "it is of another learner")
-    .refine(({ done }) => done < config.iterations, "the run has no such iteration")
+    .refine(({ manifest }) => manifest === manifestHash, "it is of another learner")
     .refine(
-      ({ groups }) => groups.every((group) => group < config.groups),
-      "the run has no such group",
-    )
-    .refine(
-      ({ rivals }) =>
-        rivals.filter(({ snapshot }) => !snapshot).length === opponents.length &&
-        rivals.slice(opponents.length).every(({ snapshot }) => snapshot),
-      "its opponents are not the run's",
-    )
-    .refine(
-      (job) => weightsOf(job).every(({ size }) => size === weightsBytes),
+      ({ weights, snapshots }) =>
+        weights.size === weightsBytes &&
+        snapshots.every(({ adapter }) => adapter.size <= weightsBytes),
       "its weights do not fit the run's model",
     );
 }

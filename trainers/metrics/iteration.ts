@@ -1,0 +1,104 @@
+/** What is logged of an iteration. */
+
+import type { CreditedReply, MinibatchGradient } from "../algorithm/update.ts";
+import type { Config } from "../config/schema.ts";
+import { listReplies, type Rollout } from "../rollout/batch.ts";
+import { mean, type Results, summarize, summarizeByOpponent } from "./statistics.ts";
+
+/** What an iteration's update did. Means are over the trained tokens, in the steps that were taken. */
+export interface UpdateMetrics {
+  /** The mean loss. */
+  loss: number;
+  /** The mean norm of the gradients, before clipping. */
+  gradNorm: number;
+  /** The mean entropy. */
+  entropy: number;
+  /** The mean over moves alone, whose collapse reflections can hide. Null if none had a choice. */
+  moveEntropy: number | null;
+  /** The KL from the base model, over the tokens that have a KL term. Null if none has. */
+  kl: number | null;
+  /** The KL from the policy that sampled. */
+  approxKl: number;
+  /** The share of tokens whose ratio was outside the clip range. */
+  clipFraction: number;
+  /** The rate that the schedule gave this iteration. */
+  learningRate: number;
+  /** How many tokens were trained on in an epoch. */
+  decisions: number;
+  /** The share of groups in which some advantage is not 0. */
+  signal: number;
+  /** How many minibatches had a gradient that was not finite. */
+  skippedSteps: number;
+}
+
+/** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
+export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "reward" | "played"> {
+  /** Counts from 1. */
+  iteration: number;
+  /** The same results against each opponent that was drawn. */
+  opponents: Record<string, Pick<Results, "success" | "reward" | "played">>;
+  /** The share of replies that were not valid: no legal action in tags, or a reflection cut off. */
+  invalid: number;
+  /** How many words the built-in model read as `<unk>`. */
+  unknownWords: number;
+  /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
+  truncations: number;
+  /** The size of the token tree. */
+  tokens: number;
+  /** How long the iteration took. */
+  seconds: number;
+}
+
+/** One step of the optimizer. It was skipped if `norm`, its gradient's, is not finite. */
+export interface Step extends Omit<MinibatchGradient, "gradient"> {
+  norm: number;
+}
+
+export function measureUpdate(
+  groups: readonly (readonly CreditedReply[])[],
+  steps: readonly Step[],
+  { update: { clip, clipHigh = clip, epochs } }: Config,
+): Omit<UpdateMetrics, "learningRate"> {
+  const taken = steps.filter(({ norm }) => Number.isFinite(norm));
+  const tokens = taken.flatMap(({ replies, scores }) => {
+    const remaining = scores.values();
+    return replies.flatMap(({ reply, targets }) =>
+      targets.map(({ logProb: sampled, klWeight }) => {
+        const { logProb, entropy, kl } = remaining.next().value!,
+          ratio = Math.exp(logProb - sampled);
+        return { ratio, entropy, kl, hasKl: klWeight > 0, isMove: "turn" in reply };
+      })
+    );
+  });
+  const moves = tokens.filter(({ isMove }) => isMove),
+    klTokens = tokens.filter(({ hasKl }) => hasKl);
+  return {
+    loss: taken.reduce((sum, { loss }) => sum + loss, 0) / (tokens.length || 1),
+    gradNorm: mean(taken.map(({ norm }) => norm)),
+    entropy: mean(tokens.map(({ entropy }) => entropy)),
+    moveEntropy: moves.length > 0 ? mean(moves.map(({ entropy }) => entropy)) : null,
+    kl: klTokens.length > 0 ? mean(klTokens.map(({ kl }) => kl)) : null,
+    approxKl: mean(tokens.map(({ ratio }) => ratio - 1 - Math.log(ratio))),
+    clipFraction: mean(tokens.map(({ ratio }) => Number(ratio < 1 - clip || ratio > 1 + clipHigh))),
+    decisions: Math.ceil(tokens.length / epochs),
+    signal: mean(groups.map((group) => Number(group.some(({ advantage }) => advantage !== 0)))),
+    skippedSteps: steps.length - taken.length,
+  };
+}
+
+export function measureRollouts(
+  rollouts: readonly Rollout[],
+  attempts: number,
+): Omit<Metrics, keyof UpdateMetrics | "iteration" | "tokens" | "seconds"> {
+  const headline = ({ success, reward, played }: Results): Metrics["opponents"][string] => (
+    { success, reward, played }
+  );
+  const byOpponent = Object.entries(summarizeByOpponent(rollouts, attempts));
+  return {
+    ...headline(summarize(rollouts, attempts)),
+    opponents: Object.fromEntries(byOpponent.map(([name, results]) => [name, headline(results)])),
+    invalid: mean(rollouts.flatMap(listReplies).map(({ valid }) => Number(!valid))),
+    unknownWords: rollouts.reduce((sum, { unknownWords }) => sum + unknownWords, 0),
+    truncations: rollouts.reduce((sum, { truncations }) => sum + truncations, 0),
+  };
+}

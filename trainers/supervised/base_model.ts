@@ -1,0 +1,41 @@
+/** The supervised phases that make a run's built-in base model: the warm start, then demonstrations. */
+
+import type { Backend } from "../../kernels/backend.ts";
+import type { BuiltinModel } from "../../models/hf/builtin.ts";
+import { modelToDevice } from "../../models/model.ts";
+import type { Plan } from "../config/resolve.ts";
+import type { Watchers } from "../progress.ts";
+import type { BaseModel } from "../run/base_model.ts";
+import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
+import { openWorkers } from "../workers/thread_pool.ts";
+import type { Demonstrations } from "./demonstrations.ts";
+import { fit } from "./fit.ts";
+import { imitation } from "./imitation.ts";
+import { createBuiltinModel, warmStart } from "./warm_start.ts";
+
+/** Makes the built-in model unless one was `found`, teaches it any new demonstrations, and saves it. */
+export async function ensureBaseModel(
+  { plan, backend, found, demonstrations }: {
+    plan: Plan;
+    backend: Backend;
+    found?: BaseModel;
+    demonstrations?: Demonstrations;
+  },
+  watchers: Watchers,
+): Promise<BaseModel> {
+  const { env, config, folder } = plan, { model, demonstrations: { from } } = config;
+  const learned = model === undefined ? null : await readDemonstrationSource(model);
+  const unseen = from === learned ? undefined : demonstrations;
+  const train = async (base: BuiltinModel): Promise<BuiltinModel> => {
+    const agent = modelToDevice(backend, base);
+    using weights = agent.decoder.weights;
+    await using workers = await openWorkers(plan, base, { agent }, watchers);
+    if (!found) await fit(workers, weights, warmStart(env, config, base), watchers);
+    if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
+    return { ...base, tensors: await weights.read() };
+  };
+  let base = found ?? await createBuiltinModel(env, config, { demonstrations, ...watchers });
+  if (base.kind === "builtin" && (!found || unseen)) base = await train(base);
+  await writeBase(folder, base, from ?? learned);
+  return base;
+}

@@ -1,0 +1,43 @@
+/** Makes a replica of the built-in model from plain data, on a `cpu` backend of its own. */
+
+import { closing, type EnvironmentSpec, loadEnvironment } from "../../envs/registry.ts";
+import { openCpu } from "../../kernels/cpu/backend.ts";
+import { freshWeights, type LoraShape, loraShapes } from "../../models/decoder/architecture.ts";
+import type { BuiltinModel } from "../../models/hf/builtin.ts";
+import type { MemorySettings } from "../../models/memory_plan.ts";
+import { modelToDevice } from "../../models/model.ts";
+import { WordTokenizer } from "../../models/tokenizers/word.ts";
+import { type LoadedOpponent, loadScript } from "../algorithm/population.ts";
+import { Replica, type ReplicaOptions, withSignal } from "./replica.ts";
+
+export interface BuiltinReplicaSpec {
+  base: Omit<BuiltinModel, "tokenizer"> & { words: readonly string[] };
+  /** Absent if all weights are trained. */
+  lora?: LoraShape;
+  limits?: MemorySettings;
+  threads: number;
+  /** The environment to load a copy of, with those of its own opponents that will play. */
+  copy?: { env: EnvironmentSpec; opponents: readonly string[] };
+}
+
+/** `shared` is the run's own environment with its opponents, which only this thread can use. */
+export async function openBuiltinReplica(
+  { base: { words, ...saved }, lora, limits, threads, copy }: BuiltinReplicaSpec,
+  signal?: AbortSignal,
+  shared?: Pick<ReplicaOptions, "env" | "opponents">,
+): Promise<Replica> {
+  await using resources = new AsyncDisposableStack();
+  const backend = resources.use(await openCpu({ threads }));
+  const env = copy && await loadEnvironment(copy.env), opponents: LoadedOpponent[] = [];
+  resources.use(closing(env));
+  for (const name of copy?.opponents ?? []) {
+    opponents.push({ name, script: await loadScript(env!, name) });
+  }
+  const base = { ...saved, tokenizer: new WordTokenizer(words) };
+  // Each task comes with the trained weights, which replace these.
+  const adapter = lora &&
+    { ...lora, tensors: freshWeights(loraShapes(base.architecture, lora), 0) };
+  const agent = { ...modelToDevice(backend, base, adapter), limits };
+  const learner = withSignal({ agent, reference: modelToDevice(backend, base).decoder }, signal);
+  return new Replica({ ...learner, env, opponents, ...shared, resources: resources.move() });
+}
