@@ -1,25 +1,29 @@
-/** The `cpu` backend: each kernel is one or a few calls into WebAssembly SIMD, on every core. */
+/** The `cpu` backend: each kernel is a few calls into native code or WebAssembly, on every core. */
 
 import type * as Args from "../backend.ts";
 import type { Backend } from "../backend.ts";
+import { messageOf } from "../../util/errors.ts";
 import { Scope } from "../scope.ts";
 import { Heap } from "./heap.ts";
 import { LinearLayers } from "./linear.ts";
-import { fixedTasks, FORMATS, Machine } from "./machine.ts";
-import { Products } from "./products.ts";
+import { checkAgainstWasm } from "./native/check.ts";
+import { type NativeBuild, type NativeCode, openNativeBuilds } from "./native/library.ts";
+import { multiply } from "./products.ts";
+import { fixedTasks, FORMATS, WasmRuntime } from "./runtime.ts";
+import { checkAttention, checkAttentionBackward, checkSwiglu } from "./sizes.ts";
 import { MAX_THREADS, ThreadPool } from "./threads.ts";
 
-/** By default one per core. */
+/** The number of threads to start: by default one per core. */
 export function threadCount(wanted: number = navigator.hardwareConcurrency): number {
   return Math.min(wanted, MAX_THREADS);
 }
 
 /** Attention's gradients are summed in about this many parts, whatever the thread count. */
 const ATTENTION_PARTS = 24;
-/** The parts' shares of their ancestors' gradients take at most so many times the room of all keys. */
+/** The chunks' partial gradients for their ancestors take at most this many times the keys' memory. */
 const SHARES_PER_ROW = 4;
 
-/** How many runs of rows the gradient is cut into, and the deepest position at which one starts. */
+/** The number of chunks of rows in the backward pass, and the deepest position at which one starts. */
 function attentionChunks(
   positions: Uint32Array,
   rows: number,
@@ -33,19 +37,30 @@ function attentionChunks(
     for (let chunk = 0; chunk < chunks; chunk++) {
       depth = Math.max(depth, positions[Math.floor(rows * chunk / chunks)]);
     }
-    if (chunks * depth <= SHARES_PER_ROW * rows) return { chunks, depth };
+    if (chunks === 1 || chunks * depth <= SHARES_PER_ROW * rows) return { chunks, depth };
   }
 }
 
-class CpuBackend extends Machine implements Backend {
+/** The code that runs the hot loops: a native build, or WebAssembly. */
+export type Instructions = NativeBuild | "wasm";
+const LABELS = { avx512: "native AVX-512", avx2: "native AVX2", wasm: "WebAssembly SIMD" };
+
+class CpuBackend extends WasmRuntime implements Backend {
   readonly name = "cpu";
-  readonly device = `WebAssembly SIMD, ${this.pool.threads} thread${
-    this.pool.threads > 1 ? "s" : ""
-  }`;
-  readonly variants = {};
+  readonly device: string;
+  readonly variants: { instructions: Instructions };
   readonly tokensPerRead = 1;
-  readonly #products = new Products(this);
-  readonly #layers: LinearLayers = new LinearLayers(this, this.#products);
+  readonly #layers: LinearLayers = new LinearLayers(this);
+
+  /** `whyNotNative` is shown to the user, as WebAssembly is several times slower. */
+  constructor(heap: Heap, pool: ThreadPool, whyNotNative?: string) {
+    super(heap, pool);
+    const { threads, native } = pool, instructions = native?.build ?? "wasm";
+    this.variants = { instructions };
+    this.device = `${LABELS[instructions]}, ${threads} thread${threads > 1 ? "s" : ""}` +
+      (whyNotNative ? `; native code is off: ${whyNotNative}` : "");
+    if (Deno.build.arch === "aarch64") this.run("useWideTile", 1);
+  }
 
   gather({ table, format = "f32", indices, out, rows, width }: Args.Gather): void {
     this.run(
@@ -67,7 +82,7 @@ class CpuBackend extends Machine implements Backend {
   }
 
   matmul({ layout, a, b, format, c, m, n, k, accumulate }: Args.Matmul): void {
-    this.#products.multiply({
+    multiply(this, {
       layout,
       a,
       b,
@@ -136,14 +151,17 @@ class CpuBackend extends Machine implements Backend {
   attention(args: Args.Attention): void {
     const { q, k, v, positions, pathStarts, paths, out, logSums, rows, heads, kvHeads, headDim } =
       args;
+    checkAttention(args);
+    const slots = Math.floor(Math.min(k.length, v.length) / (kvHeads * headDim));
     const arrays = [q, k, v, positions, pathStarts, paths, out, logSums];
     const tasks = this.tasks(rows * heads * headDim * 256, 8);
-    this.run("attention", tasks, ...arrays, rows, heads, kvHeads, headDim);
+    this.run("attention", tasks, ...arrays, rows, heads, kvHeads, headDim, paths.length, slots);
   }
 
   attentionBackward(args: Args.AttentionBackward): void {
     const { q, k, v, positions, pathStarts, paths, out, logSums, dOut, dq, dk, dv } = args;
     const { rows, heads, kvHeads, headDim } = args, tree = [positions, pathStarts, paths];
+    checkAttentionBackward(args);
     const { chunks, depth } = attentionChunks(this.words(positions), rows, kvHeads);
     using scope = new Scope(this);
     const shares = scope.allocate(chunks * depth * kvHeads * 2 * headDim);
@@ -157,6 +175,7 @@ class CpuBackend extends Machine implements Backend {
       heads,
       kvHeads,
       headDim,
+      paths.length,
     );
     const tasks = this.tasks(shares.length * 4);
     this.run(
@@ -175,10 +194,12 @@ class CpuBackend extends Machine implements Backend {
   }
 
   swiglu({ gateUp, out, rows, width }: Args.Swiglu): void {
+    checkSwiglu(gateUp, out, rows, width);
     this.run("swiglu", this.tasks(rows * width * 16), gateUp, out, rows, width);
   }
 
   swigluBackward({ gateUp, dOut, rows, width }: Args.SwigluBackward): void {
+    checkSwiglu(gateUp, dOut, rows, width);
     this.run("swigluBackward", this.tasks(rows * width * 16), gateUp, dOut, rows, width);
   }
 
@@ -225,9 +246,43 @@ class CpuBackend extends Machine implements Backend {
   }
 }
 
-/** Opens the backend, by default with a thread per core. The count never changes a result. */
-export async function openCpu(options: { threads?: number } = {}): Promise<Backend> {
+async function start(threads: number, native?: NativeCode, whyNot?: string): Promise<Backend> {
   const heap = new Heap();
-  const threads = threadCount(options.threads);
-  return new CpuBackend(heap, await ThreadPool.start(heap, threads));
+  return new CpuBackend(heap, await ThreadPool.start(heap, threads, native), whyNot);
+}
+
+/** The native builds that this thread has opened, and the result of each one's check. */
+let builds: Promise<NativeCode[]> | undefined;
+const checks: Partial<Record<NativeBuild, Promise<void>>> = {};
+
+async function checkBuild(code: NativeCode): Promise<void> {
+  using native = await start(1, code);
+  using wasm = await start(1);
+  await checkAgainstWasm(native, wasm);
+}
+
+/** The wanted build if it can run here, and otherwise the fastest. Throws the reason if none can. */
+async function chooseNative(wanted?: string): Promise<NativeCode> {
+  const usable = await (builds ??= openNativeBuilds());
+  const code = usable.find(({ build }) => build === wanted) ?? usable[0];
+  await (checks[code.build] ??= checkBuild(code));
+  return code;
+}
+
+export interface CpuOptions {
+  /** Default: one per core. The count never changes a result. */
+  threads?: number;
+  /** An earlier backend's `variants`, which are repeated if this machine can run them. */
+  variants?: Backend["variants"];
+}
+
+/** Opens the backend on native code, or on WebAssembly alone if that fails for any reason. */
+export async function openCpu(options: CpuOptions = {}): Promise<Backend> {
+  const threads = threadCount(options.threads), wanted = options.variants?.instructions;
+  if (wanted === "wasm") return await start(threads);
+  try {
+    return await start(threads, await chooseNative(wanted));
+  } catch (error) {
+    return await start(threads, undefined, messageOf(error));
+  }
 }

@@ -5,7 +5,9 @@ const PAGE_BYTES = 65536;
 const MAX_PAGES = 65536;
 /** Blocks start on a cache line, so that threads writing different arrays never share one. */
 const LINE_BYTES = 64;
-/** All but the first page and a spare one at the end. */
+/** The least room past the last array, into which kernels may load whole vectors. */
+export const SPARE_BYTES = PAGE_BYTES;
+/** The room for arrays: all pages but the first, and the spare one at the end. */
 export const HEAP_BYTES = (MAX_PAGES - 2) * PAGE_BYTES;
 
 function blockSize(bytes: number): number {
@@ -15,9 +17,9 @@ function blockSize(bytes: number): number {
 /** The shared WebAssembly memory and a first-fit allocator over it. */
 export class Heap {
   readonly memory = new WebAssembly.Memory({ initial: 2, maximum: MAX_PAGES, shared: true });
-  /** The memory as words. Replaced when it grows. */
+  /** The memory as words. This view is replaced when the memory grows. */
   words = new Uint32Array(this.memory.buffer);
-  /** Ascending and never adjacent. The module's own tables live in the first page. */
+  /** The free ranges, ascending and never adjacent. The first page holds the module's own tables. */
   #gaps = [{ start: PAGE_BYTES, end: PAGE_BYTES + HEAP_BYTES }];
 
   constructor() {
@@ -40,7 +42,7 @@ export class Heap {
     gap.start += size;
     if (gap.start === gap.end) this.#gaps.splice(index, 1);
 
-    // Room past the last array lets kernels load whole vectors there, and completes its huge page.
+    // The extra room holds `SPARE_BYTES`, and completes the last array's huge page.
     const pages = this.words.byteLength / PAGE_BYTES;
     const wanted = Math.min(MAX_PAGES, Math.ceil((address + size + HUGE_PAGE_BYTES) / PAGE_BYTES));
     if (wanted > pages) {
@@ -50,7 +52,7 @@ export class Heap {
     return address;
   }
 
-  /** The caller keeps the size: a long-lived Map of them would fill V8's old space with its tables. */
+  /** Frees a block. The caller gives its size, as a Map of sizes would fill V8's old space. */
   release(address: number, bytes: number): void {
     const gaps = this.#gaps, end = address + blockSize(bytes);
     let index = 0;

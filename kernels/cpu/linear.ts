@@ -9,10 +9,10 @@ import type {
   Lora,
 } from "../backend.ts";
 import { Scope } from "../scope.ts";
-import { after, type Machine } from "./machine.ts";
-import { type Products, suitsMatvec, type Update } from "./products.ts";
+import { multiply, suitsMatvec, type Update } from "./products.ts";
+import { after, type WasmRuntime } from "./runtime.ts";
 
-function outputsOf({ sections }: LinearOperands): number {
+function countOutputs({ sections }: LinearOperands): number {
   return sections.reduce((a, b) => a + b);
 }
 
@@ -28,32 +28,32 @@ function forEachSection(
 }
 
 /**
- * In a narrow layer the adapter's thin products cost as much as the layer. There the adapter is added
- * to a copy of the weight, and its gradients come from that weight's. `low` is then not used.
+ * Whether to add the adapter to a copy of the weight, and take its gradients from that copy's. This
+ * pays in a narrow layer, where LoRA's thin products cost as much as the layer. `low` is then unused.
  */
 function isMerged(args: LinearOperands, { rank }: Lora): boolean {
-  const { format, rows, inputs, sections } = args, outputs = outputsOf(args);
+  const { format, rows, inputs, sections } = args, outputs = countOutputs(args);
   return format === "f32" && rows >= 2 * rank &&
     inputs * outputs <= 4 * rank * (outputs + sections.length * inputs);
 }
 
 export class LinearLayers {
-  constructor(private readonly backend: Backend & Machine, private readonly products: Products) {}
+  constructor(private readonly backend: Backend & WasmRuntime) {}
 
   #mergedWeight(scope: Scope, args: LinearOperands, lora: Lora): DeviceArray {
     const { weight, inputs: n } = args, { rank: k, scale: alpha } = lora;
-    const merged = scope.allocate(outputsOf(args) * n);
+    const merged = scope.allocate(countOutputs(args) * n);
     forEachSection(args, lora, (first, m, firstRank) => {
       const a = after(lora.b, first * k), b = after(lora.a, firstRank * n);
       const c = after(merged, first * n), start = after(weight, first * n);
-      this.products.multiply({ layout: "nn", a, b, c, start, m, n, k, alpha });
+      multiply(this.backend, { layout: "nn", a, b, c, start, m, n, k, alpha });
     });
     return merged;
   }
 
   forward(args: Linear): void {
     const { format, lora, norm, bias, residual, y, rows: m, inputs: k } = args;
-    const { backend, products } = this, n = outputsOf(args), merges = lora && isMerged(args, lora);
+    const { backend } = this, n = countOutputs(args), merges = lora && isMerged(args, lora);
     using scope = new Scope(backend);
     const x = norm ? scope.allocate(m * k) : args.x;
     if (norm) {
@@ -66,33 +66,34 @@ export class LinearLayers {
         epsilon: norm.epsilon,
       });
     }
-    if (lora && !merges) this.#adapted(scope, args, x, lora);
+    if (lora && !merges) this.#forwardWithAdapter(scope, args, x, lora);
     else {
       const b = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
-      products.multiply({ layout: "nt", a: x, b, format, c: y, start: residual, m, n, k });
+      multiply(backend, { layout: "nt", a: x, b, format, c: y, start: residual, m, n, k });
     }
     if (bias) backend.run("addBias", backend.tasks(m * n * 4), bias, y, m, n);
   }
 
   /** Fills `low` with `scale · x · aᵀ`. */
-  #lower(
+  #projectDown(
     { rows, inputs, sections }: LinearOperands,
     x: DeviceArray,
     lora: Lora,
     low: DeviceArray,
   ): void {
     const { a: b, scale: alpha } = lora, n = sections.length * lora.rank;
-    this.products.multiply({ layout: "nt", a: x, b, c: low, m: rows, n, k: inputs, alpha });
+    multiply(this.backend, { layout: "nt", a: x, b, c: low, m: rows, n, k: inputs, alpha });
   }
 
-  /** Each section has its own columns of `low`, and so its own product. */
-  #adapted(scope: Scope, args: Linear, x: DeviceArray, lora: Lora): void {
+  /** The forward pass with an adapter. Each section has its own columns of `low`, so its own product. */
+  #forwardWithAdapter(scope: Scope, args: Linear, x: DeviceArray, lora: Lora): void {
     const { weight, format, residual, y, rows: m, inputs: k } = args, { rank } = lora;
-    const { products } = this, n = outputsOf(args), lowStride = args.sections.length * rank;
-    const lows = args.low ?? scope.allocate(m * lowStride), isFused = !suitsMatvec(m, k, format);
-    this.#lower(args, x, lora, lows);
+    const { backend } = this, n = countOutputs(args), lowStride = args.sections.length * rank;
+    const lows = args.low ?? scope.allocate(m * lowStride),
+      isFused = !suitsMatvec(backend, m, k, format);
+    this.#projectDown(args, x, lora, lows);
     if (!isFused) {
-      products.multiply({ layout: "nt", a: x, b: weight, format, c: y, start: residual, m, n, k });
+      multiply(backend, { layout: "nt", a: x, b: weight, format, c: y, start: residual, m, n, k });
     }
     forEachSection(args, lora, (first, size, firstRank) => {
       const low = after(lows, firstRank), factor = after(lora.b, first * rank), c = after(y, first);
@@ -100,12 +101,12 @@ export class LinearLayers {
         const b = after(weight, first * (format === "f32" ? k : k / 2));
         const start = residual && after(residual, first), update = { low, factor, rank, lowStride };
         // deno-fmt-ignore
-        products.multiply({
+        multiply(backend, {
           layout: "nt", a: x, b, format, c, start, m, n: size, k, cStride: n, update,
         });
       } else {
         // deno-fmt-ignore
-        products.multiply({
+        multiply(backend, {
           layout: "nt", a: low, b: factor, c, start: c, m, n: size, k: rank,
           aStride: lowStride, cStride: n,
         });
@@ -115,17 +116,17 @@ export class LinearLayers {
 
   backward(args: LinearBackward): void {
     const { x, format, lora, dy, dx, dWeight, dBias, rows, inputs: n } = args;
-    const { backend, products } = this,
-      outputs = outputsOf(args),
+    const { backend } = this,
+      outputs = countOutputs(args),
       merges = lora && isMerged(args, lora);
     using scope = new Scope(backend);
     const update = lora && !merges ? this.#adapterGradients(scope, args, lora) : undefined;
     if (dx) {
       const b = merges ? this.#mergedWeight(scope, args, lora) : args.weight;
-      products.multiply({ layout: "nn", a: dy, b, format, c: dx, m: rows, n, k: outputs, update });
+      multiply(backend, { layout: "nn", a: dy, b, format, c: dx, m: rows, n, k: outputs, update });
     }
     if (dWeight) {
-      products.multiply({
+      multiply(backend, {
         layout: "tn",
         a: dy,
         b: x,
@@ -141,16 +142,16 @@ export class LinearLayers {
   }
 
   #mergedGradients(scope: Scope, args: LinearBackward, lora: Lora): void {
-    const { x, dy, rows, inputs } = args, { rank, scale: alpha } = lora, { products } = this;
-    const outputs = outputsOf(args), dMerged = scope.allocate(outputs * inputs);
-    products.multiply({ layout: "tn", a: dy, b: x, c: dMerged, m: outputs, n: inputs, k: rows });
+    const { x, dy, rows, inputs } = args, { rank, scale: alpha } = lora, { backend } = this;
+    const outputs = countOutputs(args), dMerged = scope.allocate(outputs * inputs);
+    multiply(backend, { layout: "tn", a: dy, b: x, c: dMerged, m: outputs, n: inputs, k: rows });
     forEachSection(args, lora, (first, size, firstRank) => {
-      const slopes = after(dMerged, first * inputs);
+      const dSection = after(dMerged, first * inputs);
       const a = after(lora.a, firstRank * inputs), da = after(args.da!, firstRank * inputs);
       const b = after(lora.b, first * rank), db = after(args.db!, first * rank);
-      products.multiply({
+      multiply(backend, {
         layout: "nt",
-        a: slopes,
+        a: dSection,
         b: a,
         c: db,
         start: db,
@@ -159,10 +160,10 @@ export class LinearLayers {
         k: inputs,
         alpha,
       });
-      products.multiply({
+      multiply(backend, {
         layout: "tn",
         a: b,
-        b: slopes,
+        b: dSection,
         c: da,
         start: da,
         m: rank,
@@ -175,13 +176,13 @@ export class LinearLayers {
 
   /** Adds to `da` and `db`, and returns the adapter's share of `dx`. */
   #adapterGradients(scope: Scope, args: LinearBackward, lora: Lora): Update {
-    const { x, dy, rows, inputs } = args, { rank, scale: alpha } = lora, { products } = this;
-    const aStride = outputsOf(args), ranks = args.sections.length * rank, da = args.da!;
+    const { x, dy, rows, inputs } = args, { rank, scale: alpha } = lora, { backend } = this;
+    const aStride = countOutputs(args), ranks = args.sections.length * rank, da = args.da!;
     const dLow = scope.allocate(rows * ranks), lows = args.low ?? scope.allocate(rows * ranks);
-    if (!args.low) this.#lower(args, x, lora, lows);
+    if (!args.low) this.#projectDown(args, x, lora, lows);
     forEachSection(args, lora, (first, size, firstRank) => {
       const a = after(dy, first), b = after(lora.b, first * rank), c = after(dLow, firstRank);
-      products.multiply({
+      multiply(backend, {
         layout: "nn",
         a,
         b,
@@ -194,7 +195,7 @@ export class LinearLayers {
         cStride: ranks,
       });
       const low = after(lows, firstRank), db = after(args.db!, first * rank);
-      products.multiply({
+      multiply(backend, {
         layout: "tn",
         a,
         b: low,
@@ -207,7 +208,7 @@ export class LinearLayers {
         bStride: ranks,
       });
     });
-    products.multiply({
+    multiply(backend, {
       layout: "tn",
       a: dLow,
       b: x,

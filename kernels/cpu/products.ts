@@ -1,20 +1,21 @@
-/** How a matrix product is shared between threads, and which kernel and tile compute it. */
+/** How a matrix product is checked and shared between threads, and which kernel computes it. */
 
 import type { DeviceArray, Matmul, WeightFormat } from "../backend.ts";
-import { FORMATS, type Machine } from "./machine.ts";
+import { FORMATS, type WasmRuntime } from "./runtime.ts";
+import { checkLength, checkSize } from "./sizes.ts";
 import { SCRATCH_BYTES } from "./threads.ts";
 
-/** As `assembly/matmul.ts` numbers them. */
+/** The layouts, numbered as in `assembly/matmul.ts` and `native/products.h`. */
 const LAYOUTS = { nt: 0, nn: 1, tn: 2 };
 /** A task's rows are a multiple of this, as in `assembly/matmul.ts`. */
 const TASK_ROWS = 12;
-/** Up to this many rows, reading b where it lies costs less than packing it. */
-const MATVEC_ROWS = { f32: 6, bf16: 16, f16: 2 };
-/** What reading a value of a, and packing one of b, cost in multiply-adds. */
+/** The most rows for which reading b in place costs less than packing it. */
+const MATVEC_ROWS = { wasm: { f32: 6, bf16: 16, f16: 2 }, native: { f32: 8, bf16: 8, f16: 8 } };
+/** The cost in multiply-adds of reading a value of a, and of packing one of b. */
 const READING_COST = 4;
 const PACKING_COST = 8;
 
-/** `low[m, rank] · factor`, where `factor` is f32 and has the layout of the product's b. */
+/** LoRA's term `low[m, rank] · factor`, where `factor` is f32 and has the layout of the product's b. */
 export interface Update {
   low: DeviceArray;
   factor: DeviceArray;
@@ -24,18 +25,18 @@ export interface Update {
 
 /** `c = start + alpha · a · b + update`. An operand within a wider matrix has a stride. */
 export interface Product extends Omit<Matmul, "accumulate"> {
-  /** Laid out like `c`, which it may be. */
+  /** An array with the layout of `c`. It may be `c`. */
   start?: DeviceArray;
   alpha?: number;
   aStride?: number;
   bStride?: number;
   cStride?: number;
-  /** Not in `tn`. */
+  /** Not allowed in `tn`. */
   update?: Update;
 }
 
 /** The number of columns in the cheapest grid of tasks: each reads its rows and packs its columns. */
-function columnTasksFor(m: number, n: number, tasks: number): number {
+function chooseGridColumns(m: number, n: number, tasks: number): number {
   let best = 1, leastWork = Infinity;
   for (let across = 1; across <= tasks; across++) {
     if (tasks % across !== 0) continue;
@@ -48,60 +49,64 @@ function columnTasksFor(m: number, n: number, tasks: number): number {
 }
 
 /** Whether an `nt` product has so few rows that b is not worth packing. */
-export function suitsMatvec(m: number, k: number, format: WeightFormat): boolean {
-  // A short sum does not repay adding up its lanes so often.
-  const hasFewRows = m <= (k < 256 ? 2 : MATVEC_ROWS[format]);
+export function suitsMatvec(
+  { isNative }: WasmRuntime,
+  m: number,
+  k: number,
+  format: WeightFormat,
+): boolean {
+  // In a short sum, adding up the lanes of each dot product costs too much.
+  const hasFewRows = m <= (k < 256 ? 2 : MATVEC_ROWS[isNative ? "native" : "wasm"][format]);
   return hasFewRows && k % 16 === 0 && m * k * 4 < SCRATCH_BYTES / 2;
 }
 
-export class Products {
-  #workDone = 0;
-  #nextTiming = 2 ** 24;
-  /** The best times so far of the narrow tile and the wide one. */
-  readonly #tileTimes = [Infinity, Infinity];
+/** The values from the first to the last of a matrix whose rows are `stride` apart. */
+function extent(rows: number, columns: number, stride: number): number {
+  return (rows - 1) * stride + columns;
+}
 
-  constructor(private readonly machine: Machine) {}
+function checkProduct(product: Product, aStride: number, bStride: number, cStride: number): void {
+  const { layout, format = "f32", m, n, k, start, update } = product;
+  if (typeof LAYOUTS[layout] !== "number") throw new RangeError(`no layout is named ${layout}`);
+  if (typeof FORMATS[format] !== "number") throw new RangeError(`no format is named ${format}`);
+  checkSize("m", m);
+  checkSize("n", n);
+  checkSize("k", k);
+  checkSize("the row length of a", aStride);
+  checkSize("the row length of b", bStride);
+  checkSize("the row length of c", cStride);
+  const weights = layout === "nt" ? extent(n, k, bStride) : extent(k, n, bStride);
+  checkLength("a", product.a, layout === "tn" ? extent(k, m, aStride) : extent(m, k, aStride));
+  checkLength("b", product.b, format === "f32" ? weights : weights / 2);
+  checkLength("c", product.c, extent(m, n, cStride));
+  if (start) checkLength("the array added to c", start, extent(m, n, cStride));
+  if (!update) return;
+  checkSize("rank", update.rank);
+  checkSize("the row length of low", update.lowStride);
+  checkLength("low", update.low, extent(m, update.rank, update.lowStride));
+  checkLength("LoRA's matrix", update.factor, n * update.rank);
+}
 
-  multiply(product: Product): void {
-    const { layout, a, b, c, start, m, n, k, alpha = 1, cStride = n, update } = product;
-    const { aStride = layout === "tn" ? m : k, bStride = layout === "nt" ? k : n } = product;
-    const { machine } = this, { format: stored = "f32" } = product, format = FORMATS[stored];
-    const cost = (m + PACKING_COST) * n * k;
-    if ((this.#workDone += cost) >= this.#nextTiming) this.#timeTiles();
-    if (layout === "nt" && !update && suitsMatvec(m, k, stored)) {
-      const tasks = machine.tasks(cost);
-      // deno-fmt-ignore
-      return machine.run(
-        "matvec", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
-      );
-    }
-    // More tasks even out the threads, but each reads one operand again.
-    const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / machine.pool.hands));
-    const tasks = machine.tasks(cost, perThread), across = columnTasksFor(m, n, tasks.count);
+export function multiply(runtime: WasmRuntime, product: Product): void {
+  const { layout, a, b, c, start, m, n, k, alpha = 1, cStride = n, update } = product;
+  const { aStride = layout === "tn" ? m : k, bStride = layout === "nt" ? k : n } = product;
+  checkProduct(product, aStride, bStride, cStride);
+  const { format: stored = "f32" } = product, format = FORMATS[stored];
+  const cost = (m + PACKING_COST) * n * k;
+  if (layout === "nt" && !update && suitsMatvec(runtime, m, k, stored)) {
+    const tasks = runtime.tasks(cost);
     // deno-fmt-ignore
-    machine.run(
-      "matmul", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
-      LAYOUTS[layout], tasks.count / across, across,
-      update?.low, update?.factor, update?.rank, update?.lowStride,
+    return runtime.run(
+      "matvec", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
     );
   }
-
-  /**
-   * Switches to the faster tile; both give the same bits. V8 optimizes a function only once it has
-   * run for a while, so this repeats whenever the work done has doubled. It takes under a millisecond.
-   */
-  #timeTiles(): void {
-    const { pool } = this.machine, times = this.#tileTimes;
-    const run = (tile: number, repeats: number): void => {
-      pool.args.set([tile, repeats]);
-      pool.run("chooseTile", 1);
-    };
-    for (let trial = 0; trial < 8; trial++) {
-      const tile = trial % 2, started = performance.now();
-      run(tile, 16);
-      times[tile] = Math.min(times[tile], performance.now() - started);
-    }
-    run(Number(times[1] < times[0]), 0);
-    this.#nextTiming = 2 * this.#workDone;
-  }
+  // More tasks even out the threads, but each reads one operand again.
+  const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / runtime.pool.threads));
+  const tasks = runtime.tasks(cost, perThread), across = chooseGridColumns(m, n, tasks.count);
+  // deno-fmt-ignore
+  runtime.run(
+    "matmul", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,
+    LAYOUTS[layout], tasks.count / across, across,
+    update?.low, update?.factor, update?.rank, update?.lowStride,
+  );
 }

@@ -1,15 +1,18 @@
-/** What only the cpu backend has: its allocator, its threads and its ways of being compiled. */
+/** What only the cpu backend has: its allocator, its threads and its instruction sets. */
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "npm:fast-check@5.0.1";
+import type { Backend } from "../../kernels/backend.ts";
+import type { Case } from "../../kernels/cases/case.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { Heap } from "../../kernels/cpu/heap.ts";
+import type { WasmRuntime } from "../../kernels/cpu/runtime.ts";
 import { InputError } from "../../util/errors.ts";
-import { fingerprints } from "./cpu_fingerprints.ts";
+import { INSTRUCTIONS, openInstructions } from "../support/backends.ts";
 
 Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", async () => {
   const step = fc.oneof(fc.record({ bytes: fc.nat(200_000) }), fc.record({ release: fc.nat() }));
@@ -58,33 +61,31 @@ Deno.test("releasing twice or a view is refused, as is more than WebAssembly can
   assert.equal(backend.usage.peakBytes, peakBytes);
 });
 
-Deno.test("every kernel gives the same bits on 1, 2 and 5 threads", async () => {
-  using one = await openCpu({ threads: 1 });
-  using two = await openCpu({ threads: 2 });
-  using five = await openCpu({ threads: 5 });
-  for (const testCase of [...AWKWARD_CASES, ...BUILT_IN_CASES]) {
-    const expected = await runCase(one, testCase);
-    for (const backend of [two, five]) {
+async function assertSameBits(cases: readonly Case[], first: Backend, ...others: Backend[]) {
+  for (const testCase of cases) {
+    const expected = await runCase(first, testCase);
+    for (const backend of others) {
       const isSame = isDeepStrictEqual(await runCase(backend, testCase), expected);
       assert.ok(isSame, `${testCase.name} differs on ${backend.device}`);
     }
   }
-});
+}
 
-Deno.test("every kernel gives the same bits above 2 GiB", async () => {
-  using low = await openCpu({ threads: 1 });
-  using high = await openCpu({ threads: 2 });
-  high.allocate(2 ** 29); // Never touched, so it takes no real memory.
-  assert.deepEqual(await fingerprints(high), await fingerprints(low));
-});
+// Every native build is compared with one thread of the fastest, so they also agree with each other.
+for (const instructions of INSTRUCTIONS) {
+  Deno.test(`${instructions} gives the same bits on 1, 2 and 5 threads, and above 2 GiB`, async () => {
+    using one = await openInstructions(instructions === "wasm" ? "wasm" : INSTRUCTIONS[0], 1);
+    using two = await openInstructions(instructions, 2);
+    using five = await openInstructions(instructions, 5);
+    two.allocate(2 ** 29); // Never touched, so it takes no real memory.
+    await assertSameBits([...AWKWARD_CASES, ...BUILT_IN_CASES], one, two, five);
+  });
+}
 
-Deno.test("every kernel gives the same bits when V8 pairs its vectors", async () => {
-  const flags = "--no-liftoff,--no-wasm-bounds-checks,--experimental-wasm-revectorize";
-  const { stdout, success } = await new Deno.Command(Deno.execPath(), {
-    args: ["run", "--no-lock", `--v8-flags=${flags}`, import.meta.resolve("./cpu_fingerprints.ts")],
-    stderr: "inherit",
-  }).output();
-  assert.ok(success);
-  using backend = await openCpu({ threads: 1 });
-  assert.deepEqual(JSON.parse(new TextDecoder().decode(stdout)), await fingerprints(backend));
+Deno.test("ARM's wide tile gives the same bits as the narrow one", async () => {
+  using usual = await openInstructions("wasm", 1);
+  using wide = await openInstructions("wasm", 1);
+  (wide as Backend & WasmRuntime).run("useWideTile", 1);
+  const cases = AWKWARD_CASES.filter(({ kernel }) => /^(matmul|attention)/.test(kernel));
+  await assertSameBits(cases, usual, wide);
 });

@@ -5,7 +5,7 @@ import { type KernelName, noise } from "../../kernels/cases/case.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES } from "../../kernels/cases/table.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import { testOnBackends } from "../support/backends.ts";
+import { testOnAllPaths } from "../support/backends.ts";
 import { reference, sum, widen } from "./reference.ts";
 
 type Arrays = Record<string, Float64Array>;
@@ -70,7 +70,7 @@ const DERIVATIVES: Partial<Record<KernelName, Derivative>> = {
 const STEP = 1e-5;
 
 for (const [kernel, { loss, gradients, adds }] of Object.entries(DERIVATIVES)) {
-  testOnBackends(`${kernel} agrees with finite differences`, async (backend) => {
+  testOnAllPaths(`${kernel} agrees with finite differences`, async (backend) => {
     const random = new RandomStream(1);
     for (const testCase of AWKWARD_CASES.filter((entry) => entry.kernel === kernel)) {
       const [before, after] = [widen(testCase.build()), await runCase(backend, testCase)];

@@ -6,7 +6,7 @@ import type { Case } from "../../kernels/cases/case.ts";
 import { matmulCase } from "../../kernels/cases/layers.ts";
 import { policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
 import { linearBackwardCase, linearCase } from "../../kernels/cases/linear.ts";
-import { testOnBackends } from "../support/backends.ts";
+import { testOnAllPaths } from "../support/backends.ts";
 import { checkCase } from "./check.ts";
 
 const size = (max: number) => fc.integer({ min: 1, max });
@@ -55,7 +55,7 @@ const CASES: Record<string, fc.Arbitrary<Case>> = {
 };
 
 for (const [name, cases] of Object.entries(CASES)) {
-  testOnBackends(`${name} matches float64 at random shapes`, async (backend) => {
+  testOnAllPaths(`${name} matches float64 at random shapes`, async (backend) => {
     const property = fc.asyncProperty(
       cases,
       async (testCase) => void await checkCase(backend, testCase),

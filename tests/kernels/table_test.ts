@@ -5,11 +5,11 @@ import { gatherCase, matmulCase, rmsNormBackwardCase } from "../../kernels/cases
 import { policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
-import { testOnBackends } from "../support/backends.ts";
+import { testOnAllPaths } from "../support/backends.ts";
 import { checkCase } from "./check.ts";
 
 for (const kernel of Object.keys(OUTPUTS)) {
-  testOnBackends(`${kernel} matches float64, and gives the same bits twice`, async (backend) => {
+  testOnAllPaths(`${kernel} matches float64, and gives the same bits twice`, async (backend) => {
     const cases = [...AWKWARD_CASES, ...BUILT_IN_CASES].filter((entry) => entry.kernel === kernel);
     assert.ok(cases.length >= 3, "the table has too few cases");
     for (const testCase of cases) {
@@ -19,17 +19,17 @@ for (const kernel of Object.keys(OUTPUTS)) {
   });
 }
 
-testOnBackends("kernels reach past 65,535 workgroups", async (backend) => {
+testOnAllPaths("kernels reach past 65,535 workgroups", async (backend) => {
   await checkCase(backend, gatherCase({ rows: 65_537, width: 260, tableRows: 3 }));
 });
 
-testOnBackends("a product spans several blocks in every direction", async (backend) => {
+testOnAllPaths("a product spans several blocks in every direction", async (backend) => {
   for (const layout of ["nt", "nn", "tn"] as const) {
     await checkCase(backend, matmulCase({ layout, m: 70, n: 530, k: 330, accumulate: false }));
   }
 });
 
-testOnBackends("sums run past 65,535 terms", async (backend) => {
+testOnAllPaths("sums run past 65,535 terms", async (backend) => {
   for (const layout of ["nt", "nn", "tn"] as const) {
     await checkCase(backend, matmulCase({ layout, m: 3, n: 2, k: 151_936, accumulate: false }));
   }
@@ -39,12 +39,12 @@ testOnBackends("sums run past 65,535 terms", async (backend) => {
   );
 });
 
-testOnBackends("a root key gathers from more than 65,535 rows", async (backend) => {
+testOnAllPaths("a root key gathers from more than 65,535 rows", async (backend) => {
   const shape = { rows: 66_001, heads: 1, kvHeads: 1, headDim: 8, depth: 3, roots: 1 };
   await checkCase(backend, attentionBackwardCase(shape));
 });
 
-testOnBackends("policies span a vocabulary of 151,936", async (backend) => {
+testOnAllPaths("policies span a vocabulary of 151,936", async (backend) => {
   const shape = { rows: 3, columns: 151_936, temperature: 0.7, allow: "mixed" } as const;
   await checkCase(backend, policyLossCase({ ...shape, objective: "clipped" }));
   await checkCase(backend, sampleCase({ ...shape, topK: 20, topP: 0.8 }));

@@ -1,6 +1,7 @@
 /** Registers tests once per backend. Each name ends in its backend's, so `--filter cpu` works. */
 
 import type { Backend } from "../../kernels/backend.ts";
+import { openCpu } from "../../kernels/cpu/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 
@@ -44,4 +45,36 @@ export function testOnBackends(name: string, test: (backend: Backend) => void | 
     variants = backend.variants;
     await test(backend);
   });
+}
+
+/** The `instructions` that this host must be able to run, found without the code under test. */
+function listInstructions(): string[] {
+  const { os, arch } = Deno.build;
+  if (arch !== "x86_64" || os === "darwin") return ["wasm"];
+  // Windows has no such file, and every machine that runs its tests has AVX2.
+  const flags = os === "linux" ? Deno.readTextFileSync("/proc/cpuinfo") : "avx2";
+  const needs = { avx512: /\bavx512vl\b/, avx2: /\bavx2\b/, wasm: /^/ };
+  return Object.entries(needs).filter(([, flag]) => flag.test(flags)).map(([name]) => name);
+}
+
+/** The native builds that this host can run, fastest first, and then "wasm". */
+export const INSTRUCTIONS = listInstructions();
+
+/** Opens the cpu backend on these instructions, and never on others in their place. */
+export async function openInstructions(instructions: string, threads?: number): Promise<Backend> {
+  const backend = await openCpu({ threads, variants: { instructions } });
+  if (backend.variants.instructions === instructions) return backend;
+  backend[Symbol.dispose]();
+  throw new Error(`wanted ${instructions}, and got ${backend.device}`);
+}
+
+/** As `testOnBackends`, with the cpu backend once for each of `INSTRUCTIONS`. */
+export function testOnAllPaths(name: string, test: (backend: Backend) => void | Promise<void>) {
+  testOnBackends(name, test);
+  for (const instructions of INSTRUCTIONS.slice(1)) {
+    Deno.test(`${name} [cpu, ${instructions}]`, async () => {
+      using backend = await openInstructions(instructions);
+      await test(backend);
+    });
+  }
 }

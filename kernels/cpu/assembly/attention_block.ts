@@ -6,13 +6,12 @@
 // log₂ e, as a power of 2 takes fewer steps than one of e.
 
 import { transpose } from "./pack.ts";
-import { rowTile, TILE_ROWS } from "./row_tile.ts";
 import { copyWords, MASKED, word } from "./simd.ts";
-import { IS_WIDE, tile, ZEROS } from "./tile.ts";
+import { tile, ZEROS } from "./tile.ts";
 
 export const QUERIES: usize = 96;
 export const KEYS: usize = 96;
-/** Keys are scored this many at a time: whole tiles of either height. */
+/** Keys are scored this many at a time: three tiles. */
 export const BAND: usize = 12;
 /** From one key's scores to the next key's. */
 export const PITCH: usize = QUERIES * 4;
@@ -25,11 +24,11 @@ export const KEY_BYTES: usize = 16 * KEY_PANEL_BYTES;
 export const BAND_BYTES: usize = BAND * 1024;
 
 // Offsets into scratch. The first 1,024 bytes are left to `attendSingle`. A word for each query:
-/** Its index in [rows, heads]. */
+/** The query's index in [rows, heads]. */
 export const INDICES: usize = 1024;
 export const PATHS: usize = INDICES + QUERIES * 4;
 export const LENGTHS: usize = PATHS + QUERIES * 4;
-/** How many keys it has in common with the query before it. */
+/** The number of keys that the query has in common with the one before. */
 export const SHARED: usize = LENGTHS + QUERIES * 4;
 // A word for each listed key: its slot, and the range of queries that see it.
 export const SLOTS: usize = SHARED + QUERIES * 4;
@@ -37,7 +36,7 @@ export const FIRSTS: usize = SLOTS + KEYS * 4;
 export const ENDS: usize = FIRSTS + KEYS * 4;
 /** Where `listKeys` stopped: the query, and at most how many of its keys are left. */
 const CURSOR: usize = ENDS + KEYS * 4;
-/** Four rows, packed for the narrow tile. */
+/** Four rows, packed for a tile. */
 const STRIP: usize = CURSOR + 64;
 /** The vectors of a band's keys, side by side. */
 const BAND_ROWS: usize = STRIP + 4096;
@@ -110,7 +109,7 @@ export function listKeys(scratch: usize, queries: usize): usize {
   return count;
 }
 
-/** What turns `q · k` into a score. */
+/** The factor that turns `q · k` into a score. */
 export function scoreFactor(dim: usize): f32 {
   return Mathf.LOG2E / sqrt(f32(dim));
 }
@@ -126,7 +125,7 @@ export function firstSeen(scratch: usize, keys: usize, panel: usize): usize {
   return key;
 }
 
-/** The key after the last that they see, if they see one. */
+/** The key after the last that the 16 queries from `panel` on see. They must see one. */
 export function endSeen(scratch: usize, keys: usize, panel: usize): usize {
   while (!isSeen(scratch, keys - 1, panel)) keys--;
   return keys;
@@ -223,16 +222,8 @@ export function multiplyBand(
   c: usize,
   cStride: usize,
 ): void {
-  const isWide = load<bool>(IS_WIDE), height = isWide ? TILE_ROWS : 4, strip = scratch + STRIP;
-  for (
-    let row: usize = 0;
-    row < rows;
-    row += height, a += height * aStride, c += height * cStride
-  ) {
-    if (isWide) {
-      rowTile(a, aStride, min(height, rows - row), b, bNext, panels, depth, c, cStride, ZEROS, 0);
-      continue;
-    }
+  const strip = scratch + STRIP;
+  for (let row: usize = 0; row < rows; row += 4, a += 4 * aStride, c += 4 * cStride) {
     transpose(a, a + aStride, a + 2 * aStride, a + 3 * aStride, depth, strip, 16);
     for (let panel: usize = 0; panel < panels; panel++) {
       tile(strip, 16, 0, 1, b + panel * bNext, depth, c + panel * 64, cStride, ZEROS, 0);

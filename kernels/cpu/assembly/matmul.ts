@@ -2,14 +2,12 @@
 // `start` is laid out like c and may be c, or 0 for none.
 //
 // A task owns a block of c. It packs b into panels of 16 columns that stay in L2, widening 16-bit
-// weights as it goes. `rowTile` reads a where it lies. Without that tile's registers, or if a is
-// transposed, a is packed into strips of 4 rows.
+// weights as it goes, and packs a into strips of 4 rows.
 
 import { bytesOf, F32 } from "./formats.ts";
 import { groupBytes, packLines, packPanels, packStrips } from "./pack.ts";
-import { rowTile, TILE_ROWS } from "./row_tile.ts";
 import { loadSome, scale, shareStart, storeSome } from "./simd.ts";
-import { IS_WIDE, MOST_COLUMNS, tile, ZEROS } from "./tile.ts";
+import { MOST_COLUMNS, tile, ZEROS } from "./tile.ts";
 
 // The layouts, numbered as the host numbers them. nn is 1.
 const NT: u32 = 0;
@@ -18,8 +16,8 @@ const TN: u32 = 2;
 /** The most steps of the sum in one pass over c. */
 const DEPTH: usize = 576;
 /**
- * Both operands of `tn` lie step by step, so fewer steps mean longer runs of memory. That is worth
- * more passes over c only while c is small.
+ * The depths of `tn`, where each step is a row of both operands, so that fewer steps mean longer runs
+ * of memory. That is worth more passes over c only while c is small.
  */
 const TN_DEPTH: usize = 288;
 const THIN_TN_DEPTH: usize = 96;
@@ -28,7 +26,7 @@ const THIN: usize = 48;
 const STRIP_VALUES: usize = 48 * DEPTH;
 const PANEL_VALUES: usize = 208 * DEPTH;
 const MOST_ROWS: usize = 512;
-/** Whole tiles of either height. */
+/** A task's rows are a multiple of this. */
 const TASK_ROWS: usize = 12;
 
 // Offsets into scratch.
@@ -60,7 +58,7 @@ function storeEdge(
   }
 }
 
-/** The packed strips against the packed panels. */
+/** Multiplies the packed strips with the packed panels. */
 function multiplyStrips(
   scratch: usize,
   rows: usize,
@@ -81,42 +79,6 @@ function multiplyStrips(
       storeEdge(edge, left, valid, to + done, stride, start ? before + done : 0);
     }
     panel += groupBytes(depth, 16);
-  }
-}
-
-/** The rows of a against the packed panels. */
-function multiplyRows(
-  scratch: usize,
-  a: usize,
-  aStride: usize,
-  rows: usize,
-  columns: usize,
-  depth: usize,
-  c: usize,
-  stride: usize,
-  start: usize,
-): void {
-  const panels = scratch + PANELS, next = groupBytes(depth, 16), edge = scratch + EDGE;
-  const whole = columns / 16, done = whole * 64;
-  for (let row: usize = 0; row < rows; row += TILE_ROWS) {
-    const count = min(TILE_ROWS, rows - row), from = a + row * aStride, to = c + row * stride;
-    const before = start ? start + row * stride : ZEROS;
-    rowTile(
-      from,
-      aStride,
-      count,
-      panels,
-      next,
-      whole,
-      depth,
-      to,
-      stride,
-      before,
-      start ? stride : 0,
-    );
-    if (columns % 16 == 0) continue;
-    rowTile(from, aStride, count, panels + whole * next, 0, 1, depth, edge, 64, ZEROS, 0);
-    storeEdge(edge, count, columns % 16, to + done, stride, start ? before + done : 0);
   }
 }
 
@@ -141,32 +103,28 @@ export function multiply(
   const strips = scratch + STRIPS, panels = scratch + PANELS, size = bytesOf(format);
   const fullDepth = evenPart(k, mostDepth);
   const width = evenPart(n, min(MOST_COLUMNS, PANEL_VALUES / fullDepth));
-  // Strips fit a few rows more tightly.
-  const isInPlace = layout != TN && m > 8 && load<bool>(IS_WIDE);
-  const height = isInPlace ? m : evenPart(m, min(MOST_ROWS, STRIP_VALUES / fullDepth));
+  const height = evenPart(m, min(MOST_ROWS, STRIP_VALUES / fullDepth));
   for (let step: usize = 0; step < k; step += fullDepth, start = c) {
     const depth = min(fullDepth, k - step);
     for (let column: usize = 0; column < n; column += width) {
       const columns = min(width, n - column);
       if (layout == NT) {
         packLines(b + column * bStride + step * size, bStride, columns, depth, panels, 16, format);
-      } else {packPanels(
+      } else {
+        packPanels(
           b + step * bStride + column * size,
           bStride,
           columns,
           depth,
           panels,
           format,
-        );}
+        );
+      }
       if (alpha != 1) scale(panels, (columns + 15) / 16 * groupBytes(depth, 16) / 4, alpha);
       for (let row: usize = 0; row < m; row += height) {
         const rows = min(height, m - row), at = row * cStride + column * 4;
         const from = layout == TN ? a + step * aStride + row * 4 : a + row * aStride + step * 4;
         const before = start ? start + at : 0;
-        if (isInPlace) {
-          multiplyRows(scratch, from, aStride, rows, columns, depth, c + at, cStride, before);
-          continue;
-        }
         if (layout == TN) packStrips(from, aStride, rows, depth, strips);
         else packLines(from, aStride, rows, depth, strips, 4, F32);
         multiplyStrips(scratch, rows, columns, depth, c + at, cStride, before);

@@ -5,10 +5,9 @@
 
 import { BF16, bf16, bytesOf, evens, f16, F32, odds } from "./formats.ts";
 import { madd, shareStart, sumLanes } from "./simd.ts";
-import { IS_WIDE } from "./tile.ts";
 
-/** 8 partial sums for each of four lines and four rows. */
-const SUMS_BYTES: usize = 512;
+/** 8 partial sums for each of four lines. */
+const SUMS_BYTES: usize = 128;
 
 /** Reorders each 16 values as a 16-bit format yields them: 8 at even places, then 8 at odd ones. */
 function deinterleave(from: usize, to: usize, length: usize): void {
@@ -56,7 +55,6 @@ function dotFourAs<T>(
     r3 = inline.always(addProducts<T>(r3, x1, x3, v128.load(line3, 16)));
     line0 += 32, line1 += 32, line2 += 32, line3 += 32, x += isFloat<T>() ? 32 : 64;
   } while (x != end);
-  // V8 pairs vectors only on their way to memory.
   v128.store(to, l0), v128.store(to, r0, 16), v128.store(to, l1, 32), v128.store(to, r1, 48);
   v128.store(to, l2, 64), v128.store(to, r2, 80), v128.store(to, l3, 96), v128.store(to, r3, 112);
 }
@@ -97,48 +95,6 @@ export function dotFourF16(
   inline.always(dotFourAs<f16>(x, l0, l1, l2, l3, k, to));
 }
 
-/**
- * As `dotFourBf16`, and with the same bits, for two lines and the four rows from `x` on, which share
- * the widening. Each row's sums are 128 bytes after the last's. It needs the wide tile's registers.
- */
-export function dotRowsBf16(x: usize, line0: usize, line1: usize, k: usize, to: usize): void {
-  const zero = f32x4.splat(0), end = x + k * 4;
-  let a0 = zero, a1 = zero, a2 = zero, a3 = zero;
-  let b0 = zero, b1 = zero, b2 = zero, b3 = zero;
-  let c0 = zero, c1 = zero, c2 = zero, c3 = zero;
-  let d0 = zero, d1 = zero, d2 = zero, d3 = zero;
-  let xa = x, xb = xa + k * 4, xc = xb + k * 4, xd = xc + k * 4;
-  do {
-    const w0 = v128.load(line0), w1 = v128.load(line0, 16);
-    const w2 = v128.load(line1), w3 = v128.load(line1, 16);
-    a0 = inline.always(addProducts<bf16>(a0, v128.load(xa), v128.load(xa, 32), w0));
-    a1 = inline.always(addProducts<bf16>(a1, v128.load(xa, 16), v128.load(xa, 48), w1));
-    a2 = inline.always(addProducts<bf16>(a2, v128.load(xa), v128.load(xa, 32), w2));
-    a3 = inline.always(addProducts<bf16>(a3, v128.load(xa, 16), v128.load(xa, 48), w3));
-    b0 = inline.always(addProducts<bf16>(b0, v128.load(xb), v128.load(xb, 32), w0));
-    b1 = inline.always(addProducts<bf16>(b1, v128.load(xb, 16), v128.load(xb, 48), w1));
-    b2 = inline.always(addProducts<bf16>(b2, v128.load(xb), v128.load(xb, 32), w2));
-    b3 = inline.always(addProducts<bf16>(b3, v128.load(xb, 16), v128.load(xb, 48), w3));
-    c0 = inline.always(addProducts<bf16>(c0, v128.load(xc), v128.load(xc, 32), w0));
-    c1 = inline.always(addProducts<bf16>(c1, v128.load(xc, 16), v128.load(xc, 48), w1));
-    c2 = inline.always(addProducts<bf16>(c2, v128.load(xc), v128.load(xc, 32), w2));
-    c3 = inline.always(addProducts<bf16>(c3, v128.load(xc, 16), v128.load(xc, 48), w3));
-    d0 = inline.always(addProducts<bf16>(d0, v128.load(xd), v128.load(xd, 32), w0));
-    d1 = inline.always(addProducts<bf16>(d1, v128.load(xd, 16), v128.load(xd, 48), w1));
-    d2 = inline.always(addProducts<bf16>(d2, v128.load(xd), v128.load(xd, 32), w2));
-    d3 = inline.always(addProducts<bf16>(d3, v128.load(xd, 16), v128.load(xd, 48), w3));
-    line0 += 32, line1 += 32, xa += 64, xb += 64, xc += 64, xd += 64;
-  } while (xa != end);
-  v128.store(to, a0, 0), v128.store(to, a1, 16);
-  v128.store(to, a2, 32), v128.store(to, a3, 48);
-  v128.store(to, b0, 128), v128.store(to, b1, 144);
-  v128.store(to, b2, 160), v128.store(to, b3, 176);
-  v128.store(to, c0, 256), v128.store(to, c1, 272);
-  v128.store(to, c2, 288), v128.store(to, c3, 304);
-  v128.store(to, d0, 384), v128.store(to, d1, 400);
-  v128.store(to, d2, 416), v128.store(to, d3, 432);
-}
-
 export function matvec(
   task: usize,
   tasks: usize,
@@ -169,20 +125,15 @@ export function matvec(
     const line1 = b + min(j + apart, end - 1) * bytes,
       line2 = b + min(j + 2 * apart, end - 1) * bytes;
     const line3 = b + min(j + 3 * apart, end - 1) * bytes;
-    for (let row: usize = 0, rows: usize = 1; row < m; row += rows) {
+    for (let row: usize = 0; row < m; row++) {
       const x = a + row * aStride * 4, line0 = b + j * bytes;
-      rows = format == BF16 && row + 4 <= m && load<bool>(IS_WIDE) ? 4 : 1;
-      if (rows == 4) {
-        dotRowsBf16(x, line0, line1, k, sums), dotRowsBf16(x, line2, line3, k, sums + 64);
-      } else if (format == F32) dotFourF32(x, line0, line1, line2, line3, k, sums);
+      if (format == F32) dotFourF32(x, line0, line1, line2, line3, k, sums);
       else if (format == BF16) dotFourBf16(x, line0, line1, line2, line3, k, sums);
       else dotFourF16(x, line0, line1, line2, line3, k, sums);
-      for (let i: usize = 0; i < rows; i++) {
-        for (let column = j, sum = sums + i * 128; column < end; column += apart, sum += 32) {
-          const at = ((row + i) * cStride + column) * 4;
-          const product = sumLanes(f32x4.add(v128.load(sum), v128.load(sum, 16)));
-          store<f32>(c + at, alpha * product + (start ? load<f32>(start + at) : 0));
-        }
+      for (let column = j, sum = sums; column < end; column += apart, sum += 32) {
+        const at = (row * cStride + column) * 4;
+        const product = sumLanes(f32x4.add(v128.load(sum), v128.load(sum, 16)));
+        store<f32>(c + at, alpha * product + (start ? load<f32>(start + at) : 0));
       }
     }
   }

@@ -10,13 +10,13 @@ export { rmsNorm, rmsNormBackward, splitHeads, splitHeadsBackward } from "./norm
 export { policyLoss } from "./policy.ts";
 export { addBias, copy, gather, gatherBackward, sumRows, swiglu, swigluBackward } from "./rows.ts";
 export { sample } from "./sample.ts";
-export { chooseTile } from "./tile.ts";
+export { useWideTile } from "./tile.ts";
 
 // The host never calls these. An export is not inlined into its only caller, so V8 optimizes it as
-// soon as it is hot, and pairs its vectors without regard to the code around it.
+// soon as it is hot.
 export { attendBlock } from "./attention.ts";
 export { differentiateBand } from "./attention_backward.ts";
 export { multiply } from "./matmul.ts";
-export { dotFourBf16, dotFourF16, dotFourF32, dotRowsBf16 } from "./matvec.ts";
+export { dotFourBf16, dotFourF16, dotFourF32 } from "./matvec.ts";
 export { toGradients } from "./policy.ts";
 export { drawColumn, fillBins } from "./sample.ts";

@@ -100,11 +100,6 @@ function sigmoid(x: v128): v128 {
   return f32x4.div(one, f32x4.add(one, inline.always(exp(f32x4.neg(x)))));
 }
 
-function gated(gate: v128, up: v128): v128 {
-  return f32x4.mul(f32x4.mul(gate, inline.always(sigmoid(gate))), up);
-}
-
-/** Eight columns at a time, which V8 can pair, and then a last four. */
 export function swiglu(
   task: usize,
   tasks: usize,
@@ -117,12 +112,10 @@ export function swiglu(
   const bytes = width * 4, end = shareStart(rows, task + 1, tasks) * bytes;
   for (let row = shareStart(rows, task, tasks) * bytes; row < end; row += bytes) {
     let gate = gateUp + 2 * row, up = gate + bytes, to = out + row;
-    for (let left = width / 8; left > 0; left--, gate += 32, up += 32, to += 32) {
-      const first = inline.always(gated(v128.load(gate), v128.load(up)));
-      const second = inline.always(gated(v128.load(gate, 16), v128.load(up, 16)));
-      v128.store(to, first), v128.store(to, second, 16);
+    for (let left = width / 4; left > 0; left--, gate += 16, up += 16, to += 16) {
+      const x = v128.load(gate);
+      v128.store(to, f32x4.mul(f32x4.mul(x, inline.always(sigmoid(x))), v128.load(up)));
     }
-    if (width & 4) v128.store(to, gated(v128.load(gate), v128.load(up)));
   }
 }
 
@@ -144,20 +137,9 @@ export function swigluBackward(
   const bytes = width * 4, end = shareStart(rows, task + 1, tasks) * bytes;
   for (let row = shareStart(rows, task, tasks) * bytes; row < end; row += bytes) {
     let gate = gateUp + 2 * row, up = gate + bytes, from = dOut + row;
-    for (let left = width / 8; left > 0; left--, gate += 32, up += 32, from += 32) {
-      const x0 = v128.load(gate), x1 = v128.load(gate, 16);
-      const slope0 = v128.load(from), slope1 = v128.load(from, 16);
-      const open0 = inline.always(sigmoid(x0)), open1 = inline.always(sigmoid(x1));
-      const dGate0 = inline.always(gateSlope(x0, open0, f32x4.mul(slope0, v128.load(up))));
-      const dGate1 = inline.always(gateSlope(x1, open1, f32x4.mul(slope1, v128.load(up, 16))));
-      const dUp0 = f32x4.mul(slope0, f32x4.mul(x0, open0)),
-        dUp1 = f32x4.mul(slope1, f32x4.mul(x1, open1));
-      v128.store(gate, dGate0), v128.store(gate, dGate1, 16);
-      v128.store(up, dUp0), v128.store(up, dUp1, 16);
-    }
-    if (width & 4) {
-      const x = v128.load(gate), slope = v128.load(from), open = sigmoid(x);
-      v128.store(gate, gateSlope(x, open, f32x4.mul(slope, v128.load(up))));
+    for (let left = width / 4; left > 0; left--, gate += 16, up += 16, from += 16) {
+      const x = v128.load(gate), slope = v128.load(from), open = inline.always(sigmoid(x));
+      v128.store(gate, inline.always(gateSlope(x, open, f32x4.mul(slope, v128.load(up)))));
       v128.store(up, f32x4.mul(slope, f32x4.mul(x, open)));
     }
   }

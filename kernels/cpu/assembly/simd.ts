@@ -126,7 +126,7 @@ export function fetchLines(from: usize, bytes: usize): i32 {
   return seen;
 }
 
-/** `length` is a multiple of 4. Eight values at a time, which V8 can pair. */
+/** Adds `from` to `to`. `length` is a multiple of 4. */
 export function addRow(from: usize, to: usize, length: usize): void {
   for (; length >= 8; length -= 8, from += 32, to += 32) {
     const first = f32x4.add(v128.load(to), v128.load(from));

@@ -1,26 +1,24 @@
-// The inner loop of products whose a lies step by step: c[4 · strips, 16] = start + a · b.
+// The inner loop of a product: c[4 · strips, 16] = start + a · b.
 //
 // Step i of the sum reads 4 values of a strip of a at `a + i · aStep`, and 16 of the panel b at
 // `b + i · 64`. Strips are `aNext` apart. `start` may be c, or ZEROS with a stride of 0.
 //
 // Both versions add in the same order. The narrow one takes 8 columns at a time, which fits x86's 16
-// vector registers. The wide one needs ARM's 32, or V8's pairing of vectors into 256 bits, which
-// takes --v8-flags=--no-wasm-bounds-checks,--experimental-wasm-revectorize.
+// vector registers. The wide one needs ARM's 32.
 
-import { clearWords, madd } from "./simd.ts";
+import { madd } from "./simd.ts";
 
 /** The widest block of c, and a row of zeros that long. */
 export const MOST_COLUMNS: usize = 1024;
 export const ZEROS = memory.data(i32(MOST_COLUMNS) * 4, 64);
-export const IS_WIDE = memory.data(4, 4);
+const IS_WIDE = memory.data(4, 4);
 
-/** V8 pairs stores only if they are next to each other, and differ by a constant offset. */
 function storePair(to: usize, start: usize, left: v128, right: v128): void {
   const first = f32x4.add(left, v128.load(start)), second = f32x4.add(right, v128.load(start, 16));
   v128.store(to, first), v128.store(to, second, 16);
 }
 
-export function storeFour(to: usize, start: usize, v0: v128, v1: v128, v2: v128, v3: v128): void {
+function storeFour(to: usize, start: usize, v0: v128, v1: v128, v2: v128, v3: v128): void {
   v0 = f32x4.add(v0, v128.load(start)), v1 = f32x4.add(v1, v128.load(start, 16));
   v2 = f32x4.add(v2, v128.load(start, 32)), v3 = f32x4.add(v3, v128.load(start, 48));
   v128.store(to, v0), v128.store(to, v1, 16), v128.store(to, v2, 32), v128.store(to, v3, 48);
@@ -80,14 +78,12 @@ function wideTile(
     let c10 = zero, c11 = zero, c12 = zero, c13 = zero;
     let c20 = zero, c21 = zero, c22 = zero, c23 = zero;
     let c30 = zero, c31 = zero, c32 = zero, c33 = zero;
-    let strip = a, panel = b, x: v128, b0: v128, b1: v128, b2: v128, b3: v128;
-    // Four steps share one advance of the panel. The test after each also keeps V8 from mixing them,
-    // which would spill the sums.
+    let strip = a, panel = b;
     // deno-fmt-ignore
     do {
-      b0 = v128.load(panel, 0), b1 = v128.load(panel, 16);
-      b2 = v128.load(panel, 32), b3 = v128.load(panel, 48);
-      x = v128.load32_splat(strip, 0);
+      const b0 = v128.load(panel), b1 = v128.load(panel, 16);
+      const b2 = v128.load(panel, 32), b3 = v128.load(panel, 48);
+      let x = v128.load32_splat(strip, 0);
       c00 = madd(x, b0, c00), c01 = madd(x, b1, c01), c02 = madd(x, b2, c02), c03 = madd(x, b3, c03);
       x = v128.load32_splat(strip, 4);
       c10 = madd(x, b0, c10), c11 = madd(x, b1, c11), c12 = madd(x, b2, c12), c13 = madd(x, b3, c13);
@@ -95,43 +91,7 @@ function wideTile(
       c20 = madd(x, b0, c20), c21 = madd(x, b1, c21), c22 = madd(x, b2, c22), c23 = madd(x, b3, c23);
       x = v128.load32_splat(strip, 12);
       c30 = madd(x, b0, c30), c31 = madd(x, b1, c31), c32 = madd(x, b2, c32), c33 = madd(x, b3, c33);
-      if ((strip += aStep) == end) break;
-
-      b0 = v128.load(panel, 64), b1 = v128.load(panel, 80);
-      b2 = v128.load(panel, 96), b3 = v128.load(panel, 112);
-      x = v128.load32_splat(strip, 0);
-      c00 = madd(x, b0, c00), c01 = madd(x, b1, c01), c02 = madd(x, b2, c02), c03 = madd(x, b3, c03);
-      x = v128.load32_splat(strip, 4);
-      c10 = madd(x, b0, c10), c11 = madd(x, b1, c11), c12 = madd(x, b2, c12), c13 = madd(x, b3, c13);
-      x = v128.load32_splat(strip, 8);
-      c20 = madd(x, b0, c20), c21 = madd(x, b1, c21), c22 = madd(x, b2, c22), c23 = madd(x, b3, c23);
-      x = v128.load32_splat(strip, 12);
-      c30 = madd(x, b0, c30), c31 = madd(x, b1, c31), c32 = madd(x, b2, c32), c33 = madd(x, b3, c33);
-      if ((strip += aStep) == end) break;
-
-      b0 = v128.load(panel, 128), b1 = v128.load(panel, 144);
-      b2 = v128.load(panel, 160), b3 = v128.load(panel, 176);
-      x = v128.load32_splat(strip, 0);
-      c00 = madd(x, b0, c00), c01 = madd(x, b1, c01), c02 = madd(x, b2, c02), c03 = madd(x, b3, c03);
-      x = v128.load32_splat(strip, 4);
-      c10 = madd(x, b0, c10), c11 = madd(x, b1, c11), c12 = madd(x, b2, c12), c13 = madd(x, b3, c13);
-      x = v128.load32_splat(strip, 8);
-      c20 = madd(x, b0, c20), c21 = madd(x, b1, c21), c22 = madd(x, b2, c22), c23 = madd(x, b3, c23);
-      x = v128.load32_splat(strip, 12);
-      c30 = madd(x, b0, c30), c31 = madd(x, b1, c31), c32 = madd(x, b2, c32), c33 = madd(x, b3, c33);
-      if ((strip += aStep) == end) break;
-
-      b0 = v128.load(panel, 192), b1 = v128.load(panel, 208);
-      b2 = v128.load(panel, 224), b3 = v128.load(panel, 240);
-      x = v128.load32_splat(strip, 0);
-      c00 = madd(x, b0, c00), c01 = madd(x, b1, c01), c02 = madd(x, b2, c02), c03 = madd(x, b3, c03);
-      x = v128.load32_splat(strip, 4);
-      c10 = madd(x, b0, c10), c11 = madd(x, b1, c11), c12 = madd(x, b2, c12), c13 = madd(x, b3, c13);
-      x = v128.load32_splat(strip, 8);
-      c20 = madd(x, b0, c20), c21 = madd(x, b1, c21), c22 = madd(x, b2, c22), c23 = madd(x, b3, c23);
-      x = v128.load32_splat(strip, 12);
-      c30 = madd(x, b0, c30), c31 = madd(x, b1, c31), c32 = madd(x, b2, c32), c33 = madd(x, b3, c33);
-      panel += 256;
+      panel += 64;
     } while ((strip += aStep) != end);
     inline.always(storeFour(c, start, c00, c01, c02, c03));
     c += cStride, start += startStride;
@@ -164,18 +124,7 @@ export function tile(
   narrowTile(a, aStep, aNext, strips, b, depth, c, cStride, start, startStride);
 }
 
-/** Switches every thread to one version, and runs it for the host to time. One task. */
-export function chooseTile(
-  _task: usize,
-  _tasks: usize,
-  scratch: usize,
-  isWide: bool,
-  repeats: usize,
-): void {
-  store<bool>(IS_WIDE, isWide);
-  clearWords(scratch, 128 * 16);
-  for (; repeats > 0; repeats--) {
-    if (isWide) wideTile(scratch, 16, 0, 4, scratch, 128, scratch, 64, ZEROS, 0);
-    else tile(scratch, 16, 0, 4, scratch, 128, scratch, 64, ZEROS, 0);
-  }
+/** Switches every thread to the wide version. One task. */
+export function useWideTile(): void {
+  store<bool>(IS_WIDE, true);
 }

@@ -1,7 +1,7 @@
 /** The memory and the threads that the cpu kernels run on. */
 
-import { type Backend, type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
-import { type Heap, HEAP_BYTES } from "./heap.ts";
+import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
+import { type Heap, HEAP_BYTES, SPARE_BYTES } from "./heap.ts";
 import {
   type KernelName,
   MAX_HALVINGS,
@@ -17,45 +17,46 @@ const MIN_KERNEL_COPY = 512;
 
 const ONE_TASK: Tasks = { count: 1, halvings: 0 };
 
-/** As `assembly/formats.ts` numbers them. */
+/** The weight formats, numbered as in `assembly/formats.ts` and `native/simd.h`. */
 export const FORMATS = { f32: 0, bf16: 1, f16: 2 };
 
 class CpuArray implements DeviceArray {
-  /** `isOwner` is false for a view, and once it is released. */
+  /** `isOwner` is false for a view, and for an array that has been released. */
   constructor(readonly address: number, readonly length: number, public isOwner = false) {}
 }
 
 function addressOf(array: DeviceArray): number {
-  return (array as CpuArray).address;
+  if (array instanceof CpuArray) return array.address;
+  throw new TypeError("an array was not allocated by the cpu backend");
 }
 
-/** The rest of an array from any word on. */
+/** A view of an array from any word to its end. */
 export function after(array: DeviceArray, offset: number): DeviceArray {
   return new CpuArray(addressOf(array) + offset * 4, array.length - offset);
 }
 
-/** Tasks for a sum. Their number fixes the rounding, so it must not depend on the thread count. */
+/** The number of tasks for a sum. It fixes the rounding, so it never depends on the thread count. */
 export function fixedTasks(elements: number): number {
   return Math.min(MAX_TASKS, Math.ceil(elements / 16384));
 }
 
-/** An f32 array of the cpu backend itself, not a copy, until the next allocation. */
-export function inPlace(backend: Backend, array: DeviceArray): Float32Array {
-  if (!(backend instanceof Machine)) throw new TypeError(`${backend.name} has no arrays in place`);
-  const { buffer, byteOffset, length } = backend.words(array);
-  return new Float32Array(buffer, byteOffset, length);
-}
-
-export class Machine implements Disposable {
+/** The WebAssembly heap as arrays, and the calls of kernels on them. */
+export class WasmRuntime implements Disposable {
   readonly maxBindingWords = HEAP_BYTES / 4;
   readonly maxArrayWords = HEAP_BYTES / 4;
   readonly usage = { dispatches: 0, reads: 0, peakBytes: 0 };
 
   constructor(private readonly heap: Heap, readonly pool: ThreadPool) {}
 
+  /** Whether the kernels that have a native build run it. */
+  get isNative(): boolean {
+    return this.pool.native !== undefined;
+  }
+
   allocate(length: number): DeviceArray {
+    if (!(length >= 0)) throw new RangeError(`cannot allocate ${length} words`);
     const address = this.heap.allocate(length * 4);
-    // Gaps count, as WebAssembly never gives memory back.
+    // The peak includes the gaps between arrays, as WebAssembly never gives memory back.
     this.usage.peakBytes = Math.max(
       this.usage.peakBytes,
       address + length * 4 - this.pool.endOfScratch,
@@ -71,13 +72,14 @@ export class Machine implements Disposable {
   }
 
   view(array: DeviceArray, offset: number, length: number): DeviceArray {
-    if (offset % VIEW_ALIGNMENT !== 0 || offset + length > array.length) {
+    const isInside = offset >= 0 && length >= 0 && offset + length <= array.length;
+    if (!isInside || offset % VIEW_ALIGNMENT !== 0) {
       throw new RangeError(`cannot view ${length} words at ${offset} of ${array.length}`);
     }
     return new CpuArray(addressOf(array) + offset * 4, length);
   }
 
-  /** The array itself, until the next allocation. */
+  /** An array's words in place, valid until the next allocation. */
   words(array: DeviceArray): Uint32Array {
     const start = addressOf(array) / 4;
     return this.heap.words.subarray(start, start + array.length);
@@ -109,7 +111,7 @@ export class Machine implements Disposable {
 
   /** Enough tasks to even out the threads, if the work is worth sharing. */
   tasks(cost: number, perThread = 2): Tasks {
-    const threads = this.pool.hands, worthwhile = Math.ceil(cost / MIN_TASK_COST);
+    const threads = this.pool.threads, worthwhile = Math.ceil(cost / MIN_TASK_COST);
     if (threads === 1 || worthwhile <= 1) return ONE_TASK;
     if (worthwhile < threads) return { count: worthwhile, halvings: 0 };
     const count = threads *
@@ -117,15 +119,19 @@ export class Machine implements Disposable {
     return { count, halvings: Math.min(MAX_HALVINGS, Math.floor(Math.log2(worthwhile / count))) };
   }
 
-  /** An absent array is passed as address 0. */
+  /** Calls a kernel and waits for all its tasks. An absent array is passed as address 0. */
   run(
     kernel: KernelName,
     tasks: Tasks | number,
     ...args: (DeviceArray | number | boolean | undefined)[]
   ): void {
+    const values = this.pool.args, heapBytes = this.heap.words.byteLength;
     for (let i = 0; i < args.length; i++) {
       const arg = args[i] ?? 0;
-      this.pool.args[i] = typeof arg === "object" ? addressOf(arg) : +arg;
+      if (typeof arg !== "object") values[i] = +arg;
+      else if ((values[i] = addressOf(arg)) + arg.length * 4 > heapBytes - SPARE_BYTES) {
+        throw new RangeError("an array belongs to another backend");
+      }
     }
     this.usage.dispatches++;
     if (typeof tasks === "number") this.pool.run(kernel, tasks);

@@ -1,0 +1,68 @@
+/** Finds and opens the native library, without ever making Deno prompt for a permission. */
+
+import { fileURLToPath } from "node:url";
+import { LIBRARIES } from "./checksums.ts";
+
+/** The kernels that the library has, in the order of their numbers in `kernels.c`. */
+export const NATIVE_KERNELS = [
+  "matmul",
+  "matvec",
+  "attention",
+  "attentionBackward",
+  "swiglu",
+  "swigluBackward",
+] as const;
+
+/** The library's builds of the kernels, fastest first, with the x86-64 level that each needs. */
+const LEVELS = { avx512: 4, avx2: 3 };
+export type NativeBuild = keyof typeof LEVELS;
+
+/** The signature of each build's one export. */
+export const RUN_TASK = {
+  parameters: ["u32", "u32", "u32", "u32", "pointer", "pointer"],
+  result: "i32",
+} as const;
+
+/** Runs one task of a kernel. Returns 0 if an index in an array was out of bounds. */
+export type RunNativeTask = (
+  kernel: number,
+  task: number,
+  tasks: number,
+  scratch: number,
+  heap: Deno.PointerValue,
+  args: Deno.PointerValue,
+) => number;
+
+/** One build of the kernels, in a library that stays open for the life of this thread. */
+export interface NativeCode {
+  build: NativeBuild;
+  /** The file, which each Worker opens again. */
+  path: string;
+  runTask: RunNativeTask;
+}
+
+async function findLibrary(): Promise<string> {
+  const { os, arch } = Deno.build, library = arch === "x86_64" ? LIBRARIES[os] : undefined;
+  if (!library) throw new Error(`it is not built for ${os} on ${arch}`);
+  if (Deno.permissions.querySync({ name: "ffi" }).state !== "granted") {
+    throw new Error("it needs --allow-ffi");
+  }
+  const url = new URL(library.file, import.meta.url);
+  if (url.protocol === "file:") return fileURLToPath(url);
+  const { cacheLibrary } = await import("./cache.ts");
+  return await cacheLibrary(url, library.sha256);
+}
+
+/** The builds that this processor can run, fastest first. Throws the reason if there is none. */
+export async function openNativeBuilds(): Promise<NativeCode[]> {
+  const path = await findLibrary();
+  const { symbols } = Deno.dlopen(path, {
+    level: { parameters: [], result: "i32" },
+    avx512: RUN_TASK,
+    avx2: RUN_TASK,
+  });
+  const level = symbols.level();
+  const builds = (Object.keys(LEVELS) as NativeBuild[]).filter((build) => LEVELS[build] <= level);
+  if (builds.length === 0) throw new Error("this processor has no AVX2");
+  return builds.map((build) => ({ build, path, runTask: symbols[build] }));
+}

@@ -1,0 +1,171 @@
+// Matrix products: c[m, n] = start + alpha · a · b. `matmul` packs a block of b into panels of f32
+// that stay in L2, and reads a in place. `matvec`, for the few rows of decoding, packs nothing.
+
+/** The layouts, numbered as in `products.ts`. */
+enum { NT, NN, TN };
+/** The most steps of the sum in one pass over c, and the most values of b in a packed block. */
+enum { DEPTH = 576, BLOCK_VALUES = (TILE_VECTORS > 1 ? 128 : 64) * DEPTH };
+_Static_assert(BLOCK_VALUES * 4 <= SCRATCH_BYTES, "a packed block must fit in scratch");
+
+/** A product, or a task's part of one. `bStride` counts bytes, and the other strides floats. */
+typedef struct {
+  int layout, format;
+  const float *a, *start;
+  const char *b;
+  float *c, alpha;
+  Size m, n, k, aStride, bStride, cStride;
+} Product;
+
+/** Packs up to 16 lines of b[n, k] as [step, 16 lines], rounding `depth` up to a multiple of 32. */
+INLINE void packTransposed(int format, const char *from, Size stride, Size lines, Size depth,
+                           float *to, Size pitch) {
+  // A word of bf16 holds two steps, which are transposed together and then split.
+  const int stored = format == BF16 ? F32 : format, steps = format == BF16 ? 32 : 16;
+  for (Size step = 0; step < depth; step += steps, from += steps * bytesPerWeight(format)) {
+    Vec x[16];
+    const char *line = from;
+    UNROLL for (int i = 0; i < 16; i++) {
+      x[i] = loadWeights(line, stored);
+      line += i + 1 < lines ? stride : 0;
+    }
+    transpose(x);
+    UNROLL for (int i = 0; i < 16; i++, to += pitch) {
+      if (format != BF16) store(to, x[i]);
+      else store(to, (Vec)((Ints)x[i] << 16)), store(to += pitch, (Vec)((Ints)x[i] & -65536));
+    }
+  }
+}
+
+/** Packs `columns` of b, from `from` on, into the panels that the strip `s` describes. */
+INLINE void packBlock(const Product *p, int format, const char *from, Size columns, const Strip *s) {
+  const Size stride = p->bStride, pitch = s->bStep, next = s->bNext, depth = s->depth;
+  float *panels = (float *)s->b;
+#define PANEL(column) (panels + (size_t)column / TILE_COLUMNS * next + (size_t)column % TILE_COLUMNS)
+  if (p->layout == NT) {
+    for (Size j = 0; j < columns; j += 16) {
+      packTransposed(format, from + j * stride, stride, columns - j, depth, PANEL(j), pitch);
+    }
+    return;
+  }
+  for (Size step = 0; step < depth; step++, from += stride, panels += pitch) {
+    for (Size j = 0; j < columns; j += 16) {
+      const char *weights = from + j * bytesPerWeight(format);
+      __builtin_prefetch(weights + 8 * stride);
+      store(PANEL(j), loadWeights(weights, format));
+    }
+  }
+}
+
+/** Computes a block of columns in passes of `depth` steps, and prefetches the next block's b. */
+static void multiplyBlock(const Product *p, Size column, Size columns, Size depth, float *panels) {
+  const Size size = bytesPerWeight(p->format), isTn = p->layout == TN, isNt = p->layout == NT;
+  const char *b = p->b + column * (isNt ? p->bStride : size);
+  Strip s = {
+    .b = panels, .aStep = isTn ? p->aStride : 1, .bStep = min(TILE_COLUMNS, roundUp(columns, 16)),
+    .hasStart = p->start != 0, .startOffset = p->start ? p->start - p->c : 0, .alpha = p->alpha,
+    .prefetch = b,
+  };
+  if (isNt && column + columns < p->n) {
+    Size steps = divideUp(p->m, TILE_ROWS) * divideUp(columns, TILE_COLUMNS) * p->k;
+    s.prefetch += columns * p->bStride;
+    s.prefetchStep = min(64, divideUp(2 * min(columns, p->n - column - columns) * p->bStride, steps));
+  }
+  for (Size step = 0; step < p->k; step += depth, s.hasStart = 1, s.startOffset = 0) {
+    s.depth = min(depth, p->k - step), s.bNext = roundUp(s.depth, 32) * s.bStep;
+    const char *from = b + step * (isNt ? size : p->bStride);
+    if (p->format == F32) packBlock(p, F32, from, columns, &s);
+    else if (p->format == BF16) packBlock(p, BF16, from, columns, &s);
+    else packBlock(p, F16, from, columns, &s);
+    const float *a = p->a + step * s.aStep;
+    multiplyRows(&s, a, isTn ? 1 : p->aStride, p->c + column, p->cStride, p->m, columns);
+  }
+}
+
+/** Narrows a product to some rows and columns of c. */
+INLINE void narrow(Product *p, Size row, Size endRow, Size column, Size endColumn) {
+  p->m = endRow - row, p->n = endColumn - column;
+  p->a += row * (p->layout == TN ? 1 : p->aStride);
+  p->b += column * (p->layout == NT ? p->bStride : bytesPerWeight(p->format));
+  p->c += row * p->cStride + column;
+  if (p->start) p->start += row * p->cStride + column;
+}
+
+/**
+ * One task of a product: a cell of a grid of `rowBlocks` by `columnBlocks`, or an equal piece of a
+ * cell. If `update.k` is not 0, LoRA's `update` is added too, while each block of c is in the cache.
+ */
+static void matmul(Task task, Product p, Product update, Size rowBlocks, Size columnBlocks) {
+  Size pieces = task.count / (rowBlocks * columnBlocks), cell = task.index / pieces;
+  Size down = cell / columnBlocks, across = cell % columnBlocks, piece = task.index % pieces;
+  if (p.m / rowBlocks > 2 * p.n / columnBlocks) down = down * pieces + piece, rowBlocks *= pieces;
+  else across = across * pieces + piece, columnBlocks *= pieces;
+  Size bands = divideUp(p.m, TILE_ROWS), pairs = divideUp(p.n, 32);
+  Size row = shareStart(bands, down, rowBlocks) * TILE_ROWS;
+  Size endRow = min(p.m, shareStart(bands, down + 1, rowBlocks) * TILE_ROWS);
+  Size column = shareStart(pairs, across, columnBlocks) * 32;
+  Size endColumn = min(p.n, shareStart(pairs, across + 1, columnBlocks) * 32);
+  if (row >= endRow || column >= endColumn) return;
+
+  // In `tn` each step reads another row of a, and only so many rows can be streamed at once.
+  // The depth fixes the rounding, so it depends on the whole product and never on the task.
+  Size most = p.layout != TN ? DEPTH : p.n <= 16 ? 32 : 64;
+  Size depth = roundUp(divideUp(p.k, divideUp(p.k, most)), 32);
+  Size updateDepth = min(DEPTH, roundUp(update.k, 32));
+  narrow(&p, row, endRow, column, endColumn), narrow(&update, row, endRow, column, endColumn);
+  if (update.k) p.start = p.c;
+  Size width = BLOCK_VALUES / max(128, max(depth, updateDepth)) / 64 * 64;
+  for (column = 0; column < p.n; column += width) {
+    Size columns = min(width, p.n - column);
+    if (update.k) multiplyBlock(&update, column, columns, updateDepth, task.scratch);
+    multiplyBlock(&p, column, columns, depth, task.scratch);
+  }
+}
+
+/** The most rows of a whose dot products with four lines of b fit in the registers. */
+enum { DOT_ROWS = TILE_VECTORS > 1 ? 4 : 1 };
+
+/** Computes `rows` rows of the columns `first`, `first + apart` and so on: four, if n has room. */
+INLINE void dotFourLines(const Product *p, int format, int rows, Size row, Size first, Size apart) {
+  const Size size = bytesPerWeight(format);
+  const float *a = p->a + row * p->aStride;
+  const char *lines[4];
+  Vec sums[DOT_ROWS][4];
+  UNROLL for (int j = 0; j < 4; j++) {
+    lines[j] = p->b + min(first + j * apart, p->n - 1) * p->bStride;
+    UNROLL for (int i = 0; i < rows; i++) sums[i][j] = 0;
+  }
+  for (Size step = 0; step < p->k; step += 16) UNROLL for (int j = 0; j < 4; j++) {
+    __builtin_prefetch(lines[j] + step * size + 1024);
+    Vec weights = loadWeights(lines[j] + step * size, format);
+    UNROLL for (int i = 0; i < rows; i++) {
+      sums[i][j] = madd(load(a + i * p->aStride + step), weights, sums[i][j]);
+    }
+  }
+  UNROLL for (int i = 0; i < rows; i++) {
+    Four products = addQuarters(foldFour(sums[i])) * p->alpha;
+    UNROLL for (int j = 0; j < 4; j++) {
+      Size column = first + j * apart, at = (row + i) * p->cStride + column;
+      if (column < p->n) p->c[at] = products[j] + (p->start ? p->start[at] : 0);
+    }
+  }
+}
+
+INLINE void matvecAs(const Product *p, int format) {
+  for (Size first = 0, apart = divideUp(p->n, 4); first < apart; first++) {
+    for (Size row = 0; row < p->m; row += DOT_ROWS) {
+      Size rows = min(DOT_ROWS, p->m - row);
+      UNROLL for (int fixed = 1; fixed <= DOT_ROWS; fixed++) {
+        if (rows == fixed) dotFourLines(p, format, fixed, row, first, apart);
+      }
+    }
+  }
+}
+
+/** One task of an `nt` product whose k is a multiple of 16. It reads its lines as four streams. */
+static void matvec(Task task, Product p) {
+  Size first = shareStart(p.n, task.index, task.count);
+  narrow(&p, 0, p.m, first, shareStart(p.n, task.index + 1, task.count));
+  if (p.format == F32) matvecAs(&p, F32);
+  else if (p.format == BF16) matvecAs(&p, BF16);
+  else matvecAs(&p, F16);
+}
