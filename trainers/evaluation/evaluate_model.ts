@@ -158,14 +158,10 @@ export async function evaluateModel(
   const options = rolloutOptions({ ...config, attempts }, choice);
   // Each instance is played by the agent, by its control, and for `swap` by a donor of reflections.
   const plays = 1 + Number(memory !== "none") + Number(reflections === "swap");
-  let done = 0;
+  let played = 0, reported = -1;
   const advance = (rollouts: number): void => {
-    done += rollouts / plays;
-    onProgress?.({
-      phase: "evaluate",
-      done: Math.min(instances, Math.round(done)),
-      total: instances,
-    });
+    const done = Math.min(instances, Math.round((played += rollouts) / plays));
+    if (done > reported) onProgress?.({ phase: "evaluate", done: reported = done, total: instances });
   };
   const play = (
     specs: readonly RolloutSpec[],
