@@ -23,7 +23,10 @@ export function addWorker(program: Command): void {
     .description("make rollouts and gradients for the runs of a NATS server, until interrupted")
     .action(runWorker);
   addOptions(command, [
-    textOption("--server <url>", "nats://HOST:PORT or tls://HOST:PORT").makeOptionMandatory(),
+    textOption(
+      "--server <urls>",
+      "nats://HOST:PORT or tls://HOST:PORT, with commas between several",
+    ).makeOptionMandatory(),
     listOption(
       "--env <module>",
       "a module or a ws:// server that runs may use",

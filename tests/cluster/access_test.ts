@@ -78,21 +78,30 @@ testWithNats("a token and both sides' certificates go through TLS", async (site)
   await site.serve("--config=tls.conf");
   await assertTurnedAway(site, url, /cannot connect.*certificate/, { ...env, NATS_CA: "" });
   await assertTurnedAway(site, url, /NATS_CREDS must be the path/, { NATS_CREDS: SECRET });
+  const misnamed = url.replace("127.0.0.1", "localhost");
+  await assertTurnedAway(site, misnamed, /cannot connect.*(certificate|altnames)/, env);
   const anonymous = { ...env, NATS_CERT: "", NATS_KEY: "" };
-  site.command(["worker", `--server=${url}`, "--backend=cpu", "--threads=1"], env);
+  site.command(["worker", `--server=${misnamed},${url}`, "--backend=cpu", "--threads=1"], env);
   const flags = ["--env=kuhn", "--iterations=1", `--cluster=${url}`];
   const learner = site.command(["train", ...TINY, ...flags], env);
   await assertTurnedAway(site, url, /cannot connect.*NATS_CERT/, anonymous);
   assert.equal((await learner.ended).code, 0, learner.log);
 });
 
-testWithNats("a server that is down or lacks JetStream is refused at once", async (site) => {
-  const server = await site.serve("--jetstream=false");
-  await assertRefused(site.learn("run", SHORT), /cannot use JetStream.*--jetstream/);
-  await server.stop();
-  await assertRefused(site.learn("run", SHORT), /cannot connect to nats:\/\/127.*refused/);
-  assert.ok(!existsSync(site.file("run")));
-});
+testWithNats(
+  "a server that is down, lacks JetStream or takes no chunk is refused at once",
+  async (site) => {
+    Deno.writeTextFileSync(site.file("small.conf"), "max_payload: 65536");
+    const small = await site.serve("--config=small.conf");
+    await assertRefused(site.learn("run", SHORT), /needs a max_payload of 262144/);
+    await small.stop();
+    const server = await site.serve("--jetstream=false");
+    await assertRefused(site.learn("run", SHORT), /cannot use JetStream.*--jetstream/);
+    await server.stop();
+    await assertRefused(site.learn("run", SHORT), /cannot connect to nats:\/\/127.*refused/);
+    assert.ok(!existsSync(site.file("run")));
+  },
+);
 
 testWithNats("a worker loads only the modules that its command line names", async (site) => {
   await site.serve();
@@ -126,7 +135,7 @@ testWithNats("a worker loads only the modules that its command line names", asyn
 
 Deno.test("without --cluster nothing of NATS is loaded", async () => {
   using folder = temporaryFolder();
-  const sources = filesIn(ROOT, "trainers/cluster/").map((file) =>
+  const sources = filesIn(ROOT, "trainers/workers/nats/").map((file) =>
     Deno.readTextFileSync(ROOT + file)
   );
   const packages = sources.join().match(/npm:@nats-io\/[^"]+/g)!;
@@ -163,7 +172,7 @@ Deno.test("a server's URL gives its credentials, and neither its address nor an 
     { seed: 1 },
   );
   // A password that should have been percent-encoded, and was not.
-  const noise = fc.string({ unit: fc.constantFrom(..."@:/?#%[]\\ a1"), maxLength: 4 });
+  const noise = fc.string({ unit: fc.constantFrom(..."@:/?#%[]\\ a1,"), maxLength: 4 });
   fc.assert(
     fc.property(noise, noise, (before, after) => {
       let shown;
@@ -179,10 +188,27 @@ Deno.test("a server's URL gives its credentials, and neither its address nor an 
   );
 });
 
+Deno.test("a list of servers has one scheme and one login, and is shown without the login", () => {
+  assert.deepEqual(parseServer("tls://a:1, tls://ada:x,y@b,tls://ada:x%2Cy@[::1]:3"), {
+    address: "tls://a:1,tls://b,tls://[::1]:3",
+    credentials: { user: "ada", pass: "x,y" },
+  });
+  const cases: [string, RegExp][] = [
+    ["nats://a,b", /commas between several/],
+    ["nats://a:1,b:2", /commas between several/],
+    ["nats://a,", /commas between several/],
+    [",nats://a", /commas between several/],
+    ["nats://a,http://b", /commas between several/],
+    ["nats://a,tls://b", /all be tls/],
+    ["nats://one@a,nats://two@b", /different credentials/],
+  ];
+  for (const [text, cause] of cases) assert.throws(() => parseServer(text), cause, text);
+});
+
 testWithNats("a reset of a socket that the client has let go ends no process", async (site) => {
   await site.serve();
-  await using link = await Connection.open(site.url, () => {});
+  await using opened = await Connection.open(site.url, () => {});
   new Socket().destroy(Object.assign(new Error("read ECONNRESET"), { code: "ECONNRESET" }));
-  await link.connection.flush();
-  assert.ok(await link.manager.getAccountInfo());
+  await opened.connection.flush();
+  assert.ok(await opened.manager.getAccountInfo());
 });

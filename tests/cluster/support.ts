@@ -9,8 +9,11 @@ import { readTensors } from "../../models/hf/safetensors.ts";
 import { start } from "../cli/support.ts";
 import { assertWithin, largest } from "../support/close.ts";
 import { workspace } from "../support/training.ts";
+import { ThrottlingProxy } from "./proxy.ts";
 
 const PATIENCE_MILLISECONDS = 120_000;
+
+const READY = /client connections on [\d.]+:(\d+)[^]*Server is ready/;
 
 const executable = [...(Deno.env.get("PATH") ?? "").split(delimiter), "/usr/sbin"]
   .map((folder) => join(folder, "nats-server")).find((path) => existsSync(path));
@@ -63,6 +66,15 @@ async function openSite() {
   const runs: Promise<unknown>[] = [];
   owned.use(space);
   let port = "-1";
+  const spawnServer = (flags: string[]) =>
+    owned.use(
+      new Process(new Deno.Command(executable!, {
+        args: ["--jetstream", "--addr=127.0.0.1", ...flags],
+        cwd: space.path,
+        stdout: "piped",
+        stderr: "piped",
+      }).spawn()),
+    );
 
   const site = {
     ...space,
@@ -72,19 +84,32 @@ async function openSite() {
 
     /** A later server takes the port of the first, and its store unless `flags` name another. */
     async serve(...flags: string[]) {
-      const args = ["--jetstream", "--addr=127.0.0.1", `--port=${port}`, "--store_dir=store"];
-      const server = owned.use(
-        new Process(new Deno.Command(executable!, {
-          args: [...args, ...flags],
-          cwd: space.path,
-          stdout: "piped",
-          stderr: "piped",
-        }).spawn()),
-      );
-      [, port] = await server.says(/client connections on [\d.]+:(\d+)[^]*Server is ready/);
+      const server = spawnServer([`--port=${port}`, "--store_dir=store", ...flags]);
+      [, port] = await server.says(READY);
       site.url = `nats://127.0.0.1:${port}`;
       return server;
     },
+
+    /** Starts a JetStream cluster of three nodes, named 0, 1 and 2, and waits until it has formed. */
+    async serveCluster() {
+      // A node must be told its routes before any node has picked a port.
+      const listeners = [0, 1, 2].map(() => Deno.listen({ hostname: "127.0.0.1", port: 0 }));
+      const routes = listeners.map(({ addr }) => `nats://127.0.0.1:${addr.port}`);
+      for (const listener of listeners) listener.close();
+      const nodes = routes.map((route, name) =>
+        spawnServer([
+          ...["--port=-1", `--name=${name}`, `--store_dir=store-${name}`, "--cluster_name=test"],
+          ...[`--cluster=${route}`, `--routes=${routes}`, "--no_advertise"],
+        ])
+      );
+      const ports = await Promise.all(nodes.map(async (node) => (await node.says(READY))[1]));
+      site.url = ports.map((port) => `nats://127.0.0.1:${port}`).join();
+      await until(() => nodes.every(({ log }) => /metadata leader/.test(log)));
+      return nodes;
+    },
+
+    /** Starts a proxy in front of the server. */
+    proxy: () => owned.use(new ThrottlingProxy(Number(port))),
 
     command(args: string[], env: Record<string, string> = {}) {
       const options = { cwd: space.path, env: { REMATCH_CACHE: space.file("cache"), ...env } };

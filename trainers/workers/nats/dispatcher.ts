@@ -8,7 +8,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import type { Watchers } from "../../progress.ts";
 import { type BlobStore, Missing } from "./blob_store.ts";
-import { type Connection, unlessAborted } from "./connection.ts";
+import {
+  type Connection,
+  RETRY_MILLISECONDS,
+  unlessAborted,
+  WARN_AFTER_MILLISECONDS,
+} from "./connection.ts";
 import {
   type Content,
   decode,
@@ -22,9 +27,6 @@ import {
 } from "./messages.ts";
 import type { Queue } from "./queue.ts";
 
-/** How long a wait may last before the user is told why. */
-const PATIENCE_MILLISECONDS = 10_000;
-const RETRY_MILLISECONDS = 500;
 const MAX_REMEMBERED_WARNINGS = 1000;
 
 /** Objects by their hash. Each is made only if the server lacks it. */
@@ -36,7 +38,7 @@ export type Blobs = Map<
 /** One minibatch's work. */
 export interface Order {
   jobs: Job[];
-  /** What the queue's two shelves must hold for it. */
+  /** What the queue's two blob stores must hold for it. */
   runBlobs: Blobs;
   iterationBlobs: Blobs;
   gradientBytes: number;
@@ -45,23 +47,23 @@ export interface Order {
 }
 
 export class Dispatcher implements AsyncDisposable {
-  readonly #told = new Set<string>();
-  readonly #pulses;
+  readonly #warned = new Set<string>();
+  readonly #heartbeats;
   #heardAt = 0;
-  #isLonely = false;
+  #hasNoWorkers = false;
   #hasStarted = false;
-  #onShelf: string[] = [];
+  #storedRunBlobs: string[] = [];
 
   constructor(
-    private readonly link: Connection,
+    private readonly connection: Connection,
     private readonly queue: Queue,
-    private readonly brief: Content,
+    private readonly manifestRef: Content,
     private readonly watchers: Watchers,
   ) {
-    this.#pulses = queue.onHeartbeat((data) =>
+    this.#heartbeats = queue.onHeartbeat((data) =>
       this.#attempt(() => {
-        const { worker, refusal } = decode(heartbeatSchema, data, "a worker's pulse");
-        if (refusal === undefined) this.#hear();
+        const { worker, refusal } = decode(heartbeatSchema, data, "a worker's heartbeat");
+        if (refusal === undefined) this.#noteWorker();
         else this.#warnOnce(`the worker ${worker} cannot serve this run: ${refusal}`);
       })
     );
@@ -92,7 +94,7 @@ export class Dispatcher implements AsyncDisposable {
         if (!report) await this.#supply(order, unanswered(), false);
         return report;
       });
-      if (!report) this.#checkCompany();
+      if (!report) this.#warnIfNoWorkers();
       else if (owed.has(report.job) && !ready.has(report.job)) ready.set(report.job, report);
     }
   }
@@ -104,10 +106,10 @@ export class Dispatcher implements AsyncDisposable {
     await this.queue.iterationStore.create();
     await this.queue.iterationStore.empty();
     await this.queue.runStore.create();
-    for (const hash of this.#onShelf) {
+    for (const hash of this.#storedRunBlobs) {
       if (!runBlobs.has(hash)) await this.queue.runStore.delete(hash);
     }
-    this.#onShelf = [...runBlobs.keys()];
+    this.#storedRunBlobs = [...runBlobs.keys()];
   }
 
   async #supply(
@@ -115,9 +117,9 @@ export class Dispatcher implements AsyncDisposable {
     jobs: readonly Job[],
     areNew: boolean,
   ): Promise<void> {
-    const underWay = await this.queue.create(this.brief);
-    await fill(this.queue.runStore, runBlobs);
-    await fill(this.queue.iterationStore, iterationBlobs);
+    const underWay = await this.queue.create(this.manifestRef);
+    await uploadMissing(this.queue.runStore, runBlobs);
+    await uploadMissing(this.queue.iterationStore, iterationBlobs);
     if (areNew || underWay === 0) {
       await Promise.all(jobs.map((job) => this.queue.send("jobs", job)));
     }
@@ -129,7 +131,7 @@ export class Dispatcher implements AsyncDisposable {
     await message.ackAck();
     let report: Report | undefined;
     this.#attempt(() => report = decode(reportSchema, message.data, "a report"));
-    if (report) this.#hear();
+    if (report) this.#noteWorker();
     return report;
   }
 
@@ -174,10 +176,10 @@ export class Dispatcher implements AsyncDisposable {
       } catch (error) {
         signal?.throwIfAborted();
         if (error instanceof InputError) throw error;
-        await this.link.checkOpen();
-        if (performance.now() - started > PATIENCE_MILLISECONDS) {
+        await this.connection.checkOpen();
+        if (performance.now() - started > WARN_AFTER_MILLISECONDS) {
           this.#warnOnce(
-            `still trying ${this.link.address}, which fails with: ${messageOf(error)}`,
+            `still trying ${this.connection.address}, which fails with: ${messageOf(error)}`,
           );
         }
         await sleep(RETRY_MILLISECONDS);
@@ -186,31 +188,31 @@ export class Dispatcher implements AsyncDisposable {
     }
   }
 
-  #hear(): void {
+  #noteWorker(): void {
     this.#heardAt = performance.now();
-    this.#isLonely = false;
+    this.#hasNoWorkers = false;
   }
 
-  #checkCompany(): void {
-    if (this.#isLonely || performance.now() - this.#heardAt < PATIENCE_MILLISECONDS) return;
-    this.#isLonely = true;
+  #warnIfNoWorkers(): void {
+    if (this.#hasNoWorkers || performance.now() - this.#heardAt < WARN_AFTER_MILLISECONDS) return;
+    this.#hasNoWorkers = true;
     const message = "no worker is taking this run's jobs. Start one on any machine: " +
-      `deno task worker --server ${this.link.address}`;
+      `deno task worker --server ${this.connection.address}`;
     this.watchers.onProgress?.({ phase: "warning", message });
   }
 
   #warnOnce(message: string): void {
-    if (this.#told.has(message) || this.#told.size >= MAX_REMEMBERED_WARNINGS) return;
-    this.#told.add(message);
+    if (this.#warned.has(message) || this.#warned.size >= MAX_REMEMBERED_WARNINGS) return;
+    this.#warned.add(message);
     this.watchers.onProgress?.({ phase: "warning", message });
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#pulses.unsubscribe();
+    this.#heartbeats.unsubscribe();
     await this.queue.destroy();
   }
 }
 
-async function fill(shelf: BlobStore, stock: Blobs): Promise<void> {
-  for (const [hash, make] of stock) if (!await shelf.has(hash)) await shelf.put(hash, await make());
+async function uploadMissing(store: BlobStore, blobs: Blobs): Promise<void> {
+  for (const [hash, make] of blobs) if (!await store.has(hash)) await store.put(hash, await make());
 }

@@ -1,5 +1,6 @@
 /** The base models that a worker has fetched, each in a folder named by the hashes of its files. */
 
+import { createHash } from "node:crypto";
 import { dirname, join } from "node:path";
 import { dataFolder } from "../../../envs/data_folder.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
@@ -11,7 +12,7 @@ import { type Content, encode, hashContent, type RunManifest } from "./messages.
 /** Returns the folder, after fetching the files that it lacks. */
 export async function cacheModel(
   { files }: RunManifest,
-  shelf: BlobStore,
+  store: BlobStore,
   signal?: AbortSignal,
 ): Promise<string> {
   const folder = join(dirname(dataFolder("boxoban")), "workers", hashContent(encode(files)).hash);
@@ -20,27 +21,32 @@ export async function cacheModel(
     refuse(folder, error)
   );
   for (const { name, content } of files) {
-    if (!await exists(join(folder, name))) await fetchFile(shelf, content, join(folder, name));
+    if (!await exists(join(folder, name))) await fetchFile(store, content, join(folder, name));
   }
   return folder;
 }
 
-/** The file gets its name only once its hash is checked. */
-async function fetchFile(shelf: BlobStore, content: Content, path: string): Promise<void> {
-  const draft = `${path}.partial`, failed = (error: unknown): never => refuse(path, error);
+/** Resumes any earlier download of the file, which gets its name only once its hash is checked. */
+async function fetchFile(store: BlobStore, { hash, size }: Content, path: string): Promise<void> {
+  const partial = `${path}.partial`, failed = (error: unknown): never => refuse(path, error);
+  const digest = createHash("sha256");
+  let start = 0;
   {
-    using file = await Deno.create(draft).catch(failed);
-    // The client reads ahead without limit, so only a write that blocks holds it back.
-    await shelf.stream(content, (chunk) => {
-      try {
-        while (chunk.length > 0) chunk = chunk.subarray(file.writeSync(chunk));
-      } catch (error) {
-        failed(error);
-      }
-    });
+    using file = await Deno.open(partial, { create: true, read: true, append: true }).catch(failed);
+    for await (const bytes of (await Deno.open(partial).catch(failed)).readable) {
+      digest.update(bytes);
+      start += bytes.length;
+    }
+    for await (let chunk of store.readUnchecked(hash, start, size)) {
+      digest.update(chunk);
+      while (chunk.length > 0) chunk = chunk.subarray(await file.write(chunk).catch(failed));
+    }
     await file.syncData().catch(failed);
   }
-  await Deno.rename(draft, path).catch(failed);
+  if (digest.digest("hex") === hash) return await Deno.rename(partial, path).catch(failed);
+  await Deno.remove(partial).catch(failed);
+  // After a resumed download, the damage may be in the part that was on this disk.
+  await (start > 0 ? fetchFile(store, { hash, size }, path) : store.rejectDamaged(hash));
 }
 
 function refuse(path: string, error: unknown): never {

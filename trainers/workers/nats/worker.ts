@@ -35,16 +35,16 @@ export interface ServeOptions extends WorkerOptions {
 
 /** Returns when the signal aborts, after handing back the job at hand. */
 export async function work({ server, signal, say, ...own }: ServeOptions): Promise<void> {
-  await using link = await Connection.open(server, say);
-  await using worker = new ClusterWorker(link, own, say, signal);
-  say(`connected to ${link.address}, and waiting for jobs`);
+  await using connection = await Connection.open(server, say);
+  await using worker = new ClusterWorker(connection, own, say, signal);
+  say(`connected to ${connection.address}, and waiting for jobs`);
   let lastFault = "";
   while (!signal.aborted) {
     try {
       await unlessAborted(worker.step(), signal);
     } catch (error) {
       if (signal.aborted) break;
-      await link.checkOpen();
+      await connection.checkOpen();
       if (messageOf(error) !== lastFault) say(`will try again: ${lastFault = messageOf(error)}`);
       await sleep(IDLE_MILLISECONDS);
     }
@@ -52,9 +52,9 @@ export async function work({ server, signal, say, ...own }: ServeOptions): Promi
 }
 
 interface Loaded {
-  /** The run that it served last. Runs with the same notice need the same things loaded. */
+  /** The run that it served last. Runs with the same manifest need the same things loaded. */
   id: string;
-  notice: string;
+  manifestRef: string;
   jobSchema: z.ZodType<Job>;
   turnEndsAt: number;
   usedAt: number;
@@ -69,7 +69,7 @@ class ClusterWorker implements AsyncDisposable {
   #wasIdle = true;
 
   constructor(
-    private readonly link: Connection,
+    private readonly connection: Connection,
     private readonly own: WorkerOptions,
     private readonly say: (message: string) => void,
     private readonly signal: AbortSignal,
@@ -77,16 +77,17 @@ class ClusterWorker implements AsyncDisposable {
 
   /** Does one job, or waits a little for one. */
   async step(): Promise<void> {
-    const offer = await this.#choose();
-    if (!offer) {
+    const run = await this.#choose();
+    if (!run) {
       if (this.#loaded && performance.now() - this.#loaded.usedAt > GRACE_MILLISECONDS) {
         await this.#unload();
       }
       return await sleep(IDLE_MILLISECONDS);
     }
-    const { queue } = offer, beat = setInterval(() => this.#beat(queue), SILENCE_MILLISECONDS / 4);
+    const { queue } = run,
+      heartbeats = setInterval(() => this.#heartbeat(queue), SILENCE_MILLISECONDS / 4);
     try {
-      const loaded = await this.#load(offer);
+      const loaded = await this.#load(run);
       this.#job = await queue.next("jobs") ?? undefined;
       this.#wasIdle = !this.#job;
       if (this.#job) await this.#serve(queue, loaded, this.#job);
@@ -95,15 +96,15 @@ class ClusterWorker implements AsyncDisposable {
       if (this.signal.aborted) throw error;
       this.#job?.nak();
       if (!(error instanceof InputError)) throw error;
-      await this.#refuse(offer, error.message);
+      await this.#refuse(run, error.message);
     } finally {
       this.#job = undefined;
-      clearInterval(beat);
+      clearInterval(heartbeats);
     }
   }
 
-  #beat(queue: Queue): void {
-    if (this.link.connection.isClosed()) return;
+  #heartbeat(queue: Queue): void {
+    if (this.connection.connection.isClosed()) return;
     this.#job?.working();
     queue.heartbeat();
   }
@@ -112,36 +113,43 @@ class ClusterWorker implements AsyncDisposable {
   async #choose(): Promise<RunListing | undefined> {
     const now = performance.now(), loaded = this.#loaded;
     for (const [key, until] of this.#refused) if (until < now) this.#refused.delete(key);
-    const offers = (await Queue.listRuns(this.link)).filter((offer) =>
-      !this.#refused.has(keyOf(offer))
+    const runs = (await Queue.listRuns(this.connection)).filter((run) =>
+      !this.#refused.has(runKey(run))
     );
-    const current = offers.find(({ queue, notice }) =>
-      queue.id === loaded?.id && notice === loaded.notice
+    const current = runs.find(({ queue, manifestRef }) =>
+      queue.id === loaded?.id && manifestRef === loaded.manifestRef
     );
     const isTurnOver = !current || now > loaded!.turnEndsAt;
     if (!isTurnOver && !this.#wasIdle) return current;
     const others: RunListing[] = [];
-    for (const offer of offers.filter((offer) => offer !== current)) {
-      const { untaken, taken } = await offer.queue.backlog();
-      if (untaken > 0 || (taken > 0 && isTurnOver)) others.push(offer);
+    for (const run of runs.filter((run) => run !== current)) {
+      const { untaken, taken } = await run.queue.backlog();
+      if (untaken > 0 || (taken > 0 && isTurnOver)) others.push(run);
     }
     // At random, so that workers spread over the runs with no word between them.
     return others.at(Math.random() * others.length) ?? current;
   }
 
-  async #load({ queue, notice }: RunListing): Promise<Loaded> {
-    if (this.#loaded?.notice === notice) return Object.assign(this.#loaded, { id: queue.id });
+  async #load({ queue, manifestRef }: RunListing): Promise<Loaded> {
+    if (this.#loaded?.manifestRef === manifestRef) {
+      return Object.assign(this.#loaded, { id: queue.id });
+    }
     await this.#unload();
-    const content = parseJson(manifestRefSchema, notice, "the run's notice");
-    const brief = decode(manifestSchema, await queue.runStore.get(content), "the run's brief");
-    const model = await cacheModel(brief, queue.runStore, this.signal), started = performance.now();
+    const content = parseJson(manifestRefSchema, manifestRef, "the run's manifest reference");
+    const manifest = decode(
+      manifestSchema,
+      await queue.runStore.get(content),
+      "the run's manifest",
+    );
+    const model = await cacheModel(manifest, queue.runStore, this.signal),
+      started = performance.now();
     this.signal.throwIfAborted();
     this.#thread = new StationThread();
-    const { device, weightsBytes } = await this.#thread.open(brief, model, this.own);
-    this.say(`run ${queue.id}: loaded ${brief.config.env.name} on ${device}`);
+    const { device, weightsBytes } = await this.#thread.open(manifest, model, this.own);
+    this.say(`run ${queue.id}: loaded ${manifest.config.env.name} on ${device}`);
     const usedAt = performance.now(), turnEndsAt = usedAt + TURN_PER_LOAD * (usedAt - started);
-    const jobSchema = jobSchemaFor(brief, content.hash, weightsBytes);
-    return this.#loaded = { id: queue.id, notice, jobSchema, turnEndsAt, usedAt };
+    const jobSchema = jobSchemaFor(manifest, content.hash, weightsBytes);
+    return this.#loaded = { id: queue.id, manifestRef, jobSchema, turnEndsAt, usedAt };
   }
 
   /** A job that cannot be done is dropped. If the learner still wants it, it sends it again. */
@@ -158,8 +166,8 @@ class ClusterWorker implements AsyncDisposable {
     }
     try {
       const { result, seconds } = await this.#thread!.work(job, (content) => {
-        const isPassing = content === job.sampling || content === job.current;
-        return (isPassing ? queue.iterationStore : queue.runStore).get(content);
+        const isPerIteration = content === job.sampling || content === job.current;
+        return (isPerIteration ? queue.iterationStore : queue.runStore).get(content);
       });
       // Equal results may come from different jobs, so a hash cannot be the name.
       const name = crypto.randomUUID();
@@ -180,10 +188,10 @@ class ClusterWorker implements AsyncDisposable {
     }
   }
 
-  async #refuse(offer: RunListing, cause: string): Promise<void> {
-    this.#refused.set(keyOf(offer), performance.now() + GRACE_MILLISECONDS);
-    this.say(`run ${offer.queue.id}: this worker cannot serve it: ${cause}`);
-    offer.queue.heartbeat(cause.slice(0, MAX_REASON_LENGTH));
+  async #refuse(run: RunListing, cause: string): Promise<void> {
+    this.#refused.set(runKey(run), performance.now() + GRACE_MILLISECONDS);
+    this.say(`run ${run.queue.id}: this worker cannot serve it: ${cause}`);
+    run.queue.heartbeat(cause.slice(0, MAX_REASON_LENGTH));
     await this.#unload();
   }
 
@@ -194,14 +202,17 @@ class ClusterWorker implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    if (this.#job && !this.link.connection.isClosed()) {
+    if (this.#job && !this.connection.connection.isClosed()) {
       this.#job.nak();
-      await Promise.race([this.link.connection.flush().catch(() => {}), sleep(IDLE_MILLISECONDS)]);
+      await Promise.race([
+        this.connection.connection.flush().catch(() => {}),
+        sleep(IDLE_MILLISECONDS),
+      ]);
     }
     await this.#unload();
   }
 }
 
-function keyOf({ queue, since }: RunListing): string {
-  return `${queue.id} ${since}`;
+function runKey({ queue, created }: RunListing): string {
+  return `${queue.id} ${created}`;
 }
