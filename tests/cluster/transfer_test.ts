@@ -9,7 +9,7 @@ import { Connection } from "../../trainers/workers/nats/connection.ts";
 import { hashContent, type RunManifest } from "../../trainers/workers/nats/messages.ts";
 import { cacheModel } from "../../trainers/workers/nats/model_cache.ts";
 import { filesIn } from "../support/folders.ts";
-import { LEAGUE, testWithNats, until, writeStallingKuhn } from "./support.ts";
+import { testWithNats, until, writeStallingKuhn } from "./support.ts";
 
 const MIB = 2 ** 20;
 
@@ -116,10 +116,26 @@ testWithNats("a model's download resumes after the worker restarts", async (site
   assert.ok(!filesIn(site.file("cache")).some((file) => file.includes("model.safetensors")));
 });
 
+testWithNats("a cluster that lacks a node holds a stream unreplicated, and warns", async (site) => {
+  const nodes = await site.serveCluster(), warnings: string[] = [];
+  await nodes.find(({ log }) => !log.includes("Self is new JetStream"))!.stop("SIGTERM");
+  await using connection = await Connection.open(site.url, (message) => warnings.push(message));
+  // The other nodes take a moment to count the node as lost.
+  let count = 0;
+  await until(async () => {
+    const info = await connection.ensureStream({ name: `s${count++}` }).catch(() => {});
+    return info?.config.num_replicas === 1;
+  });
+  assert.match(warnings.join(), /fewer than 3 nodes can hold the stream s\d+, so it is not repl/);
+});
+
 testWithNats("a run outlasts the loss of one node in three, bit for bit", async (site) => {
-  const nodes = await site.serveCluster();
-  const kuhn = writeStallingKuhn(site), worker = await kuhn.worker();
-  const settings = { ...kuhn.settings, iterations: 2, groups: LEAGUE.groups / 2 };
+  const kuhn = writeStallingKuhn(site), settings = { ...kuhn.settings, iterations: 2, groups: 4 };
+  {
+    await using _server = await site.serve(), _worker = await kuhn.worker();
+    await site.learn("whole", settings);
+  }
+  const nodes = await site.serveCluster(), worker = await kuhn.worker();
   const run = site.learn("cut", { ...settings, onProgress: kuhn.stallLater });
   await worker.says(/stalled/);
 
@@ -133,7 +149,5 @@ testWithNats("a run outlasts the loss of one node in three, bit for bit", async 
   await nodes[Number(queue.cluster!.leader)].stop("SIGKILL");
   kuhn.release();
   await run;
-  // This run starts with a node down, and is then undisturbed.
-  await site.learn("whole", settings);
   site.assertSame("cut", "whole");
 });

@@ -15,6 +15,8 @@ export const CHUNK_BYTES = MAX_MESSAGE_BYTES / 2;
 const MAX_BATCH_CHUNKS = 32;
 /** The time that a batch should take. Heartbeats wait behind it, and a request times out in 5 s. */
 const BATCH_MILLISECONDS = 1000;
+/** How long reads avoid replicas after a timeout. NATS keeps routing to a silent node for minutes. */
+const LEADER_ONLY_MILLISECONDS = 300_000;
 
 /** A blob is absent or damaged. Trying again will not help until the learner uploads it again. */
 export class Missing extends Error {}
@@ -99,9 +101,11 @@ export class BlobStore {
 
   /** Reads from any replica, which is fast. A replica may lag, so only the leader can say "absent". */
   async #read(subject: string): Promise<Uint8Array | undefined> {
-    const message = await this.connection.manager.direct
-      .getMessage(this.#stream, { last_by_subj: subject })
-      .catch((error) => error instanceof TimeoutError ? Promise.reject(error) : null);
+    const { manager, lastTimeoutAt } = this.connection;
+    const message = performance.now() - lastTimeoutAt < LEADER_ONLY_MILLISECONDS
+      ? null
+      : await manager.direct.getMessage(this.#stream, { last_by_subj: subject })
+        .catch((error) => error instanceof TimeoutError ? Promise.reject(error) : null);
     return message?.data ?? await this.#readFromLeader(subject);
   }
 

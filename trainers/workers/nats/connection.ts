@@ -121,6 +121,8 @@ function isTransient(error: unknown): boolean {
 export class Connection implements AsyncDisposable {
   /** Aborts when the socket is lost or replaced, since no answer will come to earlier requests. */
   #socket = new AbortController();
+  /** When a request of `retry` last got no answer, by `performance.now()`. */
+  lastTimeoutAt = -Infinity;
   readonly client: JetStreamClient;
 
   private constructor(
@@ -190,6 +192,7 @@ export class Connection implements AsyncDisposable {
         return await unlessAborted(request(isRetry), this.#socket.signal);
       } catch (error) {
         if (!isTransient(error) || this.connection.isClosed()) throw error;
+        if (error instanceof TimeoutError) this.lastTimeoutAt = performance.now();
         if (performance.now() > warnAt) {
           warnAt = Infinity;
           this.warn(`still trying ${this.address}, which fails with: ${messageOf(error)}`);
