@@ -74,7 +74,10 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   // A resumed run's earlier evaluation is of an agent that is about to change.
   await rm(folder.file("evaluation.json"), { force: true });
   {
-    await using remote = await run.cluster?.openPool(plan, base, population, weights);
+    await using remote = await run.cluster?.openPool(plan, base, population, {
+      weights,
+      iteration: checkpoint?.iteration ?? 0,
+    });
     const workers = remote ?? local;
     const trainer = new Trainer({ config, algorithm, weights, workers, population, checkpoint });
     const validate = (): Promise<number | undefined> =>

@@ -42,9 +42,10 @@ testWithNats("runs of different kinds share a server and one worker", async (sit
     await site.train(`${name}-alone`, settings);
     await site.assertAlike(name, `${name}-alone`, name === "whole" ? "model/model" : undefined);
   }
-  // Each minibatch of `uneven` is a job of three groups and a job of one.
-  await until(() => worker.jobs >= 4 * 4 + 4 * 8 + 2 * 4);
-  assert.match(worker.log, /group 0 2 4 took/);
+  // The 8 groups of `uneven` are 3 shards. The other runs have a shard for each group.
+  await until(() => worker.log.match(/rollout shard/g)!.length >= 4 * 3 + 4 * 8 + 2 * 4);
+  assert.equal(worker.log.match(/iteration 3, rollout shard 2 took/g)!.length, 2);
+  assert.equal(worker.log.match(/iteration 3, rollout shard 3 took/g)!.length, 1);
 });
 
 testWithNats("a webgpu worker serves a cpu learner", async (site) => {

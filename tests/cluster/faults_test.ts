@@ -2,13 +2,9 @@
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
-import { totalOf } from "../../trainers/algorithm/update.ts";
 import { overlay } from "../../trainers/config/schema.ts";
 import { SILENCE_MILLISECONDS } from "../../trainers/workers/nats/queue.ts";
-import type { Workers } from "../../trainers/workers/rounds.ts";
-import { bandit } from "../support/toys.ts";
-import { testOnCpu, TINY, trainerFor } from "../support/training.ts";
+import { TINY } from "../support/training.ts";
 import { LEAGUE, type Site, testWithNats, writeStallingKuhn } from "./support.ts";
 
 /** `cut` is what a cluster makes when nothing goes wrong, and what one process makes. */
@@ -25,12 +21,12 @@ testWithNats("a slow worker keeps its job, and a killed one loses it to another"
   const run = site.learn("cut", { ...kuhn.settings, onProgress: kuhn.stallLater });
   await doomed.says(/stalled/);
   const silence = sleep(SILENCE_MILLISECONDS + 1500), heir = await kuhn.worker("never");
-  await heir.says(/iteration 2, group 6/);
+  await heir.says(/iteration 2, rollout shard 6/);
   await silence;
-  assert.doesNotMatch(heir.log, /iteration 2, group 0/);
+  assert.doesNotMatch(heir.log, /iteration 2, rollout shard 0/);
   await doomed.stop("SIGKILL");
   await run;
-  assert.match(heir.log, /iteration 2, group 0/);
+  assert.match(heir.log, /iteration 2, rollout shard 0/);
   await assertUnharmed(site, kuhn);
 });
 
@@ -100,27 +96,4 @@ testWithNats("a server with no room for a result is named as the cause", async (
   await site.worker();
   site.learn("run", { ...LEAGUE, lora: { rank: 16 } });
   await site.warns(/cannot serve this run: the server has no room/);
-});
-
-testOnCpu("an iteration that is stopped between its steps takes them back", async (backend) => {
-  const trainer = await trainerFor(backend, bandit, { update: { minibatches: 2 } });
-  await trainer.iterate();
-  const before = await trainer.checkpoint();
-  const workers: Workers = {
-    isAbortable: true,
-    begin: () =>
-      Promise.resolve({
-        played: { rollouts: [], tokens: 0, sample: "" },
-        async gradientOf([group], { flat }) {
-          if (group === 0) {
-            backend.write(flat, new Float32Array(flat.length).fill(1));
-            return { ...totalOf([]), decisions: 1 };
-          }
-          assert.equal((await trainer.checkpoint()).optimizer.steps, before.optimizer.steps + 1);
-          throw new Error("stopped");
-        },
-      }),
-  };
-  await assert.rejects(trainer.iterate(workers), /stopped/);
-  assert.ok(isDeepStrictEqual(await trainer.checkpoint(), before));
 });

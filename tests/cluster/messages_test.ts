@@ -7,10 +7,10 @@ import {
   decode,
   encode,
   hashContent,
+  heartbeatSchema,
   type Job,
   manifestSchema,
   reportSchema,
-  tallySchema,
 } from "../../trainers/workers/nats/messages.ts";
 import { Queue } from "../../trainers/workers/nats/queue.ts";
 import { InputError } from "../../util/errors.ts";
@@ -18,47 +18,48 @@ import { LEAGUE, testWithNats, until } from "./support.ts";
 
 testWithNats("invalid, stale and repeated messages are dropped", async (site) => {
   await site.serve();
-  await using link = await Connection.open(site.url, () => {});
+  await using connection = await Connection.open(site.url, () => {});
   const seen = { jobs: [] as Uint8Array[], reports: [] as Uint8Array[] };
-  const post = (subject: string, data: Uint8Array) => link.client.publish(subject, data);
+  const post = (subject: string, data: Uint8Array) => connection.client.publish(subject, data);
   const repeated = new Set<string>();
   for (const lane of ["jobs", "reports"] as const) {
-    link.connection.subscribe(`rematch.*.${lane}`, {
+    connection.connection.subscribe(`rematch.*.${lane}`, {
       callback: (_, { data }) => void seen[lane].push(data),
     });
   }
-  await link.connection.flush();
+  await connection.connection.flush();
   const run = site.learn("noisy", LEAGUE);
-  await until(() => seen.jobs.length === 4);
-  const [{ queue }] = await Queue.listRuns(link), subject = `rematch.${queue.id}`;
+  await until(() => seen.jobs.length === 8);
+  const [{ queue }] = await Queue.listRuns(connection), subject = `rematch.${queue.id}`;
   const job: Job = JSON.parse(new TextDecoder().decode(seen.jobs[0]));
 
-  // Results for real jobs: too short, with a malformed tally, not what its hash says, and absent.
-  const malformed = new Uint8Array(job.sampling.size + 2).fill(48);
-  const forged = [malformed.subarray(0, 8), malformed, malformed.with(0, 1), undefined];
+  // Results for real jobs: too long, malformed, not what its hash says, and absent.
+  const malformed = new Uint8Array(100).fill(48);
+  const forged = [undefined, malformed, malformed.with(0, 1), undefined];
   for (const [index, bytes] of forged.entries()) {
-    const name = crypto.randomUUID(), result = hashContent(index === 0 ? bytes! : malformed);
+    const name = crypto.randomUUID(),
+      result = { ...hashContent(malformed), ...index === 0 && { size: 2 ** 31 } };
     if (bytes) await queue.iterationStore.put(name, bytes);
     await queue.send("reports", { job: hashContent(seen.jobs[index]).hash, name, result });
   }
+  const badTask = encode({ kind: "score", tree: { tokens: [-1, 5], parents: [0, 7] } });
+  await queue.iterationStore.put(hashContent(badTask).hash, badTask);
   const badJobs: [unknown, RegExp][] = [
     [{ ...job, module: "./evil.ts" }, /Unrecognized key: "module"/],
-    [{ ...job, groups: [8] }, /no such group/],
-    [{ ...job, done: 4 }, /no such iteration/],
-    [{ ...job, rivals: [] }, /opponents are not the run's/],
-    [{ ...job, brief: "0".repeat(64) }, /of another learner/],
-    [{ ...job, current: { ...job.current, size: 2 ** 32 } }, /do not fit/],
-    [{ ...job, current: { ...job.current, hash: "0".repeat(64) } }, /has no object 0000/],
+    [{ ...job, manifest: "0".repeat(64) }, /of another learner/],
+    [{ ...job, weights: { ...job.weights, size: 2 ** 32 } }, /do not fit/],
+    [{ ...job, weights: { ...job.weights, hash: "0".repeat(64) } }, /has no object 0000/],
+    [{ ...job, task: hashContent(badTask) }, /its task: .*not a tree/],
   ];
   for (const [bad] of badJobs) await post(`${subject}.jobs`, encode(bad));
   for (const lane of ["jobs", "reports"]) await post(`${subject}.${lane}`, Uint8Array.of(255, 0));
-  link.connection.publish(`${subject}.pulse`, encode({ worker: 1 }));
+  connection.connection.publish(`${subject}.heartbeat`, encode({ worker: 1 }));
 
   // From here on every job and report comes twice, and the first job again after each other.
-  link.connection.subscribe(`${subject}.*`, {
+  connection.connection.subscribe(`${subject}.*`, {
     callback(_, { subject: lane, data }) {
       const { hash } = hashContent(data);
-      if (lane.endsWith("pulse") || repeated.has(hash)) return;
+      if (lane.endsWith("heartbeat") || repeated.has(hash)) return;
       repeated.add(hash);
       post(lane, data).catch(() => {});
       if (lane.endsWith("jobs")) post(lane, seen.jobs[0]).catch(() => {});
@@ -66,7 +67,7 @@ testWithNats("invalid, stale and repeated messages are dropped", async (site) =>
   });
   const worker = await site.worker();
   await run;
-  assert.ok(worker.jobs > 4 * 8 + 8);
+  assert.ok(worker.jobs > 4 * 24 + 8);
   for (const [, cause] of [...badJobs, [0, /not valid JSON/] as const]) {
     assert.match(worker.log, new RegExp(`dropped a job: .*${cause.source}`));
   }
@@ -75,7 +76,7 @@ testWithNats("invalid, stale and repeated messages are dropped", async (site) =>
     /a worker's result is not valid JSON/,
     /lost or damaged/,
     /a report/,
-    /pulse/,
+    /heartbeat/,
   ];
   for (const cause of causes) assert.match(site.warnings.join("\n"), cause);
   await site.learn("quiet", LEAGUE);
@@ -86,7 +87,7 @@ Deno.test("any bytes or JSON that are no message are refused by name", () => {
   const bytes = fc.oneof(fc.uint8Array(), fc.jsonValue().map(encode));
   fc.assert(
     fc.property(
-      fc.constantFrom(manifestSchema, reportSchema, tallySchema),
+      fc.constantFrom(manifestSchema, reportSchema, heartbeatSchema),
       bytes,
       (schema, data) => {
         assert.throws(
@@ -99,7 +100,7 @@ Deno.test("any bytes or JSON that are no message are refused by name", () => {
   );
 });
 
-Deno.test("a brief cannot name a file outside the model's folder", () => {
+Deno.test("a manifest cannot name a file outside the model's folder", () => {
   const { files } = manifestSchema.shape, content = hashContent(new Uint8Array());
   assert.ok(files.safeParse([{ name: "model-00001.safetensors", content }]).success);
   for (const name of ["../config.json", "/config.json", "a\\b.json", ".json", "lock", "env.ts"]) {

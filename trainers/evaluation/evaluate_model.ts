@@ -161,7 +161,9 @@ export async function evaluateModel(
   let played = 0, reported = -1;
   const advance = (rollouts: number): void => {
     const done = Math.min(instances, Math.round((played += rollouts) / plays));
-    if (done > reported) onProgress?.({ phase: "evaluate", done: reported = done, total: instances });
+    if (done > reported) {
+      onProgress?.({ phase: "evaluate", done: reported = done, total: instances });
+    }
   };
   const play = (
     specs: readonly RolloutSpec[],

@@ -84,10 +84,12 @@ export async function score(
 
 /** The targets' indices by shard. Shards are equal stretches of the tree's preorder, so they share little. */
 function splitEvenly(workers: WorkerPool, { tree, targets, groups }: TrainBatch): number[][] {
-  const order = tree.preorder(targets.map(({ node }) => node));
-  const count = workers.shardCount({ kind: "score", groups, items: order.length });
   const targetsAt = new Uint32Array(tree.size + 1), shardAt = new Uint32Array(tree.size + 1);
   for (const { node } of targets) targetsAt[node]++;
+  // Every shard computes the prompt, so the tokens before the first target are not shared out.
+  const preorder = tree.preorder(targets.map(({ node }) => node));
+  const order = preorder.slice(preorder.findIndex((node) => targetsAt[node] > 0));
+  const count = workers.shardCount({ kind: "score", groups, items: order.length });
   const costPerShard = (order.length + TARGET_COST * targets.length) / count;
   let cost = 0;
   for (const node of order) {

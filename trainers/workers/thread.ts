@@ -1,11 +1,15 @@
 /** A `Replica` in a thread of its own: one of a `ThreadPool`, or that of a cluster's worker. */
 
 import type { Shapes } from "../../models/parameters.ts";
+import { unlessAborted } from "../../util/abort.ts";
 import { InputError } from "../../util/errors.ts";
 import { watchPulse } from "../rollout/watchdog.ts";
 import type { BuiltinReplicaSpec } from "./builtin_replica.ts";
 import type { ClusterReplicaSpec } from "./nats/replica.ts";
 import type { Task, TaskResult } from "./tasks.ts";
+
+/** How long a thread in the middle of a task has to close, as its environment may be stuck. */
+const BUSY_MILLISECONDS = 3000;
 
 export type Request =
   | { kind: "open"; spec: BuiltinReplicaSpec | ClusterReplicaSpec }
@@ -68,7 +72,8 @@ export class ReplicaThread implements AsyncDisposable {
 
   /** Stops any task, and waits until the replica has closed its environment and its backend. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.#send({ kind: "close" }).catch(() => {});
+    const patience = this.#pending.length > 0 ? AbortSignal.timeout(BUSY_MILLISECONDS) : undefined;
+    await unlessAborted(this.#send({ kind: "close" }), patience).catch(() => {});
     this.#watch?.[Symbol.dispose]();
     this.#worker.terminate();
   }

@@ -21,6 +21,7 @@ import {
   RequestError,
   TimeoutError,
 } from "npm:@nats-io/transport-node@3.4.0";
+import { unlessAborted } from "../../../util/abort.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import { readText } from "../../../util/fs.ts";
 import { parseServer, type Server, variable } from "./server.ts";
@@ -234,14 +235,4 @@ export class Connection implements AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void> {
     return this.connection.close();
   }
-}
-
-/** Settles as `work` does, or throws the signal's reason at once and leaves the work behind. */
-export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal!.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-  });
 }

@@ -5,15 +5,11 @@
  */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { unlessAborted } from "../../../util/abort.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import type { Watchers } from "../../progress.ts";
 import { type BlobStore, Missing } from "./blob_store.ts";
-import {
-  type Connection,
-  RETRY_MILLISECONDS,
-  unlessAborted,
-  WARN_AFTER_MILLISECONDS,
-} from "./connection.ts";
+import { type Connection, RETRY_MILLISECONDS, WARN_AFTER_MILLISECONDS } from "./connection.ts";
 import {
   type Content,
   decode,
@@ -21,7 +17,6 @@ import {
   hashContent,
   heartbeatSchema,
   type Job,
-  MAX_JSON_BYTES,
   type Report,
   reportSchema,
 } from "./messages.ts";
@@ -35,15 +30,13 @@ export type Blobs = Map<
   () => Uint8Array | Promise<Uint8Array | ReadableStream<Uint8Array>>
 >;
 
-/** One minibatch's work. */
-export interface Order {
+/** The jobs of one batch. */
+export interface JobBatch {
   jobs: Job[];
-  /** What the queue's two blob stores must hold for it. */
+  /** What the queue's two blob stores must hold for them. */
   runBlobs: Blobs;
   iterationBlobs: Blobs;
-  gradientBytes: number;
-  /** Gets each job's result once, in the order of `jobs`. It refuses one with an `InputError`. */
-  accept(job: Job, result: Uint8Array<ArrayBuffer>): void;
+  maxResultBytes: number;
 }
 
 export class Dispatcher implements AsyncDisposable {
@@ -51,7 +44,8 @@ export class Dispatcher implements AsyncDisposable {
   readonly #heartbeats;
   #heardAt = 0;
   #hasNoWorkers = false;
-  #hasStarted = false;
+  /** The iteration of the last batch. */
+  #iteration?: number;
   #storedRunBlobs: string[] = [];
 
   constructor(
@@ -69,29 +63,35 @@ export class Dispatcher implements AsyncDisposable {
     );
   }
 
-  /** `isFirst` of an iteration clears away what the iteration before has left. */
-  async fulfil(order: Order, isFirst: boolean): Promise<void> {
+  /** Yields the jobs' results in order. `decodeResult` may refuse one with an `InputError`. */
+  async *dispatch<T>(
+    batch: JobBatch,
+    decodeResult: (bytes: Uint8Array<ArrayBuffer>, job: Job) => T,
+  ): AsyncIterable<T> {
     // The results wait on the server until their turn, so only one at a time is in memory.
-    const owed = new Map(order.jobs.map((job) => [hashContent(encode(job)).hash, job]));
+    const owed = new Map(batch.jobs.map((job) => [hashContent(encode(job)).hash, job]));
     const ready = new Map<string, Report>();
     const unanswered = (): Job[] => [...owed].flatMap(([id, job]) => ready.has(id) ? [] : job);
 
     await this.#persist(async () => {
-      if (isFirst) await this.#tidy(order);
-      await this.#supply(order, order.jobs, true);
+      if (batch.jobs[0].iteration !== this.#iteration) await this.#tidy(batch);
+      await this.#supply(batch, batch.jobs, true);
     });
     this.#heardAt = performance.now();
     while (owed.size > 0) {
       const [[id, job]] = owed, result = ready.get(id);
       if (result) {
-        const bytes = await this.#persist(() => this.#fetch(result, order.gradientBytes));
-        if (bytes && this.#attempt(() => order.accept(job, bytes))) owed.delete(id);
+        const bytes = await this.#persist(() => this.#fetch(result, batch.maxResultBytes));
+        const decoded = bytes && this.#attempt(() => decodeResult(bytes, job));
         ready.delete(id);
+        if (!decoded) continue;
+        owed.delete(id);
+        yield decoded;
         continue;
       }
       const report = await this.#persist(async (isRetry) => {
         const report = isRetry ? undefined : await this.#nextReport();
-        if (!report) await this.#supply(order, unanswered(), false);
+        if (!report) await this.#supply(batch, unanswered(), false);
         return report;
       });
       if (!report) this.#warnIfNoWorkers();
@@ -99,10 +99,10 @@ export class Dispatcher implements AsyncDisposable {
     }
   }
 
-  async #tidy({ runBlobs }: Order): Promise<void> {
+  /** Clears away what the iteration before has left on the server. */
+  async #tidy({ jobs, runBlobs }: JobBatch): Promise<void> {
     // The jobs of a learner that was killed in this folder are of no use.
-    if (!this.#hasStarted) await this.queue.withdraw();
-    this.#hasStarted = true;
+    if (this.#iteration === undefined) await this.queue.withdraw();
     await this.queue.iterationStore.create();
     await this.queue.iterationStore.empty();
     await this.queue.runStore.create();
@@ -110,10 +110,11 @@ export class Dispatcher implements AsyncDisposable {
       if (!runBlobs.has(hash)) await this.queue.runStore.delete(hash);
     }
     this.#storedRunBlobs = [...runBlobs.keys()];
+    this.#iteration = jobs[0].iteration;
   }
 
   async #supply(
-    { runBlobs, iterationBlobs }: Order,
+    { runBlobs, iterationBlobs }: JobBatch,
     jobs: readonly Job[],
     areNew: boolean,
   ): Promise<void> {
@@ -129,8 +130,7 @@ export class Dispatcher implements AsyncDisposable {
     const message = await this.queue.next("reports");
     if (!message) return undefined;
     await message.ackAck();
-    let report: Report | undefined;
-    this.#attempt(() => report = decode(reportSchema, message.data, "a report"));
+    const report = this.#attempt(() => decode(reportSchema, message.data, "a report"));
     if (report) this.#noteWorker();
     return report;
   }
@@ -138,9 +138,9 @@ export class Dispatcher implements AsyncDisposable {
   /** Undefined if the result is lost or damaged, so that its job is owed again. */
   async #fetch(
     { name, result }: Report,
-    gradientBytes: number,
+    maxBytes: number,
   ): Promise<Uint8Array<ArrayBuffer> | undefined> {
-    if (result.size <= gradientBytes || result.size > gradientBytes + MAX_JSON_BYTES) {
+    if (result.size > maxBytes) {
       return void this.#warnOnce("dropped a worker's result, which has the wrong size");
     }
     await this.queue.iterationStore.create();
@@ -154,15 +154,13 @@ export class Dispatcher implements AsyncDisposable {
     }
   }
 
-  /** False, with a warning, if `read` refuses what a worker sent. */
-  #attempt(read: () => unknown): boolean {
+  /** Undefined, with a warning, if `read` refuses what a worker sent. */
+  #attempt<T>(read: () => T): T | undefined {
     try {
-      read();
-      return true;
+      return read();
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
       this.#warnOnce(`dropped ${error.message}`);
-      return false;
     }
   }
 

@@ -49,8 +49,10 @@ export const manifestSchema = z.strictObject({
 const jobSchema = z.strictObject({
   /** The hash of the run's manifest. */
   manifest: hash,
-  /** Counts the learner's jobs, so that no two are alike. */
-  number: count,
+  /** The iteration counts from 1, and its batches and their shards from 0. */
+  iteration: count,
+  batch: count,
+  shard: count,
   task: content(MAX_JSON_BYTES),
   weights: content(MAX_WEIGHTS_BYTES),
   snapshots: z.array(z.strictObject({ name: label, adapter: content(MAX_WEIGHTS_BYTES) })).max(64),

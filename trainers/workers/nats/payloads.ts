@@ -146,7 +146,7 @@ export function encodeSnapshot(tensors: Tensors, shapes: Shapes): Uint8Array {
 }
 
 export function decodeSnapshot({ buffer }: Uint8Array<ArrayBuffer>, shapes: Shapes): Tensors {
-  let values = new Float32Array(buffer);
+  let values = new Float32Array(buffer, 0, Math.floor(buffer.byteLength / 4));
   return new Map(Array.from(shapes, ([name, shape]) => {
     const data = values.subarray(0, elementCount(shape));
     values = values.subarray(data.length);

@@ -11,7 +11,7 @@ import type { BatchSize, Task, TaskResult, WorkerPool } from "../tasks.ts";
 import { Connection } from "./connection.ts";
 import { type Blobs, Dispatcher } from "./dispatcher.ts";
 import { createManifest, listModelFiles } from "./manifest.ts";
-import { type Content, encode, hashContent, type Job } from "./messages.ts";
+import { type Content, encode, hashContent, type Job, MAX_JSON_BYTES } from "./messages.ts";
 import { decodeResult, encodeSnapshot, encodeTask } from "./payloads.ts";
 import { Queue } from "./queue.ts";
 
@@ -31,7 +31,7 @@ export class Cluster implements AsyncDisposable {
     plan: Plan,
     base: BaseModel,
     population: readonly WeightedOpponent[],
-    weights: Parameters,
+    { weights, iteration }: { weights: Parameters; iteration: number },
   ): Promise<WorkerPool> {
     const paths = await listModelFiles(plan, base);
     const manifest = await createManifest(plan, base, population, paths), blobs: Blobs = new Map();
@@ -52,6 +52,7 @@ export class Cluster implements AsyncDisposable {
         groupsPerJob,
         opponents: population.map(({ name }) => name),
       },
+      iteration,
     );
   }
 
@@ -71,12 +72,13 @@ interface ClusterRun {
 }
 
 class NatsPool implements WorkerPool {
-  #jobs = 0;
+  #batch = 0;
 
   constructor(
     private readonly dispatcher: Dispatcher,
     private readonly weights: Parameters,
     private readonly cluster: ClusterRun,
+    private iteration: number,
   ) {}
 
   shardCount({ groups }: BatchSize): number {
@@ -85,22 +87,26 @@ class NatsPool implements WorkerPool {
 
   async *run<T extends Task>(tasks: readonly T[]): AsyncIterable<TaskResult<T>> {
     if (tasks.length === 0) return;
+    // Each iteration starts with its rollouts.
+    if (tasks[0].kind === "rollOut") [this.iteration, this.#batch] = [this.iteration + 1, 0];
+    const place = { iteration: this.iteration, batch: this.#batch++ };
     const { manifest, blobs, opponents } = this.cluster, { length } = this.weights.flat;
     const runBlobs = new Map(blobs), iterationBlobs: Blobs = new Map();
     const weights = addBlob(iterationBlobs, new Uint8Array((await this.weights.values()).buffer));
-    const jobs = tasks.map((task: Task): Job => ({
+    const jobs = tasks.map((task: Task, shard): Job => ({
       manifest,
-      number: ++this.#jobs,
+      ...place,
+      shard,
       weights,
       task: addBlob(iterationBlobs, encodeTask(task, opponents)),
       snapshots: Array.from(task.kind === "rollOut" ? task.snapshots : [], ([name, tensors]) => (
         { name, adapter: addBlob(runBlobs, encodeSnapshot(tensors, this.weights.shapes)) }
       )),
     }));
-    const batch = { jobs, runBlobs, iterationBlobs, startsIteration: tasks[0].kind === "rollOut" };
+    const batch = { jobs, runBlobs, iterationBlobs, maxResultBytes: 4 * length + MAX_JSON_BYTES };
     yield* this.dispatcher.dispatch(
       batch,
-      (bytes, index) => decodeResult(tasks[index], bytes, length),
+      (bytes, { shard }) => decodeResult(tasks[shard], bytes, length),
     );
   }
 

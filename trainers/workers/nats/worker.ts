@@ -3,12 +3,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JsMsg } from "npm:@nats-io/jetstream@3.4.0";
 import type { z } from "npm:zod@4.6.7";
+import type { Shapes, Tensors } from "../../../models/parameters.ts";
+import { unlessAborted } from "../../../util/abort.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import { parseJson } from "../../../util/schema.ts";
-import { Missing } from "./blob_store.ts";
-import { Connection, unlessAborted } from "./connection.ts";
+import type { Task } from "../tasks.ts";
+import { ReplicaThread } from "../thread.ts";
+import { type BlobStore, Missing } from "./blob_store.ts";
+import { Connection } from "./connection.ts";
 import type { WorkerOptions } from "./lookup.ts";
 import {
+  type Content,
   decode,
   hashContent,
   type Job,
@@ -18,8 +23,8 @@ import {
   MAX_REASON_LENGTH,
 } from "./messages.ts";
 import { cacheModel } from "./model_cache.ts";
+import { decodeSnapshot, decodeTask, encodeResult } from "./payloads.ts";
 import { Queue, type RunListing, SILENCE_MILLISECONDS } from "./queue.ts";
-import { StationThread } from "./thread.ts";
 
 const IDLE_MILLISECONDS = 500;
 /** How long a refused run is left alone, and a finished one stays in memory. */
@@ -56,6 +61,8 @@ interface Loaded {
   id: string;
   manifestRef: string;
   jobSchema: z.ZodType<Job>;
+  /** The shapes of the trained weights. */
+  shapes: Shapes;
   turnEndsAt: number;
   usedAt: number;
 }
@@ -63,8 +70,11 @@ interface Loaded {
 class ClusterWorker implements AsyncDisposable {
   /** Until when each run is left alone. A learner that comes anew is tried anew. */
   readonly #refused = new Map<string, number>();
-  #thread?: StationThread;
+  /** The replica has a thread of its own, so that this one stays free to send heartbeats. */
+  #thread?: ReplicaThread;
   #loaded?: Loaded;
+  /** The weights that the last job named, by hash, as the next most likely names them too. */
+  #held = new Map<string, Uint8Array<ArrayBuffer>>();
   #job?: JsMsg;
   #wasIdle = true;
 
@@ -144,31 +154,30 @@ class ClusterWorker implements AsyncDisposable {
     const model = await cacheModel(manifest, queue.runStore, this.signal),
       started = performance.now();
     this.signal.throwIfAborted();
-    this.#thread = new StationThread();
-    const { device, weightsBytes } = await this.#thread.open(manifest, model, this.own);
+    this.#thread = new ReplicaThread();
+    const { device, weights, shapes } = await this.#thread.open({ manifest, model, own: this.own })
+      .catch(asRefusal);
     this.say(`run ${queue.id}: loaded ${manifest.config.env.name} on ${device}`);
     const usedAt = performance.now(), turnEndsAt = usedAt + TURN_PER_LOAD * (usedAt - started);
-    const jobSchema = jobSchemaFor(manifest, content.hash, weightsBytes);
-    return this.#loaded = { id: queue.id, manifestRef, jobSchema, turnEndsAt, usedAt };
+    const jobSchema = jobSchemaFor(content.hash, 4 * weights);
+    return this.#loaded = { id: queue.id, manifestRef, jobSchema, shapes, turnEndsAt, usedAt };
   }
 
   /** A job that cannot be done is dropped. If the learner still wants it, it sends it again. */
-  async #serve(queue: Queue, { jobSchema }: Loaded, message: JsMsg): Promise<void> {
-    const drop = (cause: string): void => {
-      this.say(`run ${queue.id}: dropped a job: ${cause}`);
-      message.ack();
-    };
-    let job: Job;
+  async #serve(queue: Queue, { jobSchema, shapes }: Loaded, message: JsMsg): Promise<void> {
+    let job: Job, input: { weights: Float32Array; task: Task };
     try {
       job = decode(jobSchema, message.data, "its message");
+      input = await this.#fetch(queue, job, shapes);
     } catch (error) {
-      return drop(messageOf(error));
+      if (!(error instanceof InputError || error instanceof Missing)) throw error;
+      this.say(`run ${queue.id}: dropped a job: ${error.message}`);
+      return message.ack();
     }
+    const { weights, task } = input, started = performance.now();
+    const result = encodeResult((await this.#thread!.runAt(weights, [task]).catch(asRefusal))[0]);
+    const seconds = (performance.now() - started) / 1000;
     try {
-      const { result, seconds } = await this.#thread!.work(job, (content) => {
-        const isPerIteration = content === job.sampling || content === job.current;
-        return (isPerIteration ? queue.iterationStore : queue.runStore).get(content);
-      });
       // Equal results may come from different jobs, so a hash cannot be the name.
       const name = crypto.randomUUID();
       await queue.iterationStore.put(name, result);
@@ -178,14 +187,34 @@ class ClusterWorker implements AsyncDisposable {
         result: hashContent(result),
       });
       message.ack();
-      const what = `iteration ${job.done + 1}, group ${job.groups.join(" ")}`;
+      const what = `iteration ${job.iteration}, ${
+        task.kind === "score" ? task.pass : "rollout"
+      } shard ${job.shard}`;
       this.say(`run ${queue.id}: ${what} took ${seconds.toFixed(3)} s`);
     } catch (error) {
-      if (error instanceof Missing) return drop(error.message);
       if (!/insufficient (storage )?resources|resource limits/i.test(messageOf(error))) throw error;
       // Only a refusal reaches the learner, whose user can make room.
       throw new InputError(`the server has no room for its result: ${messageOf(error)}`);
     }
+  }
+
+  async #fetch(
+    queue: Queue,
+    job: Job,
+    shapes: Shapes,
+  ): Promise<{ weights: Float32Array; task: Task }> {
+    const held = new Map<string, Uint8Array<ArrayBuffer>>();
+    const fetch = async (store: BlobStore, content: Content): Promise<Uint8Array<ArrayBuffer>> => {
+      held.set(content.hash, this.#held.get(content.hash) ?? await store.get(content));
+      return held.get(content.hash)!;
+    };
+    const weights = new Float32Array((await fetch(queue.iterationStore, job.weights)).buffer);
+    const snapshots = new Map<string, Tensors>();
+    for (const { name, adapter } of job.snapshots) {
+      snapshots.set(name, decodeSnapshot(await fetch(queue.runStore, adapter), shapes));
+    }
+    this.#held = held;
+    return { weights, task: decodeTask(await queue.iterationStore.get(job.task), snapshots) };
   }
 
   async #refuse(run: RunListing, cause: string): Promise<void> {
@@ -198,6 +227,7 @@ class ClusterWorker implements AsyncDisposable {
   async #unload(): Promise<void> {
     const thread = this.#thread;
     this.#thread = this.#loaded = undefined;
+    this.#held.clear();
     await thread?.[Symbol.asyncDispose]();
   }
 
@@ -211,6 +241,11 @@ class ClusterWorker implements AsyncDisposable {
     }
     await this.#unload();
   }
+}
+
+/** Whatever fails inside the replica would fail again, so the worker refuses the run. */
+function asRefusal(error: unknown): never {
+  throw new InputError(messageOf(error));
 }
 
 function runKey({ queue, created }: RunListing): string {
