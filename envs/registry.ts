@@ -1,10 +1,11 @@
 /** Finds environments by name, and imports the user's own modules. */
 
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "npm:zod@4.6.7";
 import { InputError, messageOf } from "../util/errors.ts";
-import { validate } from "../util/schema.ts";
+import { checkNesting, validate } from "../util/schema.ts";
+import { concealSecrets, expandVariables, redactErrors } from "../util/secrets.ts";
 import { didYouMean } from "../util/suggest.ts";
 import type { Environment, TextStyle } from "./environment.ts";
 import { kuhn } from "./kuhn/mod.ts";
@@ -13,7 +14,7 @@ import { tictactoe } from "./tictactoe/mod.ts";
 /** An environment's name and its options. */
 export type EnvironmentSpec = Readonly<{ name: string } & Record<string, unknown>>;
 
-/** Each gives an environment, or a function from its options to one. The larger load on demand. */
+/** Loaders of the built-in environments. Each gives an environment, or a function that makes one. */
 const BUILT_IN = new Map<string, () => unknown>([
   ["tictactoe", (): unknown => tictactoe],
   ["kuhn", (): unknown => kuhn],
@@ -39,7 +40,27 @@ export function isBuiltInName(name: string): boolean {
 }
 
 export function isModule(name: string): boolean {
-  return /^(https?|file):\/\//.test(name) || /\.m?[jt]s$/.test(name);
+  return /^(https?|file):\/\//.test(name) || (/\.m?[jt]s$/.test(name) && !isServer(name));
+}
+
+export function isServer(name: string): boolean {
+  return /^wss?:\/\//.test(name);
+}
+
+/** Whom a name's secrets are meant for: the host of a URL, or else the name of a file. */
+function secretsOwner(name: string): string {
+  return URL.parse(name.replace(/(?<=:\/\/)[^/]*@/, ""))?.host || basename(name.split(/[?#]/)[0]);
+}
+
+/** A name with variables in place of its login and tokens, if it is a URL. */
+export function concealUrl(name: string): string {
+  return name.includes("://") ? concealSecrets(name, secretsOwner(name)) : name;
+}
+
+/** An environment's name and options, with variables in place of their secrets. */
+export function concealEnvironment<T extends Readonly<Record<string, unknown>>>(spec: T): T {
+  checkNesting(spec, "env");
+  return concealSecrets(spec, secretsOwner(String(spec.name)));
 }
 
 /** A module's URL, which means the same from any working directory. */
@@ -47,12 +68,16 @@ export function moduleUrl(name: string, from = "."): string {
   return /^(https?|file):\/\//.test(name) ? name : pathToFileURL(resolve(from, name)).href;
 }
 
-export async function importDefault(name: string): Promise<unknown> {
-  try {
-    return (await import(moduleUrl(name))).default;
-  } catch (error) {
-    throw new InputError(`cannot import ${name}: ${messageOf(error)}`, { cause: error });
-  }
+/** Imports a module's default export. Its name may hold variables. */
+export function importDefault(name: string): Promise<unknown> {
+  return redactErrors(async () => {
+    const url = moduleUrl(expandVariables(concealUrl(name), `the module ${name}`));
+    try {
+      return (await import(url)).default;
+    } catch (error) {
+      throw new InputError(`cannot import ${name}: ${messageOf(error)}`, { cause: error });
+    }
+  });
 }
 
 export function checkEnvironmentShape(value: unknown, source: string): Environment {
@@ -60,9 +85,15 @@ export function checkEnvironmentShape(value: unknown, source: string): Environme
   return value as Environment;
 }
 
+/** Makes an environment from its name and options, which may hold variables. */
+export function loadEnvironment(spec: EnvironmentSpec): Promise<Environment> {
+  // Concealing makes the secrets that were given in clear known, so that no error repeats them.
+  return redactErrors(async () => await create(expandVariables(concealEnvironment(spec), "env")));
+}
+
 /** A module's default export is an environment, or a function from the options to one. */
-export async function loadEnvironment({ name, ...options }: EnvironmentSpec): Promise<Environment> {
-  if (/^wss?:\/\//.test(name)) {
+async function create({ name, ...options }: EnvironmentSpec): Promise<Environment> {
+  if (isServer(name)) {
     return await (await import("./openenv/mod.ts")).openEnv(name, options);
   }
   const found = await BUILT_IN.get(name)?.() ?? (isModule(name) ? await importDefault(name) : null);

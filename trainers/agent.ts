@@ -13,7 +13,7 @@ import { EVALUATION_SAMPLING } from "./evaluate.ts";
 import { checkOutcome, checkTurn } from "./rollout/attempts.ts";
 import { createPlayer, textStyle } from "./rollout/create_player.ts";
 import type { Ask, ModelPlayer } from "./rollout/player.ts";
-import { loadRunEnvironment } from "./run/environment.ts";
+import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
 import { RunFolder } from "./run/folder.ts";
 import { agentToDevice, readAgent } from "./run/saved_agent.ts";
 
@@ -21,6 +21,10 @@ import { agentToDevice, readAgent } from "./run/saved_agent.ts";
 export interface Agent extends Disposable {
   /** The wording that it reads: `terse` for the built-in model, `full` for a pretrained one. */
   readonly text: TextStyle;
+  /** How many iterations its weights were trained for. Null if no checkpoint of the run has them. */
+  readonly iteration: number | null;
+  /** What its user should know, such as that its run has not finished. */
+  readonly warnings: readonly string[];
   /** Chooses one of the turn's actions. An agent in `free` mode may name another, or none. */
   act(turn: Turn): Promise<string>;
   /** Ends the attempt. Returns the agent's reflection, or null if its memory mode has none. */
@@ -31,8 +35,10 @@ export interface Agent extends Disposable {
 
 /** How to load an agent. */
 export interface LoadAgentOptions {
-  /** The environment, which is needed if the run was given it as an object. */
-  env?: Environment;
+  /** The environment as an object, if the run was given one, or the new place of its module or server. */
+  env?: Environment | string;
+  /** The new place of the run's base model. Other weights are refused. */
+  model?: string;
   /** Takes the checkpoint that did best in validation, not the last. */
   best?: boolean;
   /** Keys the agent's draws. Default 0. */
@@ -42,13 +48,15 @@ export interface LoadAgentOptions {
 }
 
 const optionsSchema = z.strictObject({
+  model: z.string().min(1).optional(),
   best: z.boolean().default(false),
   seed: fields.seed.default(0),
   backend: fields.backend.default("auto"),
 });
 
 /**
- * Loads a run's agent. It samples as in an evaluation.
+ * Loads a run's agent. It samples as in an evaluation. A run that stopped before it saved any
+ * training is refused.
  *
  * @example
  * ```ts
@@ -68,11 +76,18 @@ export async function loadAgent(
   run: string,
   { env, ...options }: LoadAgentOptions = {},
 ): Promise<Agent> {
-  const { seed, best, backend: choice } = validate(optionsSchema, options, "bad option");
-  const saved = await readAgent(new RunFolder(run), best);
-  const environment = await loadRunEnvironment(saved, env);
-  // Only its rules are needed.
-  await using _owner = closing(env ? undefined : environment);
+  const { seed, best, backend: choice, ...place } = validate(optionsSchema, options, "bad option");
+  const saved = await readAgent(new RunFolder(run), best, place);
+  const { iteration, warnings, config } = saved;
+  if (iteration === 0 && config.iterations > 0 && !config.adapter && !config.demonstrations.from) {
+    throw new InputError(
+      `${run} holds only the untrained agent of iteration 0: resume its training first`,
+    );
+  }
+  const [name, given] = typeof env === "string" ? [env] : [undefined, env];
+  const environment = await loadRunEnvironment(withEnvironment(saved, { name }), given);
+  // The agent needs only the environment's rules, so it can be closed on return.
+  await using _owner = closing(given ? undefined : environment);
   // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
   const backend = await openBackend({ backend: choice, threads: 1 });
   const model = await agentToDevice(backend, saved);
@@ -82,7 +97,7 @@ export async function loadAgent(
     const sampler = new Sampler(model.decoder, EVALUATION_SAMPLING);
     const ask: Ask = (requests) => sampler.sample(requests);
     const key = keyFor(seed, "agent", rollouts++);
-    const player = createPlayer(environment, model, { tree: sampler.tree, ask, key }, saved.config);
+    const player = createPlayer(environment, model, { tree: sampler.tree, ask, key }, config);
     return { sampler, player };
   };
   let rollout = begin();
@@ -102,6 +117,8 @@ export async function loadAgent(
 
   return {
     text: textStyle(model),
+    iteration,
+    warnings,
     async act(turn: Turn): Promise<string> {
       checkIdle(() => checkTurn(turn));
       return (await answer(rollout.player.act(turn))).text;

@@ -1,13 +1,13 @@
 /** Evaluates the agent of a saved run. */
 
 import type { Environment } from "../envs/environment.ts";
-import { closing } from "../envs/registry.ts";
+import { closing, concealUrl } from "../envs/registry.ts";
 import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
+import { redactErrors } from "../util/secrets.ts";
 import { planRunMemory } from "./config/memory.ts";
-import { resolveEnvPaths } from "./config/resolve.ts";
-import { envSchema } from "./config/schema.ts";
+import { concealSettings } from "./config/paths.ts";
 import {
   BATCH,
   evaluateModel,
@@ -17,16 +17,24 @@ import {
 } from "./evaluation/evaluate_model.ts";
 import type { Watchers } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
-import { loadRunEnvironment } from "./run/environment.ts";
+import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
+import { type FingerprintInput, fingerprintRun, listChanges } from "./run/fingerprint.ts";
 import { RunFolder } from "./run/folder.ts";
-import { agentToDevice, readAgent, readDemonstrationSource } from "./run/saved_agent.ts";
+import {
+  agentToDevice,
+  downloadWatchers,
+  readAgent,
+  readDemonstrationSource,
+} from "./run/saved_agent.ts";
 
 export { type Evaluation, EVALUATION_SAMPLING } from "./evaluation/evaluate_model.ts";
 
 /** Which agent of a run to evaluate, and on what. */
 export interface EvaluateOptions extends EvaluationSettings, Watchers {
-  /** The environment, which is needed if the run was given it as an object. */
-  env?: Environment;
+  /** The environment as an object, if the run was given one, or the new place of its module or server. */
+  env?: Environment | string;
+  /** The new place of the run's base model. Other weights are refused. */
+  model?: string;
   /** Options of the environment to change, such as `{ boxes: 3 }` or `{ data: "levels.xsb" }`. */
   envOptions?: Readonly<Record<string, unknown>>;
   /** Takes the checkpoint that did best in validation, not the last. */
@@ -47,30 +55,56 @@ export interface EvaluateOptions extends EvaluationSettings, Watchers {
  * await Deno.remove(out, { recursive: true });
  * ```
  */
-export async function evaluate(run: string, options: EvaluateOptions = {}): Promise<Evaluation> {
-  const { env: given, envOptions, best, onProgress, signal, ...rest } = options;
-  const choice = validate(optionsSchema, rest, "bad option");
-  const folder = new RunFolder(run), saved = await readAgent(folder, best);
+export function evaluate(run: string, options: EvaluateOptions = {}): Promise<Evaluation> {
+  return redactErrors(() => evaluateRun(new RunFolder(run), options));
+}
+
+async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise<Evaluation> {
+  const { env: named, envOptions, model, best, onProgress, signal, ...rest } = options;
+  const choice = validate(optionsSchema, rest, "bad option"), watchers = { onProgress, signal };
+  const [name, given] = typeof named === "string" ? [named] : [undefined, named];
+  const saved = withEnvironment(
+    await readAgent(folder, best, { model, ...downloadWatchers(watchers) }),
+    { ...envOptions, ...name && { name } },
+  );
   if (envOptions && (given || saved.envInCode)) {
     throw new InputError("envOptions need an environment that is made from its name");
   }
-  const envConfig = validate(envSchema, { ...saved.config.env, ...envOptions }, "bad option: env");
-  const env = await loadRunEnvironment(
-    { ...saved, config: { ...saved.config, env: resolveEnvPaths(envConfig) } },
-    given,
-  );
+  const env = await loadRunEnvironment(saved, given);
   await using _owner = closing(given ? undefined : env);
+  const { config, base, iteration } = saved, text = textStyle(base);
+  const changes = await describeChanges(folder, { env, config, text, envInCode: !!given });
+
   using backend = await openBackend(choice);
-  const { config } = saved, attempts = choice.attempts ?? config.attempts;
   const batch = {
     ...config,
-    attempts,
-    groups: Math.min(BATCH[textStyle(saved.base)], choice.instances),
+    attempts: choice.attempts ?? config.attempts,
+    groups: Math.min(BATCH[text], choice.instances),
     groupSize: 1,
   };
-  const limits = await planRunMemory(env, saved.base, batch, backend, { heldOut: true });
+  const limits = await planRunMemory(env, base, batch, backend, { heldOut: true });
   const agent = { ...await agentToDevice(backend, saved), limits };
-  const evaluation = await evaluateModel(env, { agent }, config, rest, { onProgress, signal });
+  // An opponent's name appears in the results.
+  const opponent = typeof choice.opponent === "string"
+    ? concealUrl(choice.opponent)
+    : concealSettings({ opponents: choice.opponent }).opponents;
+  onProgress?.({ phase: "evaluate", done: 0, total: choice.instances });
+  const evaluation = await evaluateModel(env, { agent }, config, { ...rest, opponent }, watchers);
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
-  return evaluation;
+  const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];
+  return { ...evaluation, iteration, warnings };
+}
+
+/** A warning if the environment is not the one that the run was trained on. */
+async function describeChanges(folder: RunFolder, input: FingerprintInput): Promise<string[]> {
+  const { run: saved } = await folder.readFingerprints();
+  if (!saved) return [];
+  // The fingerprint plays training instances, which data that is only for evaluation may lack.
+  const changes = await fingerprintRun(input).then(
+    (now) => listChanges(saved, now),
+    (error) =>
+      error instanceof InputError ? ["the environment's instances"] : Promise.reject(error),
+  );
+  if (changes.length === 0) return [];
+  return [`this is not what the agent was trained on: there is a change to ${changes.join(", ")}`];
 }

@@ -5,23 +5,26 @@ import { closing } from "../envs/registry.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { openBackend } from "../kernels/open.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
+import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
-import { loadPopulation, type WeightedOpponent } from "./algorithm/population.ts";
+import { loadPopulation } from "./algorithm/population.ts";
 import { checkEnvironment } from "./check/check.ts";
 import { planRunMemory } from "./config/memory.ts";
-import { type Plan, planRun, type RunOptions } from "./config/resolve.ts";
+import { type DraftPlan, type Plan, planRun, type RunOptions } from "./config/resolve.ts";
 import type { Config } from "./config/schema.ts";
 import type { Evaluation } from "./evaluation/evaluate_model.ts";
-import { runTraining } from "./loop.ts";
-import type { Watchers } from "./progress.ts";
+import { type OpenRun, runTraining } from "./loop.ts";
+import type { Progress, Watchers } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
 import { checkVocabulary } from "./rollout/random_play.ts";
 import { type BaseModel, openBaseModel } from "./run/base_model.ts";
-import type { Checkpoint } from "./run/checkpoint_file.ts";
 import { Checkpoints } from "./run/checkpoints.ts";
 import { isBuiltIn } from "./run/environment.ts";
-import { readBase } from "./run/saved_agent.ts";
-import { type Demonstrations, openDemonstrations } from "./supervised/demonstrations.ts";
+import { fingerprintForSaving } from "./run/fingerprint.ts";
+import { RunFolder } from "./run/folder.ts";
+import { checkFingerprint, readResumedBase, recoverCheckpoint } from "./run/resume.ts";
+import { type BaseOptions, downloadWatchers, writeBase } from "./run/saved_agent.ts";
+import { openDemonstrations } from "./supervised/demonstrations.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
 
 export type { Progress } from "./progress.ts";
@@ -57,21 +60,125 @@ export interface TrainResult {
  * await Deno.remove(out, { recursive: true });
  * ```
  */
-export async function train(
+export function train(
   { onProgress, signal, cluster: server, ...options }: TrainOptions = {},
 ): Promise<TrainResult> {
-  const plan = await planRun(options);
-  await using _owner = closing(plan.envInCode ? undefined : plan.env);
-  const watchers = { onProgress, signal };
-  await using cluster = server === undefined
-    ? undefined
-    : await (await import("./workers/nats/pool.ts")).Cluster.join(server, watchers);
+  const watchers = { onProgress: onProgress && redactWarnings(onProgress), signal };
+  return redactErrors(async () => {
+    const plan = await planRun(options);
+    await using _env = closing(plan.env === options.env ? undefined : plan.env);
+    await using cluster = server === undefined
+      ? undefined
+      : await (await import("./workers/nats/pool.ts")).Cluster.join(server, watchers);
+    return await openAndTrain(plan, watchers, cluster);
+  });
+}
+
+async function openAndTrain(
+  draft: DraftPlan,
+  watchers: Watchers,
+  cluster?: Cluster,
+): Promise<TrainResult> {
+  const { env, config } = draft, { onProgress } = watchers;
+  const warn = (message: string): void => onProgress?.({ phase: "warning", message });
+
+  // Whatever can be refused is refused before anything is written.
+  const resumed = draft.isNew ? undefined : draft as Plan;
+  const savedBase = resumed && await readResumedBase(resumed, downloadWatchers(watchers));
+  const found = savedBase ?? await openNamedModel(draft, downloadWatchers(watchers));
+  const isSaved = !!savedBase, text = found ? textStyle(found) : "terse";
+  const warnings = await listWarnings(draft, text);
+  using backend = await openBackend(config, await resumed?.folder.readVariants());
+  const inputs = await openInputs(draft, backend, text, isSaved);
+  const limits = found && await planRunMemory(env, found, config, backend);
+  if (found && draft.isNew) await startingAdapter(found, config);
+  const fingerprint = resumed && isSaved
+    ? await checkFingerprint(resumed, text)
+    : await fingerprintForSaving({ ...draft, text });
+
+  const folder = draft.folder ?? await RunFolder.createNumbered(env.name);
+  const plan = { ...draft, folder };
+  using _lock = await folder.lock();
   try {
-    return await carryOut(plan, watchers, cluster);
+    if (plan.isNew) await folder.checkEmpty();
+    const checkpoints = found && new Checkpoints(folder, found.architecture, config);
+    const checkpoint = checkpoints && await recoverCheckpoint(plan, checkpoints, warn);
+    await folder.writeConfig(plan);
+    await folder.updateFingerprints({ run: fingerprint });
+    await folder.writeDevice(backend);
+    // This restores a lost record of the base model, and gives a run of format 1 its fingerprint.
+    if (savedBase) await writeBase(folder, savedBase, config.demonstrations.from);
+    onProgress?.({
+      phase: "start",
+      run: folder.path,
+      config,
+      backend: backend.name,
+      device: backend.device,
+    });
+    warnings.forEach(warn);
+
+    const run = { plan, backend, cluster, found, isSaved, limits, checkpoints, checkpoint };
+    return {
+      run: folder.path,
+      config,
+      evaluation: await runTraining({ ...run, ...inputs }, watchers),
+    };
   } catch (error) {
-    const message = systemErrorMessage(error, plan.folder.path);
-    throw message ? new InputError(message, { cause: error }) : error;
+    const message = systemErrorMessage(error, folder.path);
+    if (message) throw new InputError(message, { cause: error });
+    // A folder that is moved in the middle of a write makes that write fail.
+    folder.checkLock();
+    throw error;
   }
+}
+
+/** The model that `config.model` names. Undefined if the built-in one is to be made. */
+async function openNamedModel(
+  { env, config: { model, thinking } }: DraftPlan,
+  options: BaseOptions,
+): Promise<BaseModel | undefined> {
+  if (model === undefined) return undefined;
+  const base = await openBaseModel(model, { ...options, thinking });
+  if (base.kind === "builtin") await checkVocabulary(env, base.tokenizer, model);
+  return base;
+}
+
+/** Checks a user's environment, and names the secrets that the run folder will not hold. */
+async function listWarnings(plan: DraftPlan, text: TextStyle): Promise<string[]> {
+  const { maxTurns, stepTimeout, freshInstances, opponents } = plan.config;
+  const secrets = [...listVariables({ ...plan.config, opponents: Object.keys(opponents) })]
+    .filter(([name]) => listHeldSecrets().some(([held]) => held === name))
+    .map(([name, key]) =>
+      `a secret in ${key} is not saved: later commands will read it from ${name}`
+    );
+  if (isBuiltIn(plan)) return secrets;
+  const check = await checkEnvironment(plan.env, { text, maxTurns, stepTimeout, freshInstances });
+  return [...secrets, ...check.warnings];
+}
+
+/** Loads the opponents, and the demonstrations unless a saved built-in model has learned them. */
+async function openInputs(
+  { env, config }: DraftPlan,
+  backend: Backend,
+  text: TextStyle,
+  isBaseSaved: boolean,
+): Promise<Pick<OpenRun, "population" | "evalOpponents" | "demonstrations">> {
+  const { opponent } = config.evaluation, { from } = config.demonstrations;
+  const population = await loadPopulation(env, config.opponents, backend, text);
+  const evalOpponents = opponent === null
+    ? population
+    : await loadPopulation(env, { [opponent]: 1 }, backend, text);
+  const demonstrations = from === null || (isBaseSaved && text === "terse")
+    ? undefined
+    : await openDemonstrations(env, from, { ...config, text });
+  return { population, evalOpponents, demonstrations };
+}
+
+function redactWarnings(onProgress: (progress: Progress) => void): (progress: Progress) => void {
+  return (progress) =>
+    onProgress(
+      progress.phase === "warning" ? { ...progress, message: redact(progress.message) } : progress,
+    );
 }
 
 /** What to tell the user if the machine is at fault, and the run is not. */
@@ -84,98 +191,4 @@ function systemErrorMessage(error: unknown, run: string): string | undefined {
     return `${error.message}. The last checkpoint of ${run} is good: resume it, on either backend`;
   }
   return systemErrorMessage(error.cause, run);
-}
-
-async function carryOut(plan: Plan, watchers: Watchers, cluster?: Cluster): Promise<TrainResult> {
-  const { env, config, folder } = plan, { onProgress } = watchers;
-  const warn = (message: string): void => onProgress?.({ phase: "warning", message });
-
-  // Whatever can be refused is refused before there is a folder to clean up.
-  const { base: found, isSaved } = await findBase(plan, watchers);
-  const text = found ? textStyle(found) : "terse";
-  const warnings = await warningsAbout(plan, text);
-  using backend = await openBackend(config, await folder.readVariants());
-  const { population, evalOpponents, demonstrations } = await openInputs(
-    plan,
-    backend,
-    text,
-    isSaved,
-  );
-  const limits = found && await planRunMemory(env, found, config, backend);
-  if (found && plan.isNew) await startingAdapter(found, config);
-
-  using _lock = await folder.lock();
-  if (plan.isNew) await folder.checkEmpty();
-  const checkpoints = found && new Checkpoints(folder.path, found.architecture, config);
-  const checkpoint = await recover(plan, checkpoints, warn);
-  await folder.writeConfig(plan);
-  await folder.writeDevice(backend);
-  const { name, device } = backend;
-  onProgress?.({ phase: "start", run: folder.path, config, backend: name, device });
-  warnings.forEach(warn);
-
-  const start = { found, isSaved, limits, checkpoints, checkpoint };
-  const inputs = { population, evalOpponents, demonstrations };
-  const evaluation = await runTraining({ plan, backend, cluster, ...start, ...inputs }, watchers);
-  return { run: folder.path, config, evaluation };
-}
-
-/** The run's own base model, else the one that it names. Undefined if one must be made. */
-async function findBase(
-  { env, config, folder }: Plan,
-  { onProgress, signal }: Watchers,
-): Promise<{ base?: BaseModel; isSaved: boolean }> {
-  const options = {
-    signal,
-    onProgress: (progress: { file: string; done: number; total: number }): void =>
-      onProgress?.({ phase: "download", ...progress }),
-  };
-  const saved = await readBase(folder, config, options);
-  if (saved || config.model === undefined) return { base: saved, isSaved: !!saved };
-  const base = await openBaseModel(config.model, { ...options, thinking: config.thinking });
-  if (base.kind === "builtin") await checkVocabulary(env, base.tokenizer, config.model);
-  return { base, isSaved: false };
-}
-
-async function warningsAbout(plan: Plan, text: TextStyle): Promise<readonly string[]> {
-  if (isBuiltIn(plan)) return [];
-  const { maxTurns, stepTimeout, freshInstances } = plan.config;
-  return (await checkEnvironment(plan.env, { text, maxTurns, stepTimeout, freshInstances }))
-    .warnings;
-}
-
-async function openInputs(
-  { env, config }: Plan,
-  backend: Backend,
-  text: TextStyle,
-  isBaseSaved: boolean,
-): Promise<
-  {
-    population: WeightedOpponent[];
-    evalOpponents: WeightedOpponent[];
-    demonstrations?: Demonstrations;
-  }
-> {
-  const { opponent } = config.evaluation, { from } = config.demonstrations;
-  const population = await loadPopulation(env, config.opponents, backend, text);
-  const evalOpponents = opponent === null
-    ? population
-    : await loadPopulation(env, { [opponent]: 1 }, backend, text);
-  const demonstrations = from === null || (isBaseSaved && text === "terse")
-    ? undefined
-    : await openDemonstrations(env, from, { ...config, text });
-  return { population, evalOpponents, demonstrations };
-}
-
-/** The checkpoint to go on from, if there is one. */
-async function recover(
-  { config, folder }: Plan,
-  checkpoints: Checkpoints | undefined,
-  warn: (message: string) => void,
-): Promise<Checkpoint | undefined> {
-  const checkpoint = await checkpoints?.recover(warn);
-  if (!checkpoint || checkpoint.iteration <= config.iterations) return checkpoint;
-  throw new InputError(
-    `${folder.path} has done ${checkpoint.iteration} iterations, so it cannot resume for ${config.iterations}`,
-  );
 }

@@ -1,15 +1,17 @@
 import { type Command, Option } from "npm:commander@15.1.0";
+import { evaluate, type EvaluateOptions, type Evaluation } from "../../mod.ts";
 import { allTables } from "../../report/results.ts";
-import { fields, isPartialConfig } from "../../trainers/config/schema.ts";
-import { evaluate, type EvaluateOptions, EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
+import { fields } from "../../trainers/config/schema.ts";
+import { EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
-import { InputError } from "../../util/errors.ts";
 import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
-import { assign } from "../config/settings.ts";
+import { readEnvOptions } from "../config/settings.ts";
+import { ProgressDisplay } from "../output/progress.ts";
 import { tableText } from "../output/table.ts";
 import { print, printJson } from "../output/terminal.ts";
+import { Interrupt } from "../process/interrupt.ts";
 
-interface Flags extends Omit<EvaluateOptions, "env" | "envOptions"> {
+interface Flags extends Omit<EvaluateOptions, "envOptions"> {
   data?: string;
   set?: string[];
   json?: boolean;
@@ -34,23 +36,41 @@ export function addEval(program: Command): void {
     numberOption("--top-k <k>", `0 keeps all tokens (default: ${topK})`),
     new Option("--no-solve", "skip the ceilings and the exploitability"),
     new Option("--best", "take the checkpoint that did best in validation, not the last"),
+    textOption("--env <module|url>", "the new place of the run's environment"),
+    shared.movedModel(),
     shared.data(),
-    new Option("--set <env.key=value>", "change an option of the environment; repeatable")
-      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
+    shared.set("--set <env.key=value>", "change an option of the environment"),
     shared.backend(),
     shared.threads(),
     new Option("--json", "print one JSON object"),
   ]);
 }
 
-async function runEval(run: string, { json, data, set = [], ...options }: Flags): Promise<void> {
-  const { env = {}, ...others } = set.reduce(assign, {});
-  if (!isPartialConfig(env) || "name" in env || Object.keys(others).length > 0) {
-    throw new InputError("eval --set changes only options of the environment, such as env.boxes=3");
-  }
-  const envOptions = data || set.length > 0 ? { ...env, ...data && { data } } : undefined;
-  const evaluation = await evaluate(run, { ...options, envOptions });
+async function runEval(run: string, { json, data, set, ...options }: Flags): Promise<void> {
+  const envOptions = data || set ? readEnvOptions("eval", { data, set }) : undefined;
+  const evaluation = await evaluateWithProgress(run, { ...options, envOptions });
+  if (!evaluation) return;
   if (json) return printJson(evaluation);
   const { config } = await new RunFolder(run).readConfig();
   print(allTables(evaluation, config).map(tableText).join("\n\n"));
+}
+
+/** Undefined if the user interrupts. */
+async function evaluateWithProgress(
+  run: string,
+  options: EvaluateOptions,
+): Promise<Evaluation | undefined> {
+  using display = new ProgressDisplay();
+  using interrupt = new Interrupt();
+  const { signal } = interrupt;
+  signal.addEventListener("abort", () => display.say("stopping; interrupt again to exit at once"));
+  try {
+    return await evaluate(run, {
+      ...options,
+      signal,
+      onProgress: (progress) => display.show(progress),
+    });
+  } catch (error) {
+    if (!signal.aborted || error !== signal.reason) throw error;
+  }
 }

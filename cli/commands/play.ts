@@ -2,36 +2,36 @@ import process from "node:process";
 import { createInterface } from "node:readline";
 import { type Command, Option } from "npm:commander@15.1.0";
 import { z } from "npm:zod@4.6.7";
-import type { Environment, Seat, TextStyle } from "../../envs/environment.ts";
+import type { TextStyle } from "../../envs/environment.ts";
 import { otherSeat } from "../../envs/game.ts";
 import { closing, loadEnvironment, rulesText } from "../../envs/registry.ts";
 import { hash } from "../../kernels/random.ts";
-import { loadAgent } from "../../trainers/agent.ts";
-import { loadScript, RUN_PREFIX } from "../../trainers/algorithm/population.ts";
-import { resolveEnvPaths } from "../../trainers/config/resolve.ts";
+import { type Config, type Environment, InputError, loadAgent, type Seat } from "../../mod.ts";
+import { loadScript } from "../../trainers/algorithm/population.ts";
+import { resolvePaths, RUN_PREFIX } from "../../trainers/config/paths.ts";
 import {
-  type Config,
   envSchema,
   fields,
-  isPartialConfig,
   overlay,
   type PartialConfig,
   resolveConfig,
 } from "../../trainers/config/schema.ts";
 import type { OpponentFn } from "../../trainers/rollout/attempts.ts";
 import { noOpponent, scripted } from "../../trainers/rollout/batch.ts";
+import { loadRunEnvironment, withEnvironment } from "../../trainers/run/environment.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
-import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
+import { redact, redactErrors } from "../../util/secrets.ts";
 import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
-import { assign } from "../config/settings.ts";
-import { print, printJson, wrap } from "../output/terminal.ts";
+import { readEnvOptions } from "../config/settings.ts";
+import { inform, print, printJson, wrap } from "../output/terminal.ts";
 import { type Frame, Person, showAsText } from "../play/person.ts";
 import { playStory } from "../play/retell.ts";
 import { playAgainst, watch } from "../play/table.ts";
 
 interface Flags {
   env?: string;
+  model?: string;
   data?: string;
   set?: string[];
   instance?: number;
@@ -49,13 +49,13 @@ export function addPlay(program: Command): void {
     .description("play a trained agent, watch it work, or play an environment yourself")
     .argument("[run]", "the agent's run folder; without it, you play one attempt")
     .action((run: string | undefined, flags: Flags) =>
-      run === undefined ? playEnvironment(flags) : playRun(run, flags)
+      redactErrors(() => run === undefined ? playEnvironment(flags) : playRun(run, flags))
     );
   addOptions(command, [
     shared.env(),
     shared.data(),
-    new Option("--set <env.key=value>", "an option of the environment; repeatable")
-      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
+    shared.set("--set <env.key=value>", "an option of the environment"),
+    shared.movedModel(),
     numberOption("--instance <n>", "which one to play (default: 0)", z.uint32()),
     textOption("--opponent <name>", "NAME[:ARG] or a module; with a run, it plays and you watch"),
     shared.seat("your seat, or the agent's if you watch"),
@@ -67,17 +67,8 @@ export function addPlay(program: Command): void {
   ]);
 }
 
-/** The environment that the flags name, with their options laid over `saved`. */
-function environmentOf(
-  { env: name, data, set = [] }: Flags,
-  saved: PartialConfig,
-): Promise<Environment> {
-  const { env = {}, ...others } = set.reduce(assign, {});
-  if (!isPartialConfig(env) || Object.keys(others).length > 0) {
-    throw new InputError("play --set changes only options of the environment, such as env.boxes=3");
-  }
-  const settings = [env, { name, data }].reduce(overlay, saved);
-  return loadEnvironment(resolveEnvPaths(validate(envSchema, settings, "bad setting: env")));
+function readEnvironmentFlags(flags: Flags): PartialConfig {
+  return overlay(readEnvOptions("play", flags), { name: flags.env });
 }
 
 function checkSeating(env: Environment, { opponent, seat }: Flags): void {
@@ -93,18 +84,19 @@ function personAtKeyboard(show: (frame: Frame) => void): Person {
 
 async function playEnvironment(flags: Flags): Promise<void> {
   const { instance = 0, seat = "first", text = "full", json } = flags;
-  const unused = (["attempts", "seed", "backend"] as const).find((name) => name in flags);
+  const unused = (["attempts", "seed", "backend", "model"] as const).find((name) => name in flags);
   if (unused) throw new InputError(`--${unused} is for playing an agent: name its run folder`);
-  const env = await environmentOf(flags, {});
+  const spec = validate(envSchema, readEnvironmentFlags(flags), "bad setting: env");
+  const env = await loadEnvironment(resolvePaths({ env: spec }).env);
   await using _owner = closing(env);
   checkSeating(env, flags);
   const config = resolveConfig(env, {});
   const opponent = flags.opponent ?? mainOpponent(config);
-  const other = await responder(env, opponent);
+  const other = await loadOpponent(env, opponent);
 
   if (!json) {
     print(wrap(rulesText(env, text), ""));
-    if (opponent) print(`You move ${seat} against ${opponent}.`);
+    if (opponent) print(`You move ${seat} against ${redact(opponent)}.`);
   }
   const person = personAtKeyboard(json ? printJson : showAsText);
   // The turn limit bounds the cost of training. A person may take as long as the puzzle needs.
@@ -118,20 +110,15 @@ async function playEnvironment(flags: Flags): Promise<void> {
 }
 
 async function playRun(run: string, flags: Flags): Promise<void> {
-  const { instance = 0, text = "full", opponent, seed = 0, backend } = flags;
+  const { instance = 0, text = "full", opponent, seed = 0, backend, model } = flags;
   if (flags.json) throw new InputError("--json is for playing an environment, without a run");
   const saved = await new RunFolder(run).readConfig();
-  if (saved.envInCode && !flags.env) {
-    throw new InputError(
-      `the run's environment "${saved.config.env.name}" was an object in a program: ` +
-        "name a module that exports it with --env",
-    );
-  }
-  const env = await environmentOf(flags, saved.config.env);
+  const env = await loadRunEnvironment(withEnvironment(saved, readEnvironmentFlags(flags)));
   await using _owner = closing(env);
   checkSeating(env, flags);
-  const other = await responder(env, opponent);
-  using agent = await loadAgent(run, { env, seed, backend });
+  const other = await loadOpponent(env, opponent);
+  using agent = await loadAgent(run, { env, model, seed, backend });
+  for (const warning of agent.warnings) inform(wrap(`warning: ${warning}`));
 
   const config = { ...saved.config, attempts: flags.attempts ?? saved.config.attempts };
   const isMatch = env.opponents && !opponent;
@@ -143,13 +130,13 @@ async function playRun(run: string, flags: Flags): Promise<void> {
   else await watch(table, other);
 }
 
-/** The one that a run is evaluated against, else the heaviest of the mix. */
+/** The opponent that a run is evaluated against, else the heaviest of the mix. */
 function mainOpponent({ evaluation, opponents }: Config): string | undefined {
   const [heaviest] = Object.keys(opponents).sort((a, b) => opponents[b] - opponents[a]);
   return evaluation.opponent ?? heaviest;
 }
 
-async function responder(env: Environment, name: string | undefined): Promise<OpponentFn> {
+async function loadOpponent(env: Environment, name: string | undefined): Promise<OpponentFn> {
   if (name === undefined) return noOpponent;
   if (name.startsWith(RUN_PREFIX)) {
     throw new InputError(

@@ -1,16 +1,10 @@
 import { type Command, Option } from "npm:commander@15.1.0";
+import { type Config, InputError, type Progress, train, type TrainResult } from "../../mod.ts";
 import { attemptsTable } from "../../report/results.ts";
 import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
 import { listSettings } from "../../trainers/config/list.ts";
-import {
-  type Config,
-  configSchema,
-  overlay,
-  type PartialConfig,
-} from "../../trainers/config/schema.ts";
-import { type Progress, train, type TrainResult } from "../../trainers/train.ts";
+import { configSchema, overlay, type PartialConfig } from "../../trainers/config/schema.ts";
 import { parseServer } from "../../trainers/workers/nats/server.ts";
-import { InputError } from "../../util/errors.ts";
 import { readConfigFile } from "../config/config_file.ts";
 import { addOptions, choiceOption, numberOption, shared, textOption } from "../config/options.ts";
 import { assign, checkSettingNames } from "../config/settings.ts";
@@ -28,6 +22,7 @@ interface Flags extends Partial<Pick<Config, SettingFlag>> {
   data?: string;
   out?: string;
   resume?: boolean;
+  acceptChanges?: boolean;
   cluster?: string;
   set?: string[];
 }
@@ -54,9 +49,9 @@ export function addTrain(program: Command): void {
     shared.seed("fixes every random draw"),
     textOption("--out <run>", "the run folder (default: the first free runs/NAME-N)"),
     new Option("--resume", "go on with the run in --out from its last checkpoint"),
+    new Option("--accept-changes", "resume although the environment or a module has changed"),
     textOption("--cluster <url>", "a NATS server, whose workers make the rollouts and gradients"),
-    new Option("--set <key=value>", "any setting below, as JSON, TOML or plain text; repeatable")
-      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
+    shared.set("--set <key=value>", "any setting below, as JSON, TOML or plain text"),
   ]);
 }
 

@@ -5,7 +5,7 @@ import type { z } from "npm:zod@4.6.7";
 import { fields } from "../../trainers/config/schema.ts";
 import { didYouMean } from "../../util/suggest.ts";
 
-/** `Number` alone would take "", "0x10" and "Infinity". */
+/** A number in decimal notation. `Number` alone would take "", "0x10" and "Infinity". */
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 /** A flag that takes a number. Without `limits`, the code that receives it checks the range. */
@@ -46,6 +46,10 @@ export const shared = {
       "--env <name>",
       "tictactoe (default), kuhn, sokoban, alfworld, webshop, a module's path or URL, or ws://…",
     ),
+  movedModel: (): Option => textOption("--model <id|dir>", "the new place of the run's base model"),
+  set: (flags: string, help: string): Option =>
+    new Option(flags, `${help}; repeatable`)
+      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
   data: (): Option => textOption("--data <path>", "the environment's data"),
   backend: (): Option =>
     choiceOption(

@@ -1,4 +1,4 @@
-/** Settings under dotted keys: as `--set` takes them, and as help and reports list them. */
+/** Settings under dotted keys, as `--set` takes them. */
 
 import {
   configSchema,
@@ -8,6 +8,7 @@ import {
 } from "../../trainers/config/schema.ts";
 import { InputError } from "../../util/errors.ts";
 import { keysOf, MAX_NESTING } from "../../util/schema.ts";
+import { redact } from "../../util/secrets.ts";
 import { didYouMean } from "../../util/suggest.ts";
 import { parseJsonc, parseToml } from "./syntax.ts";
 
@@ -22,12 +23,28 @@ export function assign(settings: PartialConfig, assignment: string): PartialConf
   // An opponent's name may hold dots of its own, as a module's does.
   const path = key.startsWith("opponents.") ? key.split(/\.(.*)/s, 2) : key.split(".");
   if (value === undefined || path.includes("") || path.length > MAX_NESTING) {
-    throw new InputError(`--set takes KEY=VALUE, such as update.entropy=0.2, not "${assignment}"`);
+    // What follows the key is not repeated, as it may be a secret.
+    const start = assignment.replace(/(?<=[=:\s]).+/s, "…");
+    throw new InputError(`--set takes KEY=VALUE, such as update.entropy=0.2, not "${start}"`);
   }
-  const parsed = parseValue(value, `--set ${key}`);
+  const parsed = parseValue(value, `--set ${redact(key)}`);
   return key === "env"
     ? overlay(settings, withEnvSection({ env: parsed }))
     : setAt(settings, path, parsed);
+}
+
+/** The options of the environment that `--set` and `--data` give to a command that does not train. */
+export function readEnvOptions(
+  command: string,
+  { set = [], data }: { set?: string[]; data?: string },
+): PartialConfig {
+  const { env = {}, ...others } = set.reduce(assign, {});
+  if (!isPartialConfig(env) || Object.keys(others).length > 0) {
+    throw new InputError(
+      `${command} --set changes only options of the environment, such as env.boxes=3`,
+    );
+  }
+  return overlay(env, { data });
 }
 
 function setAt(
@@ -40,7 +57,7 @@ function setAt(
   return { ...layer, [key]: setAt(section, rest, value) };
 }
 
-/** JSON, else TOML, else plain text. */
+/** Reads a value as JSON, else as TOML, else as plain text. */
 function parseValue(text: string, source: string): unknown {
   const readers = [
     (): unknown => parseJsonc(text, source),

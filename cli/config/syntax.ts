@@ -4,9 +4,10 @@ import * as jsonc from "npm:jsonc-parser@3.3.1";
 import * as toml from "npm:smol-toml@1.9.1";
 import { InputError } from "../../util/errors.ts";
 import { checkNesting, MAX_NESTING } from "../../util/schema.ts";
+import { redact } from "../../util/secrets.ts";
 
-/** What people most often get wrong, by the look of the line that the parser stopped at. */
-const SLIPS: readonly [RegExp, string][] = [
+/** Patterns for the line at which the parser stopped, each with its remedy. */
+const COMMON_MISTAKES: readonly [RegExp, string][] = [
   [/^\s*```/, "remove the ``` lines around the settings"],
   [/[\u00a0\u200b\u3000]/, "the line has a no-break or invisible space: type it again"],
   [/[“”‘’]/, 'use straight quotes, ", not curly ones'],
@@ -17,8 +18,8 @@ const SLIPS: readonly [RegExp, string][] = [
   [/=\s*(?!true\b|false\b)[a-z]/i, "put text in double quotes"],
 ];
 
-/** `line` and `column` count from 1. */
-function faultAt(
+/** The refusal of a syntax error. `line` and `column` count from 1. */
+function syntaxError(
   text: string,
   source: string,
   line: number,
@@ -26,9 +27,9 @@ function faultAt(
   cause: string,
 ): InputError {
   const written = text.split(/\r\n?|\n/, line)[line - 1]?.slice(0, 500) ?? "";
-  const remedy = SLIPS.find(([look]) => look.test(written))?.[1];
+  const remedy = COMMON_MISTAKES.find(([look]) => look.test(written))?.[1];
   return new InputError(
-    `${source}, line ${line}, column ${column}: ${cause}${remedy ? ` (${remedy})` : ""}`,
+    `${source}, line ${line}, column ${column}: ${redact(cause)}${remedy ? ` (${remedy})` : ""}`,
   );
 }
 
@@ -39,14 +40,14 @@ export function parseToml(text: string, source: string): Record<string, unknown>
     return value;
   } catch (error) {
     if (!(error instanceof toml.TomlError)) throw error;
-    throw faultAt(text, source, error.line, error.column, error.message.split("\n")[0]);
+    throw syntaxError(text, source, error.line, error.column, error.message.split("\n")[0]);
   }
 }
 
 export function parseJsonc(text: string, source: string): unknown {
   const options = { allowTrailingComma: true };
   const fail = (line: number, column: number, cause: string): never => {
-    throw faultAt(text, source, line + 1, column + 1, cause);
+    throw syntaxError(text, source, line + 1, column + 1, cause);
   };
   // The keys seen so far in each object or array that is still open.
   const open: Set<string>[] = [];

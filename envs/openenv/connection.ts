@@ -3,6 +3,7 @@
 import { z } from "npm:zod@4.6.7";
 import { InputError } from "../../util/errors.ts";
 import { parseJson } from "../../util/schema.ts";
+import { redact } from "../../util/secrets.ts";
 
 export const MAX_MESSAGE_LENGTH = 2 ** 20;
 
@@ -36,7 +37,7 @@ export class Connection {
   readonly #socket: WebSocket;
   readonly #closed = Promise.withResolvers<void>();
   #waiter?: PromiseWithResolvers<Reply | undefined>;
-  /** Why it can no longer be used. */
+  /** Why the connection can no longer be used. */
   #end?: Error;
 
   private constructor(url: URL, private readonly timeout: number) {
@@ -107,7 +108,7 @@ export class Connection {
         if (code === "SESSION_ERROR") throw new Unreachable(fault);
         if (code === "FACTORY_ERROR") throw new InputError(`the server sent ${fault}`);
       }
-      // Taken for the answer to the next request, it would put every later one out of step.
+      // An extra message would be read as the next reply, and shift every reply after it.
       if (!this.#waiter) throw new InputError("the server sent a message that nothing asked for");
       this.#waiter.resolve(reply);
       this.#waiter = undefined;
@@ -139,6 +140,8 @@ function describeFault({ code, message, errors }: z.output<typeof faultSchema>):
   return clipped(`${code}: ${message}${details.join("")}`);
 }
 
+/** A text that is fit for a message. Secrets go first, as half of one would not be recognized. */
 export function clipped(text: string): string {
-  return text.length > 300 ? `${text.slice(0, 300)}…` : text;
+  const safe = redact(text);
+  return safe.length > 300 ? `${safe.slice(0, 300)}…` : safe;
 }

@@ -2,22 +2,22 @@
 
 import { InputError } from "../../util/errors.ts";
 import { clipped, Unreachable } from "./connection.ts";
-import { type Action, type Scene, sceneOf, stepData } from "./fields.ts";
+import { type Action, parseStep, type Step, stepData } from "./fields.ts";
 import type { Options } from "./options.ts";
-import { persist, type Pool, type Session } from "./pool.ts";
+import { type Pool, retry, type Session } from "./pool.ts";
 
 type Request = readonly ["reset" | "step", Readonly<Record<string, unknown>>];
 
 export class Episode implements Disposable {
-  readonly #history: { request: Request; scene: Scene }[] = [];
+  readonly #history: { request: Request; reply: Step }[] = [];
 
   constructor(private readonly pool: Pool, private readonly options: Options) {}
 
-  reset(instance: number): Promise<Scene> {
+  reset(instance: number): Promise<Step> {
     return this.#send(["reset", { [this.options.seedField]: instance, ...this.options.reset }]);
   }
 
-  step(action: Action): Promise<Scene> {
+  step(action: Action): Promise<Step> {
     return this.#send(["step", stepData(action, this.options)]);
   }
 
@@ -25,10 +25,10 @@ export class Episode implements Disposable {
     this.pool.release(this);
   }
 
-  async #send(request: Request): Promise<Scene> {
+  async #send(request: Request): Promise<Step> {
     const { reconnect } = this.options;
     try {
-      const scene = await persist(
+      const reply = await retry(
         Unreachable,
         reconnect,
         () =>
@@ -37,8 +37,8 @@ export class Episode implements Disposable {
             return await this.#ask(session, request);
           }),
       );
-      this.#history.push({ request, scene });
-      return scene;
+      this.#history.push({ request, reply });
+      return reply;
     } catch (error) {
       if (!(error instanceof Unreachable)) throw error;
       throw new InputError(
@@ -47,16 +47,16 @@ export class Episode implements Disposable {
     }
   }
 
-  async #ask({ connection }: Session, request: Request): Promise<Scene> {
-    return sceneOf(await connection.request(...request), this.options);
+  async #ask({ connection }: Session, request: Request): Promise<Step> {
+    return parseStep(await connection.request(...request), this.options);
   }
 
   async #replay(session: Session): Promise<void> {
     session.holder = undefined;
-    for (const [step, { request, scene }] of this.#history.entries()) {
+    for (const [step, { request, reply }] of this.#history.entries()) {
       const again = await this.#ask(session, request);
       for (const key of ["text", "listed", "reward", "done"] as const) {
-        const [before, after] = [scene, again].map((one) => JSON.stringify(one[key]) ?? "absent");
+        const [before, after] = [reply, again].map((one) => JSON.stringify(one[key]) ?? "absent");
         if (before === after) continue;
         throw new InputError(
           `the attempt lost its session, and its replay in another differs at step ${step}: ` +

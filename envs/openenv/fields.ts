@@ -2,14 +2,15 @@
 
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
+import { redactKnown } from "../../util/secrets.ts";
 import type { Result } from "./connection.ts";
 import { actionsSchema, MAX_ACTIONS, type Options } from "./options.ts";
 
 type Fields = Result["observation"];
 export type Action = string | number;
 
-/** All of a result that matters to play. Ids and times, which a replay changes, are left out. */
-export interface Scene {
+/** The parts of a result that matter to play. Ids and times, which a replay changes, are left out. */
+export interface Step {
   text: string;
   /** Whether the text is a game's messages, which open with its instructions. */
   isDialogue: boolean;
@@ -20,13 +21,15 @@ export interface Scene {
   won: boolean;
 }
 
-/** The first of these that an observation has is its text. */
+/** The fields that may hold an observation's text, in order of preference. */
 const TEXT_FIELDS = ["messages", "info_state", "text", "observation", "prompt"];
 const ACTIONS_FIELD = "legal_actions";
+/** A shorter secret could be a word of the game. */
+const MIN_ECHOED_SECRET = 8;
 /** TextArena's moves are in brackets, and so is the speaker's name at the start of a line. */
 const BRACKETED = /(?<!^)\[[^[\]\n]{1,40}\]/gm;
 
-export function sceneOf({ observation, reward, done }: Result, options: Options): Scene {
+export function parseStep({ observation, reward, done }: Result, options: Options): Step {
   const { winField, winReward } = options;
   const known = TEXT_FIELDS.find((name) => (observation[name] ?? null) !== null);
   const names = options.observation ?? (known ? [known] : undefined);
@@ -34,12 +37,13 @@ export function sceneOf({ observation, reward, done }: Result, options: Options)
     Object.entries(observation).filter(([name]) => name !== "metadata" && name !== ACTIONS_FIELD)
       .map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
   return {
-    text,
+    // A server may echo the fields of a reset, which would put a key in transcripts and vocabulary.
+    text: redactKnown(text, MIN_ECHOED_SECRET),
     isDialogue: names?.includes("messages") ?? false,
     listed: done ? undefined : listedActions(observation, options),
     reward,
     done,
-    won: done && (winField ? !!fieldOf(observation, winField, "winField") : reward >= winReward),
+    won: done && (winField ? !!readField(observation, winField, "winField") : reward >= winReward),
   };
 }
 
@@ -48,11 +52,11 @@ function listedActions(observation: Fields, options: Options): readonly Action[]
   if (actions || actionsPattern) return undefined;
   if (!actionsField && (observation[ACTIONS_FIELD] ?? null) === null) return undefined;
   const name = actionsField ?? ACTIONS_FIELD;
-  return validate(actionsSchema, fieldOf(observation, name, "actionsField"), `the field ${name}`);
+  return validate(actionsSchema, readField(observation, name, "actionsField"), `the field ${name}`);
 }
 
 /** The value at a dotted path, such as `info.won`. */
-function fieldOf(observation: Fields, path: string, setting: string): unknown {
+function readField(observation: Fields, path: string, setting: string): unknown {
   return path.split(".").reduce((value: unknown, name) => {
     const fields = typeof value === "object" && value ? value as Fields : {};
     if (Object.hasOwn(fields, name)) return fields[name];
@@ -64,7 +68,7 @@ function fieldOf(observation: Fields, path: string, setting: string): unknown {
 }
 
 function fieldAsText(observation: Fields, path: string): string {
-  const value = fieldOf(observation, path, "observation");
+  const value = readField(observation, path, "observation");
   if (path !== "info_state" || !Array.isArray(value)) return asText(value);
   // OpenSpiel's tensors are mostly zeros, so the places of the rest say the same in fewer words.
   return value.flatMap((cell, at) => cell === 0 ? [] : `#${at}${cell === 1 ? "" : `=${cell}`}`)
@@ -82,24 +86,24 @@ function asText(value: unknown): string {
 }
 
 /** What `text` adds, if the server sends the whole game so far each time. */
-export function newsIn(text: string, before: string): string {
+export function addedText(text: string, before: string): string {
   const known = before.trimEnd();
   return (known && text.startsWith(`${known}\n`) && text.slice(known.length).trim()) || text.trim();
 }
 
 /** Each match of a pattern, or its first group if it has one. */
-export function matchesOf(text: string, pattern: RegExp): string[] {
+export function findMatches(text: string, pattern: RegExp): string[] {
   return Array.from(text.matchAll(pattern), ([whole, group]) => group ?? whole).filter(Boolean);
 }
 
-/** The legal actions after some news. Text that names none leaves the `earlier` ones in force. */
+/** The legal actions after some added text. Text that names none leaves the `earlier` ones in force. */
 export function actionsAfter(
-  news: string,
+  added: string,
   earlier: readonly Action[],
   { actions, actionsPattern }: Options,
 ): readonly Action[] {
   if (actions) return actions;
-  const found = [...new Set(matchesOf(news, actionsPattern ?? BRACKETED))].slice(0, MAX_ACTIONS);
+  const found = [...new Set(findMatches(added, actionsPattern ?? BRACKETED))].slice(0, MAX_ACTIONS);
   // One move in brackets is an example, or the echo of the last.
   return found.length >= (actionsPattern ? 1 : 2) ? found : earlier;
 }

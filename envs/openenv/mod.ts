@@ -5,9 +5,9 @@ import { checkNesting, validate } from "../../util/schema.ts";
 import type { Environment, Play, Setup, Turn } from "../environment.ts";
 import { AtCapacity } from "./connection.ts";
 import { Episode } from "./episode.ts";
-import { type Action, actionsAfter, matchesOf, newsIn } from "./fields.ts";
+import { type Action, actionsAfter, addedText, findMatches } from "./fields.ts";
 import { type Options, optionsSchema } from "./options.ts";
-import { persist, Pool } from "./pool.ts";
+import { Pool, retry } from "./pool.ts";
 
 /** A server frees the sessions of a client that has just left a moment later. */
 const GRACE_SECONDS = 1;
@@ -20,8 +20,8 @@ export async function openEnv(
 ): Promise<Environment> {
   checkNesting(settings, "env");
   const options = validate(optionsSchema, settings, "bad setting: env");
-  const address = addressOf(url), pool = new Pool(address, options);
-  const concurrency = await persist(AtCapacity, GRACE_SECONDS, () => pool.fill()).catch((error) => {
+  const address = parseAddress(url), pool = new Pool(address, options);
+  const concurrency = await retry(AtCapacity, GRACE_SECONDS, () => pool.fill()).catch((error) => {
     const server = address.origin + address.pathname;
     throw new InputError(`cannot use the OpenEnv server at ${server}: ${messageOf(error)}`);
   });
@@ -40,10 +40,13 @@ export async function openEnv(
   };
 }
 
-function addressOf(url: string): URL {
+function parseAddress(url: string): URL {
   const address = URL.parse(url);
   if (!address || !/^wss?:$/.test(address.protocol) || address.hash) {
-    throw new InputError(`"${url}" is not a server's address, such as ws://localhost:8000`);
+    throw new InputError(
+      "env.name is not a server's address, such as ws://localhost:8000. " +
+        "Percent-encode any password in it",
+    );
   }
   if (address.pathname === "/") address.pathname = "/ws";
   return address;
@@ -51,33 +54,33 @@ function addressOf(url: string): URL {
 
 async function* play(pool: Pool, options: Options, { instance, text: style }: Setup): Play {
   using episode = new Episode(pool, options);
-  let scene = await episode.reset(instance), before = "", actions: readonly Action[] = [];
+  let current = await episode.reset(instance), before = "", actions: readonly Action[] = [];
   for (let isOpening = true;; isOpening = false) {
-    const { text, isDialogue, listed, reward, done, won } = scene;
-    const news = newsIn(text, before);
+    const { text, isDialogue, listed, reward, done, won } = current;
+    const added = addedText(text, before);
     const observation = style === "terse" && options.terse
-      ? matchesOf(news, options.terse).join(" ")
-      : news;
+      ? findMatches(added, options.terse).join(" ")
+      : added;
     if (done) return { observation, reward, won };
 
-    actions = listed ?? actionsAfter(news, actions, options);
+    actions = listed ?? actionsAfter(added, actions, options);
     if (actions.length === 0 && (listed || options.actionsPattern)) {
       const source = listed ? "the server lists" : "env.actionsPattern finds";
       throw new InputError(`the game is not over, but ${source} no action`);
     }
     const answer = yield {
-      // As the task, instructions are read once, however many attempts follow.
+      // Opening instructions become the task, which is read once for all attempts.
       ...isOpening && isDialogue ? { task: observation, observation: "" } : { observation },
-      ...choicesOf(actions, !!listed, observation),
+      ...listChoices(actions, !!listed, observation),
       reward,
     };
     before = text;
-    scene = await episode.step(actions.find((action) => String(action) === answer) ?? answer);
+    current = await episode.step(actions.find((action) => String(action) === answer) ?? answer);
   }
 }
 
 /** A server that takes text and lists no actions is taken to answer any text. */
-function choicesOf(
+function listChoices(
   actions: readonly Action[],
   areListed: boolean,
   observation: string,

@@ -17,9 +17,9 @@ export interface Session {
 }
 
 export class Pool {
-  /** Those that are not lent out. */
+  /** The sessions that are not lent out. */
   #idle: Session[] = [];
-  /** Lent out, or still connecting. */
+  /** How many sessions are lent out, or still connecting. */
   #busy = 0;
   #limit: number;
   #refusedAt = -Infinity;
@@ -52,7 +52,7 @@ export class Pool {
     }
   }
 
-  /** The attempt is over, so its session is anyone's. */
+  /** Frees the session of an attempt that is over. */
   release(attempt: object): void {
     for (const session of this.#idle) if (session.holder === attempt) session.holder = undefined;
   }
@@ -101,7 +101,7 @@ export class Pool {
 }
 
 /** Calls `act` again after each error of a kind, with growing pauses, for `seconds` from the first. */
-export async function persist<T>(
+export async function retry<T>(
   kind: new () => Error,
   seconds: number,
   act: () => Promise<T>,

@@ -189,13 +189,15 @@ Deno.test("a step that hangs is reported with its place, and the run resumes pas
   assert.equal(space.adapterOf("run"), space.adapterOf("whole"));
 });
 
-Deno.test("a folder left by a run that died before its settings were saved is taken over", async () => {
+Deno.test("a folder with no saved settings takes a new run, but is not resumed", async () => {
   using space = await workspace();
-  for (const resume of [false, true]) {
-    Deno.mkdirSync(space.file(`${resume}`));
-    Deno.writeTextFileSync(space.file(`${resume}`, "lock"), "");
-    Deno.writeTextFileSync(space.file(`${resume}`, "config.json.partial"), "{");
-    await space.train(`${resume}`, { env: bandit, resume });
-    assert.equal(space.metricsOf(`${resume}`).length, 3);
+  const out = space.file("run");
+  Deno.mkdirSync(out);
+  await assertRefused(train({ out, resume: true }), /holds no run to resume/);
+  for (const name of ["lock", "lock.owner", "config.json.partial"]) {
+    Deno.writeTextFileSync(space.file("run", name), "");
   }
+  await assertRefused(train({ out, resume: true }), /holds no run to resume/);
+  await space.train("run", { env: bandit });
+  assert.equal(space.metricsOf("run").length, 3);
 });

@@ -38,7 +38,7 @@ Deno.test("the saved agent repeats the closing evaluation, and another seed does
   const closing = { instances: 64, opponent: "cfr", seat: "second" } as const;
   const { run, evaluation } = await space.train("run", { ...KUHN, evaluation: closing });
   assert.deepEqual([Object.keys(evaluation.opponents), evaluation.seats], [["cfr"], ["second"]]);
-  assert.deepEqual(await evaluate(run, { ...ON_CPU, ...closing }), evaluation);
+  assert.deepEqual(await evaluate(run, { ...ON_CPU, ...closing }), { ...evaluation, iteration: 3 });
   assert.notDeepEqual(
     (await evaluate(run, { ...ON_CPU, ...closing, seed: 1 })).reward,
     evaluation.reward,
@@ -87,7 +87,14 @@ Deno.test("evaluation has a range of instances that training never draws from", 
     freshInstances: true,
     onProgress: ({ phase }) => phase === "evaluate" && (trained = instancesSeen()),
   });
-  await evaluate(run, { ...ON_CPU, env, reflections: "swap" });
+  await evaluate(run, {
+    ...ON_CPU,
+    env,
+    reflections: "swap",
+    // The fingerprint is checked first, on training instances.
+    onProgress: (progress) =>
+      progress.phase === "evaluate" && progress.done === 0 && instancesSeen(),
+  });
   const evaluated = instancesSeen();
   assert.ok(trained.length > 0 && evaluated.length > 0);
   assert.ok(Math.max(...trained) < Math.min(...evaluated));

@@ -16,11 +16,11 @@ async function copyOfFormat1() {
 Deno.test("a run of format 1 evaluates as it did when it was saved", async () => {
   using run = await copyOfFormat1();
   const saved = readJsonFile(run.file("evaluation.json"));
-  const { reward, exploitability } = await evaluate(run.path, {
+  const { reward, exploitability, iteration } = await evaluate(run.path, {
     instances: saved.instances,
     backend: "cpu",
   });
-  assert.deepEqual(reward, saved.reward);
+  assert.deepEqual([reward, iteration], [saved.reward, 4]);
   assert.ok(Math.abs(exploitability! - saved.exploitability) < 1e-5);
 
   using agent = await loadAgent(run.path, { backend: "cpu" });
@@ -34,4 +34,10 @@ Deno.test("a run of format 1 resumes, with its league", async () => {
   const metrics = lines.map((line) => JSON.parse(line));
   assert.deepEqual(metrics.map(({ iteration }) => iteration), [1, 2, 3, 4, 5, 6]);
   assert.ok("snapshot:4" in metrics[4].opponents);
+
+  // It is now of format 2.
+  assert.equal(readJsonFile(run.file("config.json")).formatVersion, 2);
+  assert.deepEqual(Object.keys(readJsonFile(run.file("fingerprints.json"))), ["run", "base"]);
+  const { iteration, warnings } = await evaluate(run.path, { instances: 4, backend: "cpu" });
+  assert.deepEqual([iteration, warnings], [6, []]);
 });

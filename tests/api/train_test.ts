@@ -48,7 +48,7 @@ Deno.test("a run reports its phases in order, and leaves its files", async () =>
   ) {
     assert.ok(files.includes(file), `${file} is missing`);
   }
-  assert.equal(readJsonFile(space.file("run", "config.json")).formatVersion, 1);
+  assert.equal(readJsonFile(space.file("run", "config.json")).formatVersion, 2);
   assert.deepEqual(readJsonFile(space.file("run", "evaluation.json")), evaluation);
   assert.deepEqual(
     space.metricsOf("run").map((

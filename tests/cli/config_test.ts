@@ -84,8 +84,12 @@ Deno.test("every path in a config is relative to the file", async () => {
   });
 });
 
-Deno.test("a model's id and the word environment are not paths", async () => {
-  const settings = { model: "org/model@v1", demonstrations: { from: "environment" } };
+Deno.test("a model's id and the words environment and boxoban are not paths", async () => {
+  const settings = {
+    model: "org/model@v1",
+    demonstrations: { from: "environment" },
+    env: { name: "ws://host/game.ts", data: "boxoban" },
+  };
   assert.deepEqual(await read("a.json", JSON.stringify(settings)), settings);
 });
 

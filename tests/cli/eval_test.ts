@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { evaluate } from "../../mod.ts";
 import { paperFiguresFor } from "../../report/paper.ts";
 import { attemptsTable } from "../../report/results.ts";
-import { refuses, row, succeeds, TINY, workspace } from "./support.ts";
+import { refuses, row, start, succeeds, TINY, workspace } from "./support.ts";
 
 const rival = `${"a_long_name_".repeat(8)}rival.ts`;
 
@@ -71,6 +71,18 @@ Deno.test("eval", async (t) => {
     assert.deepEqual(values({ success: [0, 0] }), []);
     assert.deepEqual(values({}, { opponents: { ...config.opponents, aggressive: 1 } }), []);
     assert.deepEqual(values({}, { freshInstances: true }), []);
+  });
+
+  await t.step("an interrupt stops it, with no result", async () => {
+    const child = start(["eval", "run", "--backend=cpu", "--instances=1000000"], options);
+    let stderr = "";
+    for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) {
+      if (!stderr.includes("evaluat") && (stderr + text).includes("evaluat")) child.kill("SIGINT");
+      stderr += text;
+    }
+    assert.equal(await new Response(child.stdout).text(), "");
+    const { code, signal } = await child.status;
+    assert.deepEqual({ code, signal }, { code: 130, signal: null });
   });
 
   await t.step("bad input is refused", async () => {

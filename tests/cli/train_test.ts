@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { pathToFileURL } from "node:url";
 import { configSchema } from "../../trainers/config/schema.ts";
 import { refuses, row, start, succeeds, TINY, workspace } from "./support.ts";
 
@@ -46,10 +45,13 @@ Deno.test("flags override --set, which overrides a file, whose paths start at th
   await succeeds(["train", "jobs/job.toml", "--seed=3", ...sets, ...TINY, "--out=a"], options);
   const { seed, attempts, groupSize, opponents } = here.json("a/config.json");
   assert.deepEqual({ seed, attempts, groupSize }, { seed: 3, attempts: 2, groupSize: 3 });
-  assert.deepEqual(opponents, { [pathToFileURL(here.path("jobs/meek.ts")).href]: 2, random: 1 });
+  assert.deepEqual(opponents, { "../jobs/meek.ts": 2, random: 1 });
 
   await succeeds(["train", "a/config.json", "--out=b"], options);
-  assert.deepEqual(here.json("b/config.json"), here.json("a/config.json"));
+  assert.deepEqual(here.json("b/config.json"), {
+    ...here.json("a/config.json"),
+    savedIn: here.path("b"),
+  });
   assert.deepEqual(here.json("b/evaluation.json"), here.json("a/evaluation.json"));
 });
 

@@ -1,27 +1,28 @@
 /** Turns what a caller asked for into a checked config, an environment and a folder. It writes nothing. */
 
-import { isAbsolute, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { z } from "npm:zod@4.6.7";
 import type { Environment } from "../../envs/environment.ts";
-import {
-  checkEnvironmentShape,
-  isModule,
-  loadEnvironment,
-  moduleUrl,
-} from "../../envs/registry.ts";
+import { checkEnvironmentShape, closing, loadEnvironment } from "../../envs/registry.ts";
 import { InputError } from "../../util/errors.ts";
 import { readJson } from "../../util/fs.ts";
 import { validate } from "../../util/schema.ts";
-import { resolveOpponentName } from "../algorithm/population.ts";
+import { renameVariables } from "../../util/secrets.ts";
 import { isOnHub, isPretrained } from "../run/base_model.ts";
-import { loadRunEnvironment } from "../run/environment.ts";
-import { RunFolder, type SavedConfig } from "../run/folder.ts";
-import { isPretrainedRun } from "../run/saved_agent.ts";
-import { FROM_ENVIRONMENT } from "../supervised/demonstrations.ts";
+import { loadRunEnvironment, withEnvironment } from "../run/environment.ts";
+import { changeSaved, RunFolder, type SavedConfig } from "../run/folder.ts";
+import {
+  concealSettings,
+  isOutside,
+  mapPathSettings,
+  portableName,
+  resolvePaths,
+} from "./paths.ts";
 import {
   changedKeys,
   type Config,
   envSchema,
+  isPartialConfig,
   overlay,
   type PartialConfig,
   resolveConfig,
@@ -36,85 +37,136 @@ export interface RunOptions extends Omit<Settings, "env"> {
   out?: string;
   /** Goes on with the run in `out` from its last checkpoint, with its own settings. */
   resume?: boolean;
+  /** Resumes although the environment or another module has changed since the run began. */
+  acceptChanges?: boolean;
 }
 
+/** A run that is ready to start. Its config has absolute paths, and variables in place of secrets. */
 export interface Plan extends SavedConfig {
   env: Environment;
   folder: RunFolder;
   /** False for a run that is resumed. */
   isNew: boolean;
+  /** The new place of a resumed run's base model. */
+  movedModel?: string;
+  acceptChanges?: boolean;
 }
+
+/** A plan whose folder is still to be chosen, if the caller named none. */
+export type DraftPlan = Omit<Plan, "folder"> & { folder?: RunFolder };
 
 /** Settings that a resumed run may change. */
 const FREE_ON_RESUME =
   /^(backend|threads|memoryBudget|stepTimeout|groupsPerJob|iterations|checkpointEvery|evaluation\..*)$/;
 
-export async function planRun({ out, resume, env: named, ...rest }: RunOptions): Promise<Plan> {
+export async function planRun(options: RunOptions): Promise<DraftPlan> {
+  const { out, resume, acceptChanges, env: named, ...rest } = options;
   const given = typeof named === "object" && named !== null && "play" in named
     ? checkEnvironmentShape(named, "env")
     : undefined;
   const spec = given ? { name: given.name } : typeof named === "string" ? { name: named } : named;
   const settings = { ...rest, env: spec };
-  // A run that was killed before it saved its settings starts over.
-  const isStillborn = out !== undefined && await new RunFolder(out).holdsOnlyLeftovers();
-  if (resume && !isStillborn) return await planResume(out, settings, given);
+  if (resume) return { ...await planResume(out, settings, given), acceptChanges };
 
   const envConfig = validate(envSchema, spec ?? {}, "bad setting: env");
-  const env = given ?? await loadEnvironment(resolveEnvPaths(envConfig));
-  const config = await configOf(env, settings, !!given);
-  const folder = out === undefined ? await RunFolder.unused(env.name) : new RunFolder(out);
-  await folder.checkEmpty();
+  const env = given ?? await loadEnvironment(resolvePaths({ env: envConfig }).env);
+  await using unlessPlanned = new AsyncDisposableStack();
+  unlessPlanned.use(closing(given ? undefined : env));
+  const config = await configureNewRun(env, settings, !!given);
+  const folder = out === undefined ? undefined : new RunFolder(out);
+  await folder?.checkEmpty();
+  unlessPlanned.move();
   return { env, config, envInCode: !!given, folder, isNew: true };
+}
+
+async function configureNewRun(
+  env: Environment,
+  settings: PartialConfig,
+  envInCode: boolean,
+): Promise<Config> {
+  const { model, adapter } = resolvePaths(overlay(env.defaults ?? {}, { ...settings, env: {} }));
+  const pretrained = typeof model === "string" && model !== "" && await isPretrained(model);
+  const lora = typeof adapter === "string" ? await readLoraShape(adapter) : undefined;
+  const written = resolveConfig(env, overlay({ lora }, settings), pretrained);
+  const config = changeSaved(
+    { config: written, envInCode },
+    (all) => resolvePaths(concealSettings(all)),
+  );
+  // Where `runs` is a folder, a misspelt `runs/kuhn` should not be looked for on the hub.
+  if (config.model && !await isOnHub(config.model)) config.model = resolve(config.model);
+  return config;
 }
 
 async function planResume(
   out: string | undefined,
-  settings: Record<string, unknown>,
+  { env: envChanges = {}, ...changes }: PartialConfig,
   given?: Environment,
 ): Promise<Plan> {
   if (out === undefined) throw new InputError("to resume, name the run folder as out");
   const folder = new RunFolder(out);
-  const saved = await folder.readConfig();
-  const env = await loadRunEnvironment(saved, given);
-  const config = await configOf(env, overlay(saved.config, settings), saved.envInCode, folder);
-  const changed = changedKeys(saved.config, config).filter((key) => !FREE_ON_RESUME.test(key));
+  if (await folder.holdsOnlyLeftovers()) {
+    throw new InputError(`${folder.path} holds no run to resume: start one there without resuming`);
+  }
+  if (!isPartialConfig(envChanges)) {
+    throw new InputError("bad setting: env must be a name or a table");
+  }
+  const saved = await folder.readConfig(), before = saved.config;
+  const pointed = given
+    ? { ...saved, config: { ...before, env: { ...before.env, name: given.name } } }
+    : withEnvironment(saved, envChanges);
+  const env = await loadRunEnvironment(pointed, given);
+  await using unlessPlanned = new AsyncDisposableStack();
+  unlessPlanned.use(closing(given ? undefined : env));
+
+  // The saved settings are complete, so no default applies, and any mode that they have is allowed.
+  const settings = overlay(pointed.config, resolvePaths(concealSettings(changes)));
+  const config = resolveConfig(env, settings, before.mode === "free");
+  const movedModel = config.model === before.model ? undefined : config.model;
+  const fingerprints = await folder.readFingerprints();
+  const changed = listChangedSettings(before, config).filter((key) =>
+    // The fingerprints will tell whether these two are the same under a new name.
+    !(key === "model" && fingerprints.base) &&
+    !(key === "env.name" && fingerprints.run && isOutside(config.env.name) &&
+      (saved.envInCode || isOutside(before.env.name)))
+  );
   if (changed.length > 0) {
     throw new InputError(
       `cannot resume ${folder.path} with a changed ${changed.join(", ")}: start a new run instead`,
     );
   }
-  // The same opponents in another order would change which group meets whom.
-  return {
-    ...saved,
-    env,
-    config: { ...config, opponents: saved.config.opponents },
-    folder,
-    isNew: false,
-  };
+  // A run that made its own base model goes on naming none.
+  config.model = before.model && config.model;
+  config.opponents = inSavedOrder(config.opponents, Object.keys(before.opponents));
+  unlessPlanned.move();
+  return { env, config, envInCode: pointed.envInCode, folder, isNew: false, movedModel };
 }
 
-async function configOf(
-  env: Environment,
-  settings: PartialConfig,
-  envInCode: boolean,
-  resumed?: RunFolder,
-): Promise<Config> {
-  const { model, adapter } = overlay(env.defaults ?? {}, settings);
-  const named = typeof model === "string" ? model : "";
-  // A run's own record settles it: the working directory may have changed since.
-  const pinned = !!resumed && await isPretrainedRun(resumed);
-  const onHub = pinned ? !isAbsolute(named) : await isOnHub(named);
-  const pretrained = pinned || (named !== "" && await isPretrained(named));
-  const lora = typeof adapter === "string" && !resumed ? await loraOf(adapter) : undefined;
-  return resolvePaths(
-    resolveConfig(env, overlay({ lora }, settings), pretrained),
-    envInCode,
-    onHub,
-  );
+/** The settings that a resume may not change. A file may move, and a secret may have a new variable. */
+function listChangedSettings(before: Config, after: Config): string[] {
+  const toComparable = (config: Config, other: Config): Config => {
+    const shared = new Set<string>();
+    mapPathSettings(other, (value) => (shared.add(value), value));
+    const portable = mapPathSettings(
+      config,
+      (value) => shared.has(value) ? value : portableName(value),
+    );
+    return renameVariables(portable, () => "SECRET");
+  };
+  return changedKeys(toComparable(before, after), toComparable(after, before))
+    .filter((key) => !FREE_ON_RESUME.test(key));
+}
+
+/** Sorts a mix as it was saved, since its order decides which group meets whom. */
+function inSavedOrder(opponents: Config["opponents"], saved: string[]): Config["opponents"] {
+  const place = (name: string): number =>
+    saved.includes(name)
+      ? saved.indexOf(name)
+      : saved.findIndex((old) => !(old in opponents) && portableName(old) === portableName(name));
+  return Object.fromEntries(Object.entries(opponents).sort(([a], [b]) => place(a) - place(b)));
 }
 
 /** The shape of a PEFT adapter, which a run that starts from it takes over. */
-async function loraOf(folder: string): Promise<Config["lora"]> {
+async function readLoraShape(folder: string): Promise<Config["lora"]> {
   const schema = z.object({
     r: z.number(),
     lora_alpha: z.number(),
@@ -122,35 +174,4 @@ async function loraOf(folder: string): Promise<Config["lora"]> {
   });
   const { r, lora_alpha, use_rslora } = await readJson(schema, join(folder, "adapter_config.json"));
   return { rank: r, alpha: lora_alpha * (use_rslora ? Math.sqrt(r) : 1) };
-}
-
-export function resolveEnvPaths(env: Config["env"]): Config["env"] {
-  return {
-    ...env,
-    name: isModule(env.name) ? moduleUrl(env.name) : env.name,
-    ...env.data && env.data !== "boxoban" && { data: resolve(env.data) },
-  };
-}
-
-/** Makes paths absolute, so that the run opens from any working directory. */
-function resolvePaths(config: Config, envInCode: boolean, onHub: boolean): Config {
-  const { env, model, adapter, demonstrations, opponents, evaluation } = config;
-  const { from } = demonstrations;
-  return {
-    ...config,
-    env: envInCode ? env : resolveEnvPaths(env),
-    model: model && (onHub ? model : resolve(model)),
-    adapter: adapter && resolve(adapter),
-    demonstrations: {
-      ...demonstrations,
-      from: from === FROM_ENVIRONMENT ? from : from && resolve(from),
-    },
-    opponents: Object.fromEntries(
-      Object.entries(opponents).map(([name, weight]) => [resolveOpponentName(name), weight]),
-    ),
-    evaluation: {
-      ...evaluation,
-      opponent: evaluation.opponent && resolveOpponentName(evaluation.opponent),
-    },
-  };
 }

@@ -1,23 +1,23 @@
 /** All that a run needs to go on, in one checksummed safetensors file that is replaced in one step. */
 
-import { createHash } from "node:crypto";
 import { z } from "npm:zod@4.6.7";
 import type { LoraShape } from "../../models/decoder/architecture.ts";
-import { checkShapes, readTensors, writeTensors } from "../../models/hf/safetensors.ts";
+import { checkShapes, readHeader, readTensors, writeTensors } from "../../models/hf/safetensors.ts";
 import type { OptimizerState } from "../../models/optimizer.ts";
 import type { Shapes, Tensors } from "../../models/parameters.ts";
 import { InputError } from "../../util/errors.ts";
+import { sha256 } from "../../util/hash.ts";
 import { parseJson } from "../../util/schema.ts";
 import type { LeagueState } from "../algorithm/league.ts";
 
 export interface Checkpoint {
-  /** It also keys every random draw, and counts the lines of `metrics.jsonl`. */
+  /** How many iterations are done. It keys every random draw, and counts the lines of the metrics. */
   iteration: number;
   /** The trained weights: the adapter's, or all. */
   adapter: Tensors;
   optimizer: OptimizerState;
   league: LeagueState;
-  /** How well it did in validation, if it was validated. */
+  /** The validation score, if the checkpoint was validated. */
   score?: number;
 }
 
@@ -30,11 +30,8 @@ const stateSchema = z.object({
 });
 
 function checksum(state: string, tensors: Tensors): string {
-  const digest = createHash("sha256").update(state);
-  for (const name of [...tensors.keys()].sort()) {
-    digest.update(name).update(tensors.get(name)!.data);
-  }
-  return digest.digest("hex");
+  const names = [...tensors.keys()].sort();
+  return sha256([state, ...names.flatMap((name) => [name, tensors.get(name)!.data])]);
 }
 
 export async function writeCheckpoint(
@@ -60,14 +57,20 @@ export async function writeCheckpoint(
   await writeTensors(path, tensors, { state, sha256: checksum(state, tensors) });
 }
 
+/** Reads only a checkpoint's header. */
+export async function readCheckpointIteration(path: string): Promise<number> {
+  const { state = "{}" } = (await readHeader(path)).metadata;
+  return parseJson(stateSchema, state, path).iteration;
+}
+
 export async function readCheckpoint(
   path: string,
   shapes: Shapes,
   lora: LoraShape,
 ): Promise<Checkpoint> {
-  const { tensors, metadata: { state = "{}", sha256 } } = await readTensors(path);
+  const { tensors, metadata: { state = "{}", sha256: expected } } = await readTensors(path);
   // The first release wrote no checksum.
-  if (sha256 !== undefined && sha256 !== checksum(state, tensors)) {
+  if (expected !== undefined && expected !== checksum(state, tensors)) {
     throw new InputError(`${path} is damaged: its checksum does not match`);
   }
   const { iteration, steps, snapshots, winRates, score } = parseJson(stateSchema, state, path);

@@ -1,64 +1,83 @@
-/** How two machines tell that they have the same environment and opponents, with no code sent. */
+/**
+ * Fingerprints of an environment and its opponents. They tell a run that its environment has been
+ * edited, and tell two machines that they have the same one, with no code sent.
+ */
 
-import { posix } from "node:path";
+import { stat } from "node:fs/promises";
 import type { Environment, Opponent, TextStyle } from "../../envs/environment.ts";
-import { isModule, rulesText } from "../../envs/registry.ts";
+import { rulesText } from "../../envs/registry.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { Parameters } from "../../models/parameters.ts";
-import { RUN_PREFIX, type WeightedOpponent } from "../algorithm/population.ts";
+import { hashJson, hashModule, hashSample, sha256, stripCode } from "../../util/hash.ts";
+import type { WeightedOpponent } from "../algorithm/population.ts";
+import { mapPathSettings, portableName } from "../config/paths.ts";
 import type { Config } from "../config/schema.ts";
+import type { Attempt } from "../rollout/attempts.ts";
 import { playAtRandom } from "../rollout/random_play.ts";
-import { encode, hashContent } from "../workers/nats/messages.ts";
+import type { Fingerprint } from "./folder.ts";
 
-const ROLLOUTS = 4;
+export { portableName };
+
+/** Random play ends at either limit. Changing one changes the fingerprints of saved runs. */
+const MAX_ATTEMPTS = 32;
+const MAX_MOVES = 256;
 const MAX_TURNS = 16;
+
+const REMATCH = new URL("../../", import.meta.url).href;
+const REMATCH_SOURCE = ["mod.ts", "envs/", "kernels/", "models/", "trainers/", "util/"];
 
 export interface FingerprintInput {
   env: Environment;
   config: Config;
   text: TextStyle;
-}
-
-/** Whether an opponent is a module or a run, which a worker must be given. */
-export function isOutside(opponent: string): boolean {
-  return isModule(opponent) || opponent.startsWith(RUN_PREFIX);
-}
-
-/** An opponent's name without the folders or the address that differ between machines. */
-export function portableName(opponent: string): string {
-  if (!isOutside(opponent)) return opponent;
-  const path = opponent.replace(/[?#].*/s, "").replaceAll("\\", "/");
-  return (opponent.startsWith(RUN_PREFIX) ? RUN_PREFIX : "") + posix.basename(path);
+  /** Whether the environment is an object from a program, which `config.env` does not describe. */
+  envInCode?: boolean;
 }
 
 export function rulesFingerprint({ env, text }: FingerprintInput): string {
-  return hashContent(encode(rulesText(env, text))).hash;
+  return hashJson(rulesText(env, text));
 }
 
-/** A hash of all that some seeded random play sees, against `script` if there is one. */
-export async function playFingerprint(
+/** Hashes what seeded random play sees and earns, against `script` if there is one. */
+async function hashPlay(
   { env, config, text }: FingerprintInput,
   script?: Opponent,
-): Promise<string> {
-  const random = new RandomStream(0), seen: unknown[] = [];
+  maxAttempts = MAX_ATTEMPTS,
+): Promise<{ turns: string; rewards: string }> {
+  const random = new RandomStream(0), attempts: Attempt[] = [];
   const play: Environment["play"] = (setup) =>
     env.play(script ? { ...setup, opponent: async (turn) => await script(turn, random) } : setup);
-  const protocol = { ...config, text, attempts: 1, maxTurns: Math.min(config.maxTurns, MAX_TURNS) };
+  const limits = { ...config, text, attempts: 1, maxTurns: Math.min(config.maxTurns, MAX_TURNS) };
   const { name, rules, opponents } = env;
-  for (let key = 0; key < ROLLOUTS; key++) {
-    seen.push(await playAtRandom({ name, rules, opponents, play }, protocol, key));
+  for (let key = 0, moves = 0; key < maxAttempts && moves < MAX_MOVES; key++) {
+    attempts.push(...await playAtRandom({ name, rules, opponents, play }, limits, key));
+    moves += attempts[key].moves.length;
   }
-  return hashContent(encode(seen)).hash;
+  return {
+    turns: hashJson(attempts.map(({ moves, outcome }) => [
+      moves.map(({ turn }) => [turn.task, turn.observation, turn.actions, turn.open?.words]),
+      outcome.observation,
+    ])),
+    rewards: hashJson(attempts.map(({ moves, outcome }) => [
+      moves.map(({ reward }) => reward),
+      [outcome.won, !!outcome.drawn],
+    ])),
+  };
+}
+
+export async function playFingerprint(input: FingerprintInput): Promise<string> {
+  return hashJson(await hashPlay(input));
 }
 
 export async function opponentFingerprint(
-  subject: FingerprintInput,
+  input: FingerprintInput,
   opponent: WeightedOpponent,
 ): Promise<string> {
-  if ("script" in opponent) return await playFingerprint(subject, opponent.script);
-  const { adapter, weights, architecture } = opponent.model.decoder,
-    own = adapter?.weights ?? weights;
-  return hashContent(own instanceof Parameters ? await bytesOf(own) : encode(architecture)).hash;
+  // An opponent that searches is slow, so it plays few games.
+  if ("script" in opponent) return hashJson(await hashPlay(input, opponent.script, 4));
+  const { adapter, weights, architecture } = opponent.model.decoder;
+  const own = adapter?.weights ?? weights;
+  return own instanceof Parameters ? sha256([await bytesOf(own)]) : hashJson(architecture);
 }
 
 /** Null if two tries differ: what is not repeatable cannot be compared. */
@@ -67,7 +86,46 @@ export async function ifRepeatable(fingerprint: () => Promise<string>): Promise<
   return first === await fingerprint() ? first : null;
 }
 
-/** Weights or gradients as they travel. The layout is the same on both backends. */
+/** Weights or gradients as bytes. The layout is the same on both backends. */
 export async function bytesOf({ backend, flat }: Parameters): Promise<Uint8Array> {
   return new Uint8Array((await backend.read([flat]))[0]);
+}
+
+/** Hashes an environment's behaviour, and the local modules and data file that its run names. */
+export async function fingerprintRun(input: FingerprintInput): Promise<Fingerprint> {
+  const { env, config, envInCode } = input, { turns, rewards } = await hashPlay(input);
+  const parts: Fingerprint = {
+    "the environment's rules": rulesFingerprint(input),
+    "the environment's observations or actions": turns,
+    "the environment's rewards": rewards,
+  };
+  // Random play seldom wins a hard task, so only the code shows that a win's reward has changed.
+  if (envInCode) parts["the environment's play function"] = hashJson(stripCode(`${env.play}`));
+  const modules = new Map<string, string>();
+  mapPathSettings(config, (value, key) => {
+    const part = key === "env.name" ? "the environment's" : `${portableName(value)}'s`;
+    const isPlayed = key !== "evaluation.opponent" && !(envInCode && key === "env.name");
+    if (isPlayed && value.startsWith("file:")) modules.set(`${part} code`, value);
+    return value;
+  });
+  const isRematch = (url: string): boolean =>
+    REMATCH_SOURCE.some((path) => url.startsWith(REMATCH + path));
+  for (const [part, url] of modules) parts[part] = await hashModule(url, isRematch);
+  const { data } = config.env, file = data && await stat(data).catch(() => undefined);
+  if (file && file.isFile()) parts["the environment's data"] = hashSample(data, 0, file.size);
+  return parts;
+}
+
+/** The fingerprint to save, without the parts that differ from one try to the next. */
+export async function fingerprintForSaving(input: FingerprintInput): Promise<Fingerprint> {
+  const first = await fingerprintRun(input), second = await fingerprintRun(input);
+  return listChanges(first, second).length === 0 ? first : Object.fromEntries(
+    // Where play is not repeatable, either of its hashes may have matched by chance.
+    Object.entries(first).filter(([part]) => !/environment's (observations|rewards)/.test(part)),
+  );
+}
+
+/** The parts that both fingerprints have, and in which they differ. */
+export function listChanges(saved: Fingerprint, now: Fingerprint): string[] {
+  return Object.keys(saved).filter((part) => part in now && now[part] !== saved[part]);
 }

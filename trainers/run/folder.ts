@@ -5,20 +5,30 @@ import { z } from "npm:zod@4.6.7";
 import type { Backend } from "../../kernels/backend.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { exists, readJson, writeAtomically, writeJson } from "../../util/fs.ts";
+import { type Lock, STALE_MILLISECONDS, tryLock } from "../../util/lock.ts";
 import { validate } from "../../util/schema.ts";
+import { redact } from "../../util/secrets.ts";
+import { concealSettings, relativizePaths, resolvePaths } from "../config/paths.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 
-export const FORMAT_VERSION = 1;
+/** Format 1 had absolute paths, secrets in clear and no fingerprints. */
+export const FORMAT_VERSION = 2;
 
 const CONFIG = "config.json";
 const DEVICE = "device.json";
+const FINGERPRINTS = "fingerprints.json";
 const METRICS = "metrics.jsonl";
 /** What a process may leave if it dies before it has saved its settings. */
-const LEFTOVER = /^(lock|config\.json.*\.partial)$/;
+const LEFTOVER = /^(lock|lock\.owner|config\.json.*\.partial)$/;
 
 const versionSchema = z.looseObject({
   formatVersion: z.int().positive(),
   envInCode: z.boolean().default(false),
+  savedIn: z.string().optional(),
+});
+const fingerprintsSchema = z.object({
+  base: z.string().optional(),
+  run: z.record(z.string(), z.string()).optional(),
 });
 const deviceSchema = z.object({
   backend: z.string(),
@@ -32,24 +42,59 @@ export interface SavedConfig {
   envInCode: boolean;
 }
 
+/** Hashes of what a run depends on, each under the words with which a message names it. */
+export type Fingerprint = Record<string, string>;
+
+/** The hash of a run's base weights, and the fingerprint of its environment and modules. */
+type Fingerprints = z.output<typeof fingerprintsSchema>;
+
+/** Applies `change` to a config, but not to the name of an environment that was an object. */
+export function changeSaved(
+  { config, envInCode }: SavedConfig,
+  change: (config: Config) => Config,
+): Config {
+  return envInCode ? { ...change(config), env: config.env } : change(config);
+}
+
 export class RunFolder {
   readonly path: string;
+  #lock?: Lock;
 
   constructor(path: string) {
     this.path = resolve(path);
   }
 
-  /** A folder under `runs/` that does not exist yet. */
-  static async unused(envName: string): Promise<RunFolder> {
+  /** Creates the first free `runs/NAME-N`. Of two processes, only one can create a folder. */
+  static async createNumbered(envName: string): Promise<RunFolder> {
     const stem = envName.replace(/[^\w-]+/g, "-").slice(0, 64);
     for (let number = 1;; number++) {
-      const path = join("runs", `${stem}-${number}`);
-      if (!await exists(path)) return new RunFolder(path);
+      const folder = new RunFolder(join("runs", `${stem}-${number}`));
+      try {
+        await Deno.mkdir("runs", { recursive: true });
+        await Deno.mkdir(folder.path);
+        return folder;
+      } catch (error) {
+        if (!await exists(folder.path)) throw folder.#cannotWrite(error);
+      }
     }
   }
 
+  #cannotWrite(error: unknown): InputError {
+    return new InputError(`cannot write to ${this.path}: ${messageOf(error)}`);
+  }
+
+  /** A path in the folder. A trainer gets none once the folder is no longer the one that it locked. */
   file(...names: string[]): string {
+    this.checkLock();
     return join(this.path, ...names);
+  }
+
+  checkLock(): void {
+    if (!this.#lock || this.#lock.isHeld()) return;
+    throw new InputError(
+      `${this.path} was moved, deleted or taken over during training, so the run has stopped. ` +
+        "Resume it where it is now",
+    );
   }
 
   async holdsOnlyLeftovers(): Promise<boolean> {
@@ -69,34 +114,52 @@ export class RunFolder {
 
   /** Creates the folder if need be, and keeps other trainers out until the result is disposed of. */
   async lock(): Promise<Disposable> {
-    let file: Deno.FsFile;
-    try {
-      await Deno.mkdir(this.path, { recursive: true });
-      file = await Deno.open(this.file("lock"), { create: true, write: true });
-    } catch (error) {
-      throw new InputError(`cannot write to ${this.path}: ${messageOf(error)}`);
-    }
-    if (await file.tryLock(true)) return file;
-    file.close();
-    throw new InputError(`another process is training in ${this.path}`);
+    const lock = await tryLock(this.file("lock")).catch((error) => {
+      throw this.#cannotWrite(error);
+    });
+    if (lock) return this.#lock = lock;
+    throw new InputError(
+      `another process is training in ${this.path}. If it has died, try again in ${
+        STALE_MILLISECONDS / 60_000
+      } minutes`,
+    );
   }
 
+  /** The run's settings, with absolute paths. They hold no secret, so they are safe to show. */
   async readConfig(): Promise<SavedConfig> {
     const path = this.file(CONFIG);
     if (!await exists(path)) {
       throw new InputError(`${this.path} is not a run folder: it has no ${CONFIG}`);
     }
-    const { formatVersion, envInCode, ...settings } = await readJson(versionSchema, path);
+    const { formatVersion, envInCode, savedIn, ...settings } = await readJson(versionSchema, path);
     if (formatVersion > FORMAT_VERSION) {
       throw new InputError(
         `${this.path} has format ${formatVersion}; this Rematch reads up to ${FORMAT_VERSION}, so upgrade it`,
       );
     }
-    return { config: validate(configSchema, settings, path), envInCode };
+    const saved = { config: validate(configSchema, settings, path), envInCode };
+    // A run that was moved without its project finds its modules from where it was saved.
+    const open = (config: Config): Config =>
+      resolvePaths(concealSettings(config), this.path, savedIn);
+    return { config: changeSaved(saved, open), envInCode };
   }
 
-  writeConfig({ config, envInCode }: SavedConfig): Promise<void> {
-    return writeJson(this.file(CONFIG), { formatVersion: FORMAT_VERSION, envInCode, ...config });
+  writeConfig(saved: SavedConfig): Promise<void> {
+    return writeJson(this.file(CONFIG), {
+      formatVersion: FORMAT_VERSION,
+      envInCode: saved.envInCode,
+      savedIn: this.path,
+      ...changeSaved(saved, (config) => relativizePaths(config, this.path)),
+    });
+  }
+
+  async readFingerprints(): Promise<Fingerprints> {
+    const path = this.file(FINGERPRINTS);
+    return await exists(path) ? await readJson(fingerprintsSchema, path) : {};
+  }
+
+  async updateFingerprints(changes: Fingerprints): Promise<void> {
+    await writeJson(this.file(FINGERPRINTS), { ...await this.readFingerprints(), ...changes });
   }
 
   /** The kernel variants that the run last used, if it has started. */
@@ -110,21 +173,29 @@ export class RunFolder {
     return writeJson(this.file(DEVICE), { backend: name, device, variants });
   }
 
+  async hasMetrics(): Promise<boolean> {
+    return await Deno.stat(this.file(METRICS)).then(({ size }) => size > 0, () => false);
+  }
+
   /** Drops the metrics of iterations after a checkpoint, which will be run again. */
   async rewindMetrics(iterations: number): Promise<void> {
     const path = this.file(METRICS);
     const lines = await exists(path)
       ? (await Deno.readTextFile(path)).split("\n").slice(0, -1)
       : [];
-    await writeAtomically(path, lines.slice(0, iterations).map((line) => `${line}\n`).join(""));
+    // In format 1, the URL that names an opponent may hold a secret.
+    const kept = lines.slice(0, iterations).map((line) =>
+      line.includes("://") ? redact(line) : line
+    );
+    await writeAtomically(this.file(METRICS), kept.map((line) => `${line}\n`).join(""));
   }
 
-  /** It blocks, as handing so short a write to another thread takes longer. */
+  /** Appends an iteration's metrics. So short a write is quicker in this thread than in another. */
   appendMetrics(metrics: object): void {
     Deno.writeTextFileSync(this.file(METRICS), `${JSON.stringify(metrics)}\n`, { append: true });
   }
 
-  /** A checkpoint must not reach the disk before the metrics that it counts. */
+  /** Flushes the metrics, which must reach the disk before the checkpoint that counts them. */
   async syncMetrics(): Promise<void> {
     using file = await Deno.open(this.file(METRICS), { append: true });
     await file.syncData();

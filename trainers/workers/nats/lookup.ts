@@ -1,22 +1,21 @@
-/** Finds a run's environment and opponents among what a worker was given. A brief names no path. */
+/** Finds a run's environment and opponents among what a worker was given. A manifest names no path. */
 
 import type { Environment, TextStyle } from "../../../envs/environment.ts";
 import { loadEnvironment } from "../../../envs/registry.ts";
 import type { Backend } from "../../../kernels/backend.ts";
 import type { BackendChoice } from "../../../kernels/open.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
+import { listVariables, redact, SECRET_PREFIX } from "../../../util/secrets.ts";
 import { loadPopulation, type WeightedOpponent } from "../../algorithm/population.ts";
+import { isOutside, NAMED_DATA, portableName } from "../../config/paths.ts";
 import type { Config } from "../../config/schema.ts";
 import { isBuiltIn } from "../../run/environment.ts";
 import {
   type FingerprintInput,
-  isOutside,
   opponentFingerprint,
   playFingerprint,
-  portableName,
   rulesFingerprint,
 } from "../../run/fingerprint.ts";
-import { NAMED_DATA } from "./manifest.ts";
 import type { RunManifest } from "./messages.ts";
 
 /** What a worker's own command line says. Its paths are absolute. */
@@ -28,14 +27,20 @@ export interface WorkerOptions extends BackendChoice, Pick<Config, "memoryBudget
   data?: string;
 }
 
-/** Tries each environment that it may load, with its own data and with the default. */
+/** Tries each environment that the worker may load, with the worker's data and with the default. */
 export async function findEnvironment(
-  brief: RunManifest,
+  manifest: RunManifest,
   own: WorkerOptions,
   text: TextStyle,
 ): Promise<Environment> {
-  const { config, hasData, fingerprint: { rules, play } } = brief;
+  const { config, hasData, fingerprint: { rules, play } } = manifest;
   const { name: wanted, data: named, ...options } = config.env;
+  for (const [variable, key] of listVariables(config.env, "env")) {
+    if (variable.startsWith(SECRET_PREFIX)) continue;
+    throw new InputError(
+      `${key} names ${variable}, but a worker reads only ${SECRET_PREFIX}* variables`,
+    );
+  }
   const names = isBuiltIn({ config, envInCode: false }) ? [wanted, ...own.envs] : own.envs;
   const sources = named === NAMED_DATA
     ? [NAMED_DATA, own.data ?? NAMED_DATA]
@@ -48,12 +53,12 @@ export async function findEnvironment(
       let env: Environment | undefined;
       try {
         env = await loadEnvironment({ ...options, name, ...data && { data } });
-        const subject = { env, config, text };
-        if (rulesFingerprint(subject) !== rules) faults.add(`its ${env.name} has other rules`);
-        else if (play === null || await playFingerprint(subject) === play) return env;
+        const input = { env, config, text };
+        if (rulesFingerprint(input) !== rules) faults.add(`its ${env.name} has other rules`);
+        else if (play === null || await playFingerprint(input) === play) return env;
         else faults.add(`its ${env.name} plays differently, so its code or data is not the same`);
       } catch (error) {
-        faults.add(messageOf(error));
+        faults.add(redact(messageOf(error)));
       }
       await env?.close?.();
     }
@@ -65,9 +70,9 @@ export async function findEnvironment(
 }
 
 export async function findOpponents(
-  brief: RunManifest,
+  manifest: RunManifest,
   own: WorkerOptions,
-  subject: FingerprintInput,
+  input: FingerprintInput,
   backend: Backend,
 ): Promise<WeightedOpponent[]> {
   const find = async (
@@ -77,12 +82,12 @@ export async function findOpponents(
     const candidates = given.length > 0 || isOutside(name) ? given : [name];
     for (const candidate of candidates) {
       const [opponent] = await loadPopulation(
-        subject.env,
+        input.env,
         { [candidate]: 1 },
         backend,
-        subject.text,
+        input.text,
       );
-      if (fingerprint === null || await opponentFingerprint(subject, opponent) === fingerprint) {
+      if (fingerprint === null || await opponentFingerprint(input, opponent) === fingerprint) {
         return opponent;
       }
     }
@@ -92,7 +97,7 @@ export async function findOpponents(
         : `it lacks the opponent ${name}. Give it a copy with --opponent`,
     );
   };
-  const rivals: WeightedOpponent[] = [];
-  for (const opponent of brief.opponents) rivals.push(await find(opponent));
-  return rivals;
+  const opponents: WeightedOpponent[] = [];
+  for (const opponent of manifest.opponents) opponents.push(await find(opponent));
+  return opponents;
 }

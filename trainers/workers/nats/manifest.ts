@@ -3,7 +3,9 @@
 import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
 import { exists } from "../../../util/fs.ts";
+import { renameVariables, SECRET_PREFIX } from "../../../util/secrets.ts";
 import type { WeightedOpponent } from "../../algorithm/population.ts";
+import { NAMED_DATA } from "../../config/paths.ts";
 import type { Plan } from "../../config/resolve.ts";
 import { type Config, configSchema } from "../../config/schema.ts";
 import { textStyle } from "../../rollout/create_player.ts";
@@ -18,7 +20,7 @@ import {
 } from "../../run/fingerprint.ts";
 import { type Content, type RunManifest, VERSION } from "./messages.ts";
 
-/** Besides the weights, all that a model is read from. Nothing else in its folder is sent. */
+/** The files that a model is read from, besides its weights. Nothing else in its folder is sent. */
 const MODEL_FILES = [
   "config.json",
   "generation_config.json",
@@ -28,9 +30,6 @@ const MODEL_FILES = [
   "special_tokens_map.json",
   "chat_template.jinja",
 ];
-
-/** The one value of `env.data` that is a name, not a path. */
-export const NAMED_DATA = "boxoban";
 
 export async function listModelFiles({ folder }: Plan, base: BaseModel): Promise<string[]> {
   const home = base.kind === "pretrained" ? base.files.folder : folder.file("base");
@@ -44,7 +43,7 @@ export async function listModelFiles({ folder }: Plan, base: BaseModel): Promise
   return [...paths];
 }
 
-async function contentOfFile(path: string): Promise<Content> {
+async function hashFile(path: string): Promise<Content> {
   const digest = createHash("sha256");
   let size = 0;
   for await (const chunk of (await Deno.open(path)).readable) {
@@ -52,6 +51,11 @@ async function contentOfFile(path: string): Promise<Content> {
     size += chunk.length;
   }
   return { hash: digest.digest("hex"), size };
+}
+
+/** A worker reads only variables with our prefix, so that a run cannot ask it for any other. */
+function toWorkerVariable(name: string): string {
+  return name.startsWith(SECRET_PREFIX) ? name : SECRET_PREFIX + name;
 }
 
 /** The settings without what belongs to the learner's machine. */
@@ -63,32 +67,36 @@ function portableConfig(plan: Plan): Config {
     ...config,
     ...{ backend, opponents, demonstrations, evaluation },
     ...{ model: undefined, adapter: undefined, threads: undefined, memoryBudget: undefined },
-    env: { ...options, name, ...data === NAMED_DATA && { data } },
+    env: {
+      ...renameVariables(options, toWorkerVariable),
+      name,
+      ...data === NAMED_DATA && { data },
+    },
   };
 }
 
-/** The brief lists the files in the order of `paths`. */
+/** Describes a run to its workers. The manifest lists the model's files in the order of `paths`. */
 export async function createManifest(
   plan: Plan,
   base: BaseModel,
   population: readonly WeightedOpponent[],
   paths: readonly string[],
 ): Promise<RunManifest> {
-  const subject = { ...plan, text: textStyle(base) };
-  const play = await ifRepeatable(() => playFingerprint(subject));
+  const input = { ...plan, text: textStyle(base) };
+  const play = await ifRepeatable(() => playFingerprint(input));
   const opponents: RunManifest["opponents"] = [], files: RunManifest["files"] = [];
   for (const opponent of population) {
-    const fingerprint = play && await ifRepeatable(() => opponentFingerprint(subject, opponent));
+    const fingerprint = play && await ifRepeatable(() => opponentFingerprint(input, opponent));
     opponents.push({ name: portableName(opponent.name), fingerprint });
   }
   for (const path of paths) {
-    files.push({ name: basename(path), content: await contentOfFile(path) });
+    files.push({ name: basename(path), content: await hashFile(path) });
   }
   return {
     version: VERSION,
     config: portableConfig(plan),
     hasData: plan.config.env.data !== undefined,
-    fingerprint: { rules: rulesFingerprint(subject), play },
+    fingerprint: { rules: rulesFingerprint(input), play },
     opponents,
     files,
   };
