@@ -4,6 +4,7 @@ import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "npm:zod@4.6.7";
 import { InputError, messageOf } from "../util/errors.ts";
+import { importPrivately } from "../util/private_import.ts";
 import { checkNesting, validate } from "../util/schema.ts";
 import { concealSecrets, expandVariables, redactErrors } from "../util/secrets.ts";
 import { didYouMean } from "../util/suggest.ts";
@@ -57,6 +58,11 @@ export function concealUrl(name: string): string {
   return name.includes("://") ? concealSecrets(name, secretsOwner(name)) : name;
 }
 
+/** A text with each module's URL in it concealed. Run folders of format 1 name opponents in clear. */
+export function concealUrlsIn(text: string): string {
+  return text.replace(/https?:\/\/[^\s"]+/g, concealUrl);
+}
+
 /** An environment's name and options, with variables in place of their secrets. */
 export function concealEnvironment<T extends Readonly<Record<string, unknown>>>(spec: T): T {
   checkNesting(spec, "env");
@@ -72,8 +78,9 @@ export function moduleUrl(name: string, from = "."): string {
 export function importDefault(name: string): Promise<unknown> {
   return redactErrors(async () => {
     const url = moduleUrl(expandVariables(concealUrl(name), `the module ${name}`));
+    const isPrivate = /^https?:/.test(url) && url !== concealUrl(name);
     try {
-      return (await import(url)).default;
+      return (isPrivate ? await importPrivately(url) : await import(url)).default;
     } catch (error) {
       throw new InputError(`cannot import ${name}: ${messageOf(error)}`, { cause: error });
     }
@@ -88,15 +95,17 @@ export function checkEnvironmentShape(value: unknown, source: string): Environme
 /** Makes an environment from its name and options, which may hold variables. */
 export function loadEnvironment(spec: EnvironmentSpec): Promise<Environment> {
   // Concealing makes the secrets that were given in clear known, so that no error repeats them.
-  return redactErrors(async () => await create(expandVariables(concealEnvironment(spec), "env")));
+  return redactErrors(async () => await create(concealEnvironment(spec)));
 }
 
 /** A module's default export is an environment, or a function from the options to one. */
-async function create({ name, ...options }: EnvironmentSpec): Promise<Environment> {
+async function create(spec: EnvironmentSpec): Promise<Environment> {
+  const { name, ...options } = expandVariables(spec, "env");
   if (isServer(name)) {
     return await (await import("./openenv/mod.ts")).openEnv(name, options);
   }
-  const found = await BUILT_IN.get(name)?.() ?? (isModule(name) ? await importDefault(name) : null);
+  const found = await BUILT_IN.get(name)?.() ??
+    (isModule(name) ? await importDefault(spec.name) : null);
   if (found === null) {
     throw new InputError(
       `unknown environment "${name}"${didYouMean(name, BUILT_IN.keys())}. Name ${

@@ -8,7 +8,8 @@ const WINDOWS = 16;
 /** A string or a comment in JavaScript. Strings are matched so that the `//` of a URL is kept. */
 const STRING_OR_COMMENT =
   /("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\[^]|[^`\\])*`)|\/\/.*|\/\*[^]*?\*\//g;
-const RELATIVE_IMPORT = /(?<=\b(?:from|import)\s*\(?\s*)["'](\.\.?\/[^"']*)["']/g;
+/** The quoted path of an import that starts with `./` or `../`. */
+export const RELATIVE_IMPORT = /(?<=\b(?:from|import)\s*\(?\s*)["'](\.\.?\/[^"']*)["']/g;
 
 /** The hash of some bytes and texts, end to end, in hexadecimal. */
 export function sha256(parts: Iterable<string | NodeJS.ArrayBufferView>): string {

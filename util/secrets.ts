@@ -179,15 +179,18 @@ export function expandVariables<T>(value: T, setting: string, { areSecret = true
   });
 }
 
-/** Replaces each known secret of at least `minLength` characters with its variable's name. */
-export function redactKnown(text: string, minLength: number): string {
+/** Replaces each known secret of at least `minLength` characters with `mask`, or else its variable. */
+export function redactKnown(text: string, minLength: number, mask?: string): string {
   const found = [...spellings.keys()]
     .filter((form) => form.length >= minLength && text.includes(form))
     .sort((a, b) => b.length - a.length);
   if (found.length === 0) return text;
   // Variables are matched too, so that no secret is looked for inside a name.
   const pattern = new RegExp([...found.map(RegExp.escape), "\\$\\{\\w+\\}"].join("|"), "g");
-  return text.replace(pattern, (form) => spellings.has(form) ? `\${${spellings.get(form)}}` : form);
+  return text.replace(
+    pattern,
+    (form) => spellings.has(form) ? mask ?? `\${${spellings.get(form)}}` : form,
+  );
 }
 
 /** A text without the known secrets, and without those of any URL in it. */

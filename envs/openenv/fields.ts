@@ -38,7 +38,7 @@ export function parseStep({ observation, reward, done }: Result, options: Option
       .map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
   return {
     // A server may echo the fields of a reset, which would put a key in transcripts and vocabulary.
-    text: redactKnown(text, MIN_ECHOED_SECRET),
+    text: redactKnown(text, MIN_ECHOED_SECRET, "***"),
     isDialogue: names?.includes("messages") ?? false,
     listed: done ? undefined : listedActions(observation, options),
     reward,

@@ -50,7 +50,7 @@ Deno.test("with no flock a lock passes on once its owner is silent, or is known 
   assert.ok(third?.isHeld());
 });
 
-Deno.test("a program with only read and write permission trains, resumes and evaluates", async () => {
+Deno.test("a program that may not read variables, run programs or ask the host's name trains, resumes and evaluates", async () => {
   using space = await workspace();
   const script = `import { evaluate, train } from "${new URL("../../mod.ts", import.meta.url)}";
     const common = { backend: "cpu", threads: 1 }, out = "run", evaluation = { instances: 2, solve: false };
@@ -58,5 +58,8 @@ Deno.test("a program with only read and write permission trains, resumes and eva
     await train({ out, resume: true, iterations: 1 });
     console.log(\`\${(await evaluate(out, { ...common, ...evaluation })).iteration}\`);`;
   Deno.writeTextFileSync(space.file("main.js"), script);
-  assert.equal(await runDeno(["run", "--no-prompt", "-RW", "main.js"], space.path), "1\n");
+  assert.equal(
+    await runDeno(["run", "--no-prompt", "-RW", "-S=systemMemoryInfo", "main.js"], space.path),
+    "1\n",
+  );
 });

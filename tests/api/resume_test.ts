@@ -260,5 +260,5 @@ Deno.test("the fingerprint of a game stays what saved runs have recorded", async
   using space = await workspace();
   const { run } = await space.train("run", { env: duel, iterations: 0 });
   const parts = Object.values<string>(readJsonFile(`${run}/fingerprints.json`).run).slice(0, 3);
-  assert.deepEqual(parts.map((hash) => hash.slice(0, 8)), ["GOLDEN"]);
+  assert.deepEqual(parts.map((hash) => hash.slice(0, 8)), ["13c43d05", "464ac5a8", "86309fca"]);
 });

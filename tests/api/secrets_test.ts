@@ -24,6 +24,21 @@ const echoing: Game = () => (type, data) => ({
   done: type === "step",
 });
 
+/** Serves an opponent that needs a token, and an environment of two files that needs a login. */
+function serveModules() {
+  const files: Record<string, string> = {
+    "/rival.js?token=SEKRET_RIVAL": `export default () => "pass";`,
+    "/game.ts": `import { won } from "./won.ts";
+      export default { name: "game", rules: "go", *play() { return { observation: "over", reward: 1, won }; } };`,
+    "/won.ts": "export const won: boolean = true;",
+  };
+  return Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, ({ url, headers }) => {
+    const { pathname, search } = new URL(url), code = files[pathname + search];
+    const isAllowed = search || headers.get("authorization") === `Basic ${btoa("me:SEKRET_PW")}`;
+    return new Response(code, { status: code && isAllowed ? 200 : 404 });
+  });
+}
+
 function assertNoSecret(folder: string, ...texts: string[]) {
   const leaks = filesIn(folder).filter((name) =>
     Deno.readTextFileSync(join(folder, name)).includes("SEKRET")
@@ -72,7 +87,8 @@ Deno.test("a run on a server keeps its secrets, and later commands say what they
   using here = await project();
   const url = `ws://me:SEKRET_PW@127.0.0.1:${server.port}/ws?token=SEKRET_URL`;
   const given = [`--env=${url}`, "--set=env.reset.api_key=SEKRET_OPT"];
-  const flags = [...TINY, "--iterations=1", "--out=run", "--set=env.reset.size=3"];
+  const sets = ["env.reset.size=3", "env.connections=2", "evaluation.instances=4", "attempts=1"];
+  const flags = [...TINY, "--iterations=1", "--out=run", ...sets.map((set) => `--set=${set}`)];
   const trained = await succeeds(["train", ...flags, ...given], here);
   const names = Array.from(trained.stderr.matchAll(/REMATCH_SECRET_\w+/g), ([name]) => name);
   const values = ["me:SEKRET_PW", "SEKRET_URL", "SEKRET_OPT"];
@@ -97,15 +113,7 @@ Deno.test("a run on a server keeps its secrets, and later commands say what they
 
 Deno.test("an opponent's URL and an environment's errors give no secret away", async () => {
   using space = await workspace();
-  await using modules = Deno.serve(
-    { hostname: "127.0.0.1", port: 0, onListen() {} },
-    ({ url }) =>
-      url.endsWith("rival.js?token=SEKRET_RIVAL")
-        ? new Response(`export default () => "pass";`, {
-          headers: { "content-type": "text/javascript" },
-        })
-        : new Response("no", { status: 404 }),
-  );
+  await using modules = serveModules();
   const origin = `http://127.0.0.1:${modules.addr.port}`, shown: unknown[] = [];
   const opponents = { [`${origin}/rival.js?token=SEKRET_RIVAL`]: 1 };
   const onProgress = (progress: unknown) => shown.push(progress);
@@ -132,6 +140,24 @@ Deno.test("an opponent's URL and an environment's errors give no secret away", a
     await assert.rejects(space.train("bad", { env }), (error) => !!shown.push(error));
   }
   assertNoSecret(space.path, ...shown.map((value) => inspect(value, { depth: null })));
+});
+
+Deno.test("Deno neither prints nor locks a module's URL that has a login", async () => {
+  await using modules = serveModules();
+  const url = `http://me:SEKRET_PW@127.0.0.1:${modules.addr.port}/game.ts`;
+  using here = await project({ "deno.json": "{}" });
+  const script = `import { loadEnvironment } from "${new URL(
+    "../../envs/registry.ts",
+    import.meta.url,
+  )}";
+    console.log(\`\${(await loadEnvironment({ name: Deno.args[0] })).play().next().value.won}\`);`;
+  Deno.writeTextFileSync(here.path("main.js"), script);
+  const args = ["run", "-A", "main.js", url];
+  const { stdout, stderr } = await new Deno.Command(Deno.execPath(), { args, cwd: here.cwd })
+    .output();
+  const [printed, logged] = [stdout, stderr].map((bytes) => new TextDecoder().decode(bytes));
+  assert.equal(printed, "true\n", logged);
+  assertNoSecret(here.cwd, logged);
 });
 
 Deno.test("a run of format 1 with a secret in clear opens, shows none, and loses it on resuming", async () => {

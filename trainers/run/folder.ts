@@ -2,12 +2,12 @@
 
 import { join, resolve } from "node:path";
 import { z } from "npm:zod@4.6.7";
+import { concealUrlsIn } from "../../envs/registry.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { exists, readJson, writeAtomically, writeJson } from "../../util/fs.ts";
 import { type Lock, STALE_MILLISECONDS, tryLock } from "../../util/lock.ts";
 import { validate } from "../../util/schema.ts";
-import { redact } from "../../util/secrets.ts";
 import { concealSettings, relativizePaths, resolvePaths } from "../config/paths.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 
@@ -183,11 +183,8 @@ export class RunFolder {
     const lines = await exists(path)
       ? (await Deno.readTextFile(path)).split("\n").slice(0, -1)
       : [];
-    // In format 1, the URL that names an opponent may hold a secret.
-    const kept = lines.slice(0, iterations).map((line) =>
-      line.includes("://") ? redact(line) : line
-    );
-    await writeAtomically(this.file(METRICS), kept.map((line) => `${line}\n`).join(""));
+    const kept = lines.slice(0, iterations).map((line) => `${line}\n`).join("");
+    await writeAtomically(this.file(METRICS), concealUrlsIn(kept));
   }
 
   /** Appends an iteration's metrics. So short a write is quicker in this thread than in another. */
