@@ -4,10 +4,12 @@
  */
 
 import { stat } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
 import type { Environment, Opponent, TextStyle } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { Parameters } from "../../models/parameters.ts";
+import { exists } from "../../util/fs.ts";
 import { hashJson, hashModule, hashSample, sha256, stripCode } from "../../util/hash.ts";
 import type { WeightedOpponent } from "../algorithm/population.ts";
 import { mapPathSettings, portableName } from "../config/paths.ts";
@@ -110,7 +112,10 @@ export async function fingerprintRun(input: FingerprintInput): Promise<Fingerpri
   });
   const isRematch = (url: string): boolean =>
     REMATCH_SOURCE.some((path) => url.startsWith(REMATCH + path));
-  for (const [part, url] of modules) parts[part] = await hashModule(url, isRematch);
+  for (const [part, url] of modules) {
+    // A module that is gone is refused where it is imported, and an evaluation may not need it.
+    if (await exists(fileURLToPath(url))) parts[part] = await hashModule(url, isRematch);
+  }
   const { data } = config.env, file = data && await stat(data).catch(() => undefined);
   if (file && file.isFile()) parts["the environment's data"] = hashSample(data, 0, file.size);
   return parts;
