@@ -1,17 +1,10 @@
 import { type Command, Option } from "npm:commander@15.1.0";
+import { type Config, InputError, type Progress, train, type TrainResult } from "../../mod.ts";
 import { attemptsTable } from "../../report/results.ts";
 import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
 import { listSettings } from "../../trainers/config/list.ts";
-import {
-  type Config,
-  configSchema,
-  METHOD_NAMES,
-  overlay,
-  type PartialConfig,
-} from "../../trainers/config/schema.ts";
-import { type Progress, train, type TrainResult } from "../../trainers/train.ts";
+import { configSchema, overlay, type PartialConfig } from "../../trainers/config/schema.ts";
 import { parseServer } from "../../trainers/workers/nats/server.ts";
-import { InputError } from "../../util/errors.ts";
 import { readConfigFile } from "../config/config_file.ts";
 import { addOptions, choiceOption, numberOption, shared, textOption } from "../config/options.ts";
 import { assign, checkSettingNames } from "../config/settings.ts";
@@ -29,12 +22,13 @@ interface Flags extends Partial<Pick<Config, SettingFlag>> {
   data?: string;
   out?: string;
   resume?: boolean;
+  acceptChanges?: boolean;
   cluster?: string;
   set?: string[];
 }
 
 export function addTrain(program: Command): void {
-  const { iterations } = configSchema.shape;
+  const { method, iterations } = configSchema.shape;
   const command = program.command("train")
     .description("train an agent and evaluate it")
     .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
@@ -48,16 +42,16 @@ export function addTrain(program: Command): void {
       "--model <id|dir>",
       "a Hugging Face id or folder, or an earlier warm start: RUN/base",
     ),
-    choiceOption("--method <name>", "mage (default) or a baseline", METHOD_NAMES),
+    choiceOption("--method <name>", "mage (default) or a baseline", method.unwrap().options),
     shared.backend(),
     shared.threads(),
     numberOption("--iterations <n>", "how long to train (default: the environment's)", iterations),
     shared.seed("fixes every random draw"),
     textOption("--out <run>", "the run folder (default: the first free runs/NAME-N)"),
     new Option("--resume", "go on with the run in --out from its last checkpoint"),
+    new Option("--accept-changes", "resume although the environment or a module has changed"),
     textOption("--cluster <url>", "a NATS server, whose workers make the rollouts and gradients"),
-    new Option("--set <key=value>", "any setting below, as JSON, TOML or plain text; repeatable")
-      .argParser((text: string, earlier: string[] = []): string[] => [...earlier, text]),
+    shared.set("--set <key=value>", "any setting below, as JSON, TOML or plain text"),
   ]);
 }
 
