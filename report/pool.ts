@@ -1,7 +1,7 @@
 /** Groups runs that differ only in their seed, and estimates what such runs give on average. */
 
 import { listSettings } from "../trainers/config/list.ts";
-import { changedKeys } from "../trainers/config/schema.ts";
+import { changedKeys } from "../trainers/config/overlay.ts";
 import { type Interval, mean, standardError } from "../trainers/metrics/statistics.ts";
 import type { RunRecord } from "./record.ts";
 

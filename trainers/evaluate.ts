@@ -1,11 +1,12 @@
 /** Evaluates the agent of a saved run. */
 
 import type { Environment } from "../envs/environment.ts";
-import { closing, concealUrl } from "../envs/registry.ts";
+import { closing } from "../envs/registry.ts";
 import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
+import { loadPopulation } from "./algorithm/population.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import {
@@ -26,6 +27,7 @@ import {
   readAgent,
   readDemonstrationSource,
 } from "./run/saved_agent.ts";
+import { openWorkers } from "./workers/thread_pool.ts";
 
 export { type Evaluation, EVALUATION_SAMPLING } from "./evaluation/evaluate_model.ts";
 
@@ -82,14 +84,27 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
     groups: Math.min(BATCH[text], choice.instances),
     groupSize: 1,
   };
-  const limits = await planRunMemory(env, base, batch, backend, { heldOut: true });
+  const limits = await planRunMemory(env, base, batch, backend, { heldOut: true, signal });
   const agent = { ...await agentToDevice(backend, saved), limits };
-  // An opponent's name appears in the results.
-  const opponent = typeof choice.opponent === "string"
-    ? concealUrl(choice.opponent)
-    : concealSettings({ opponents: choice.opponent }).opponents;
-  onProgress?.({ phase: "evaluate", done: 0, total: choice.instances });
-  const evaluation = await evaluateModel(env, { agent }, config, { ...rest, opponent }, watchers);
+  const { opponent = config.opponents } = choice;
+  const mix = typeof opponent === "string" ? { [opponent]: 1 } : opponent;
+  // An opponent's name appears in the results, so it must hold no secret.
+  const opponents = await loadPopulation(
+    env,
+    concealSettings({ opponents: mix }).opponents,
+    backend,
+    text,
+  );
+  const run = {
+    envInCode: saved.envInCode || !!given,
+    config: { ...config, threads: choice.threads },
+  };
+  await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
+  const evaluation = await evaluateModel(
+    { env, config, agent, workers, opponents },
+    rest,
+    watchers,
+  );
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];
   return { ...evaluation, iteration, warnings };

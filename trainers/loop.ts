@@ -7,7 +7,7 @@ import { trainedWeights } from "../models/model.ts";
 import { InputError } from "../util/errors.ts";
 import { writeJson } from "../util/fs.ts";
 import { pauseForEvents } from "../util/pause.ts";
-import { type Algorithm, loadAlgorithm } from "./algorithm/hooks.ts";
+import type { Algorithm } from "./algorithm/hooks.ts";
 import { createLearner, startingAdapter } from "./algorithm/learner.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
 import { memoryBudget, planRunMemory } from "./config/memory.ts";
@@ -37,7 +37,7 @@ const MAX_DIVERGED_ITERATIONS = 10;
 /** A run whose settings are checked and whose folder is locked. */
 export interface OpenRun {
   plan: Plan;
-  algorithm?: Algorithm;
+  algorithm: Algorithm;
   backend: Backend;
   cluster?: Cluster;
   /** The base model, unless the built-in one is still to be made. */
@@ -54,8 +54,8 @@ export interface OpenRun {
 
 /** Trains to the last iteration, and returns the closing evaluation. */
 export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Evaluation> {
-  const { plan, backend, checkpoint, population, evalOpponents, demonstrations } = run;
-  const { env, config, folder } = plan, algorithm = run.algorithm ?? await loadAlgorithm(config);
+  const { plan, algorithm, backend, checkpoint, population, evalOpponents, demonstrations } = run;
+  const { env, config, folder } = plan;
   const base = run.isSaved ? run.found! : await ensureBaseModel(run, watchers);
   const limits = run.limits ?? await planRunMemory(env, base, config, backend, watchers);
   if (base.kind === "pretrained") {
@@ -108,7 +108,7 @@ async function runIterations(
   },
   { onProgress, signal }: Watchers,
 ): Promise<void> {
-  const checkpoints = run.checkpoints ?? new Checkpoints(folder.path, base.architecture, config);
+  const checkpoints = run.checkpoints ?? new Checkpoints(folder, base.architecture, config);
   let latest = await trainer.checkpoint(), savedAt = resumed?.iteration, diverged = 0;
   const save = async (): Promise<void> => {
     await folder.syncMetrics();

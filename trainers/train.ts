@@ -6,6 +6,7 @@ import type { Backend } from "../kernels/backend.ts";
 import { openBackend } from "../kernels/open.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
+import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
 import { loadPopulation } from "./algorithm/population.ts";
 import { checkEnvironment } from "./check/check.ts";
@@ -31,7 +32,7 @@ export type { Progress } from "./progress.ts";
 
 /** A run's settings, all optional, and ways to follow and stop it. */
 export interface TrainOptions extends RunOptions, Watchers {
-  /** A NATS server, as `nats://HOST:PORT`, whose workers make the rollouts and gradients. It is not saved. */
+  /** NATS servers, as `nats://HOST:PORT` with commas between several, whose workers make the rollouts and gradients. It is not saved. */
   cluster?: string;
 }
 
@@ -83,6 +84,7 @@ async function openAndTrain(
   const warn = (message: string): void => onProgress?.({ phase: "warning", message });
 
   // Whatever can be refused is refused before anything is written.
+  const algorithm = await loadAlgorithm(config, draft.hooks);
   const resumed = draft.isNew ? undefined : draft as Plan;
   const savedBase = resumed && await readResumedBase(resumed, downloadWatchers(watchers));
   const found = savedBase ?? await openNamedModel(draft, downloadWatchers(watchers));
@@ -90,7 +92,7 @@ async function openAndTrain(
   const warnings = await listWarnings(draft, text);
   using backend = await openBackend(config, await resumed?.folder.readVariants());
   const inputs = await openInputs(draft, backend, text, isSaved);
-  const limits = found && await planRunMemory(env, found, config, backend);
+  const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);
   const fingerprint = resumed && isSaved
     ? await checkFingerprint(resumed, text)
@@ -117,7 +119,17 @@ async function openAndTrain(
     });
     warnings.forEach(warn);
 
-    const run = { plan, backend, cluster, found, isSaved, limits, checkpoints, checkpoint };
+    const run = {
+      plan,
+      algorithm,
+      backend,
+      cluster,
+      found,
+      isSaved,
+      limits,
+      checkpoints,
+      checkpoint,
+    };
     return {
       run: folder.path,
       config,

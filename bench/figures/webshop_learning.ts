@@ -11,7 +11,7 @@ import { FIRST_HELD_OUT, type Turn } from "../../envs/environment.ts";
 import { loadCatalogue } from "../../envs/webshop/catalogue.ts";
 import { Goals } from "../../envs/webshop/goals.ts";
 import { webshop, webshopOptions } from "../../envs/webshop/mod.ts";
-import { resolveConfig } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { summarize } from "../../trainers/metrics/statistics.ts";
 import { playRollout } from "../../trainers/rollout/attempts.ts";
 import { noOpponent } from "../../trainers/rollout/batch.ts";

@@ -7,7 +7,7 @@ import { modelToDevice } from "../../models/model.ts";
 import { METHODS } from "../../trainers/algorithm/credit.ts";
 import { createLearner } from "../../trainers/algorithm/learner.ts";
 import { loadPopulation } from "../../trainers/algorithm/population.ts";
-import { resolveConfig } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { fit } from "../../trainers/supervised/fit.ts";
 import { createBuiltinModel, warmStart } from "../../trainers/supervised/warm_start.ts";
 import { Trainer } from "../../trainers/trainer.ts";

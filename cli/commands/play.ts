@@ -8,14 +8,10 @@ import { closing, loadEnvironment, rulesText } from "../../envs/registry.ts";
 import { hash } from "../../kernels/random.ts";
 import { type Config, type Environment, InputError, loadAgent, type Seat } from "../../mod.ts";
 import { loadScript } from "../../trainers/algorithm/population.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
+import { overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { resolvePaths, RUN_PREFIX } from "../../trainers/config/paths.ts";
-import {
-  envSchema,
-  fields,
-  overlay,
-  type PartialConfig,
-  resolveConfig,
-} from "../../trainers/config/schema.ts";
+import { envSchema, fields } from "../../trainers/config/schema.ts";
 import type { OpponentFn } from "../../trainers/rollout/attempts.ts";
 import { noOpponent, scripted } from "../../trainers/rollout/batch.ts";
 import { loadRunEnvironment, withEnvironment } from "../../trainers/run/environment.ts";

@@ -1,12 +1,12 @@
 import { type Command, Option } from "npm:commander@15.1.0";
 import { type Config, InputError, type Progress, train, type TrainResult } from "../../mod.ts";
 import { attemptsTable } from "../../report/results.ts";
-import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
 import { listSettings } from "../../trainers/config/list.ts";
-import { configSchema, overlay, type PartialConfig } from "../../trainers/config/schema.ts";
+import { overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { parseServer } from "../../trainers/workers/nats/server.ts";
 import { readConfigFile } from "../config/config_file.ts";
-import { addOptions, choiceOption, numberOption, shared, textOption } from "../config/options.ts";
+import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
 import { assign, checkSettingNames } from "../config/settings.ts";
 import { ProgressDisplay } from "../output/progress.ts";
 import { ReportRefresher } from "../output/refresh.ts";
@@ -28,7 +28,7 @@ interface Flags extends Partial<Pick<Config, SettingFlag>> {
 }
 
 export function addTrain(program: Command): void {
-  const { method, iterations } = configSchema.shape;
+  const { iterations } = configSchema.shape;
   const command = program.command("train")
     .description("train an agent and evaluate it")
     .argument("[config]", "a TOML or JSON file of settings, which --set and the flags override")
@@ -42,7 +42,10 @@ export function addTrain(program: Command): void {
       "--model <id|dir>",
       "a Hugging Face id or folder, or an earlier warm start: RUN/base",
     ),
-    choiceOption("--method <name>", "mage (default) or a baseline", method.unwrap().options),
+    textOption(
+      "--method <name|module>",
+      "mage (default), lamer, gigpo, grpo, final, or a credit rule's module",
+    ),
     shared.backend(),
     shared.threads(),
     numberOption("--iterations <n>", "how long to train (default: the environment's)", iterations),
@@ -58,9 +61,9 @@ export function addTrain(program: Command): void {
 function settingsHelp(): string {
   const settings = listSettings(configSchema.parse({}));
   const width = Math.max(...settings.map(({ key }) => key.length)), indent = " ".repeat(width + 4);
-  const lines = settings.flatMap(({ key, value, choices }) => [
+  const lines = settings.flatMap(({ key, value, choices, description }) => [
     `  ${key.padEnd(width)}  ${value}${choices.length > 0 ? `  (${choices.join(", ")})` : ""}`,
-    wrap(indent + (DESCRIPTIONS[key] ?? "").replaceAll("`", ""), indent),
+    wrap(indent + description.replaceAll("`", ""), indent),
   ]);
   return `\nSettings and their defaults, which an environment or a pretrained model may replace:\n${
     lines.join("\n")

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type Command, InvalidArgumentError, Option } from "npm:commander@15.1.0";
 import { isModule, moduleUrl } from "../../envs/registry.ts";
-import { resolveOpponentName, RUN_PREFIX } from "../../trainers/algorithm/population.ts";
+import { resolvePaths, RUN_PREFIX } from "../../trainers/config/paths.ts";
 import { type Config, configSchema } from "../../trainers/config/schema.ts";
 import { InputError } from "../../util/errors.ts";
 import { exists } from "../../util/fs.ts";
@@ -35,7 +35,9 @@ export function addWorker(program: Command): void {
     listOption(
       "--opponent <module>",
       "a module or a run:FOLDER that runs may use",
-      (name) => (isModule(name) || name.startsWith(RUN_PREFIX)) && resolveOpponentName(name),
+      (name) =>
+        (isModule(name) || name.startsWith(RUN_PREFIX)) &&
+        resolvePaths({ evaluation: { opponent: name } }).evaluation.opponent,
     ),
     textOption("--data <path>", "this machine's copy of the environment's data"),
     shared.backend(),

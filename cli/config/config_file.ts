@@ -1,8 +1,8 @@
 /** Reads the CONFIG of `train`. */
 
 import { dirname, extname } from "node:path";
+import { isPartialConfig, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { resolvePaths } from "../../trainers/config/paths.ts";
-import { isPartialConfig, type PartialConfig } from "../../trainers/config/schema.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { readText } from "../../util/fs.ts";
 import { withEnvSection } from "./settings.ts";

@@ -1,25 +1,14 @@
 /** The published forms of the settings. As a script, it writes config.schema.json and docs/config.md's table. */
 
 import { z } from "npm:zod@4.6.7";
-import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
 import { listSettings } from "../../trainers/config/list.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
-function described(schema: Schema, key = ""): Schema {
-  if (!schema.properties) return { description: DESCRIPTIONS[key], ...schema };
-  const properties = Object.entries(schema.properties).map((
-    [name, field],
-  ) => [name, described(field as Schema, key ? `${key}.${name}` : name)]);
-  return { ...schema, properties: Object.fromEntries(properties) };
-}
-
 /** A config file's JSON Schema, in the draft that editors support best. */
 export function jsonSchema(): Schema {
-  const { properties, ...rest } = described(
-    z.toJSONSchema(configSchema, { io: "input", target: "draft-7" }),
-  );
+  const { properties, ...rest } = z.toJSONSchema(configSchema, { io: "input", target: "draft-7" });
   const env = properties!.env as Schema;
   return {
     ...rest,
@@ -29,6 +18,7 @@ export function jsonSchema(): Schema {
       $schema: { type: "string" },
       formatVersion: { type: "integer", description: "Only in a run's own config.json." },
       envInCode: { type: "boolean", description: "Only in a run's own config.json." },
+      savedIn: { type: "string", description: "Only in a run's own config.json." },
       ...properties,
       env: { anyOf: [env.properties!.name as Schema, env] },
     },
@@ -40,10 +30,10 @@ export function withSettingsTable(page: string): string {
   const code = (text: string): string => `\`${text.replace(/^"(.*)"$/, "$1")}\``;
   const rows = [
     ["Key", "Default", "Meaning"],
-    ...listSettings(configSchema.parse({})).map(({ key, value, choices }) => [
+    ...listSettings(configSchema.parse({})).map(({ key, value, choices, description }) => [
       code(key),
       value === "unset" ? "" : code(value),
-      DESCRIPTIONS[key] + (choices.length > 0 ? ` One of ${choices.map(code).join(", ")}.` : ""),
+      description + (choices.length > 0 ? ` One of ${choices.map(code).join(", ")}.` : ""),
     ]),
   ];
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));

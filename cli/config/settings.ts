@@ -1,11 +1,7 @@
 /** Settings under dotted keys, as `--set` takes them. */
 
-import {
-  configSchema,
-  isPartialConfig,
-  overlay,
-  type PartialConfig,
-} from "../../trainers/config/schema.ts";
+import { isPartialConfig, overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
+import { configSchema } from "../../trainers/config/schema.ts";
 import { InputError } from "../../util/errors.ts";
 import { keysOf, MAX_NESTING } from "../../util/schema.ts";
 import { redact } from "../../util/secrets.ts";

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { RandomStream } from "../../kernels/random.ts";
 import { type Environment, evaluate, type Progress, train } from "../../mod.ts";
 import { readTensors } from "../../models/hf/safetensors.ts";
-import { overlay } from "../../trainers/config/schema.ts";
+import { overlay } from "../../trainers/config/overlay.ts";
 import { testOnWebGpu } from "../support/backends.ts";
 import { assertRefused, digestOf } from "../support/folders.ts";
 import { REPOSITORY } from "../support/scripts.ts";

@@ -3,7 +3,6 @@ import { fileURLToPath } from "node:url";
 import { Ajv } from "npm:ajv@8.17.1";
 import { jsonSchema, withSettingsTable } from "../../cli/config/reference.ts";
 import { parseToml } from "../../cli/config/syntax.ts";
-import { DESCRIPTIONS } from "../../trainers/config/descriptions.ts";
 import { listSettings } from "../../trainers/config/list.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
 import { filesIn } from "../support/folders.ts";
@@ -13,8 +12,10 @@ const read = (path: string) => Deno.readTextFileSync(new URL(path, REPOSITORY));
 const filesUnder = (folder: string) => filesIn(fileURLToPath(REPOSITORY), `${folder}/`);
 
 Deno.test("every setting has a description, and the schema and the settings page are current", () => {
-  const keys = listSettings(configSchema.parse({})).map(({ key }) => key);
-  assert.deepEqual(Object.keys(DESCRIPTIONS).sort(), keys.sort());
+  assert.deepEqual(
+    listSettings(configSchema.parse({})).filter(({ description }) => !description),
+    [],
+  );
   const page = read("docs/config.md"), remedy = "run: deno run -A cli/config/reference.ts";
   assert.match(page, /^\| `update\.clip` +\| `0\.2` +\| The PPO clip/m);
   assert.equal(page, withSettingsTable(page), remedy);

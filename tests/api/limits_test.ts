@@ -124,7 +124,7 @@ Deno.test("no flipped bit of a checkpoint changes what is read from it", async (
   };
   await writeCheckpoint(path, checkpoint);
   const bytes = await Deno.readFile(path);
-  const read = () => readCheckpoint(path, new Map([["w", [2]]]), lora);
+  const read = () => readCheckpoint(path, new Map([["w", [2]]]));
   assert.deepEqual(await read(), checkpoint);
   for (let at = 0; at < bytes.length; at++) {
     await Deno.writeFile(path, bytes.with(at, bytes[at] ^ 1 << at % 3));

@@ -5,6 +5,7 @@ import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { evaluate, train } from "../../mod.ts";
+import { readRecord } from "../../report/record.ts";
 import { planRun } from "../../trainers/config/resolve.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
 import { findEnvironment } from "../../trainers/workers/nats/lookup.ts";
@@ -172,6 +173,18 @@ Deno.test("a run of format 1 with a secret in clear opens, shows none, and loses
   assert.match(`${config.env.token}`, /^\$\{REMATCH_SECRET_TOKEN_\w+\}$/);
   await train({ out: here.path("run"), resume: true });
   assertNoSecret(here.cwd);
+});
+
+Deno.test("what a report reads of a format 1 run has no secret of an opponent's URL", async () => {
+  using here = await project();
+  cpSync(join(ROOT, "tests/fixtures/format-1"), here.cwd, { recursive: true });
+  const url = "https://me:SEKRET_PW@example.org/rival.ts?token=SEKRET_URL";
+  for (const name of filesIn(here.cwd).filter((name) => /\.(jsonl?|txt)$/.test(name))) {
+    Deno.writeTextFileSync(here.path(name), here.read(name).replaceAll("aggressive", url));
+  }
+  const record = await readRecord(here.cwd), { opponents } = record.evaluation!;
+  assert.doesNotMatch(JSON.stringify(record), /SEKRET/);
+  assert.deepEqual(Object.keys(opponents).sort(), Object.keys(record.config.opponents).sort());
 });
 
 Deno.test("a manifest names variables in place of secrets, and a worker reads only ours", async () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { kuhn } from "../../envs/kuhn/mod.ts";
-import { resolveConfig } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 
 /** What is printed when a run with these settings starts on `backend`. */
 async function opening(backend: string, settings = {}) {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { overlay } from "../../trainers/config/schema.ts";
+import { overlay } from "../../trainers/config/overlay.ts";
 import { SILENCE_MILLISECONDS } from "../../trainers/workers/nats/queue.ts";
 import { TINY } from "../support/training.ts";
 import { LEAGUE, type Site, testWithNats, writeStallingKuhn } from "./support.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import { sokoban } from "../../envs/sokoban/mod.ts";
-import { resolveConfig } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { assertRefused } from "../support/folders.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 import {

@@ -10,7 +10,9 @@ import { type Hooks, loadAlgorithm } from "../../trainers/algorithm/hooks.ts";
 import { League } from "../../trainers/algorithm/league.ts";
 import { createLearner } from "../../trainers/algorithm/learner.ts";
 import { loadPopulation } from "../../trainers/algorithm/population.ts";
-import { IN_CODE, overlay, resolveConfig, type Settings } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
+import { overlay } from "../../trainers/config/overlay.ts";
+import type { Settings } from "../../trainers/config/schema.ts";
 import { type Rollout, rolloutOptions, type RolloutResult } from "../../trainers/rollout/batch.ts";
 import { train, type TrainOptions } from "../../trainers/train.ts";
 import { Trainer } from "../../trainers/trainer.ts";
@@ -83,8 +85,7 @@ export async function trainerFor(
   settings: Settings = {},
   hooks: Hooks = {},
 ) {
-  const inCode = Object.fromEntries(Object.keys(hooks).map((key) => [key, IN_CODE]));
-  const config = configFor(env, { ...settings, ...inCode }),
+  const config = configFor(env, settings),
     algorithm = await loadAlgorithm(config, hooks);
   const population = await loadPopulation(env, config.opponents, backend);
   const learner = await createLearner(backend, base, config);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { sokoban } from "../../envs/sokoban/mod.ts";
-import { resolveConfig } from "../../trainers/config/schema.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { openDemonstrations } from "../../trainers/supervised/demonstrations.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 

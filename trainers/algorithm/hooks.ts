@@ -80,10 +80,23 @@ export interface Algorithm {
   onRollouts?: RolloutListener;
 }
 
+/** Takes the functions out of a program's options. A listener changes no result, so it is not saved. */
+export function separateHooks(
+  options: Partial<Record<keyof Hooks, unknown>>,
+): { hooks: Hooks; names: Partial<Record<keyof Hooks, string>> } {
+  const keys = (["method", "loss", "onRollouts"] as const).filter((key) =>
+    typeof options[key] === "function"
+  );
+  return {
+    hooks: Object.fromEntries(keys.map((key) => [key, options[key]])),
+    names: Object.fromEntries(keys.map((key) => [key, key === "onRollouts" ? undefined : IN_CODE])),
+  };
+}
+
 /** Finds the functions that a config names. `given` are those that a program passed. */
 export async function loadAlgorithm(config: Config, given: Hooks = {}): Promise<Algorithm> {
   const load = async <Key extends keyof Hooks>(key: Key): Promise<Hooks[Key]> => {
-    const name = config[key] ?? "";
+    const name = given[key] ? IN_CODE : config[key] ?? "";
     if (name !== IN_CODE && !isModule(name)) return undefined;
     const hook = name === IN_CODE ? given[key] : await importDefault(name);
     if (typeof hook !== "function") {

@@ -13,7 +13,7 @@ import type { MemorySettings } from "../../models/memory_plan.ts";
 import type { Model } from "../../models/model.ts";
 import type { Shapes, Tensors } from "../../models/parameters.ts";
 import { InputError } from "../../util/errors.ts";
-import { type Config, hasKl } from "../config/schema.ts";
+import type { Config } from "../config/schema.ts";
 import { type BaseModel, baseModelToDevice } from "../run/base_model.ts";
 import { keyFor } from "./keys.ts";
 
@@ -60,4 +60,10 @@ export async function createLearner(
   const adapter = { ...config.lora, tensors };
   const agent = { ...await baseModelToDevice(backend, base, { adapter }), limits };
   return { agent, reference: agent.decoder.withAdapter() };
+}
+
+/** Whether any trained token has a KL term. */
+export function hasKl({ update, reflection, memory }: Config): boolean {
+  const trainsReflections = reflection.train && (memory === "both" || memory === "reflection");
+  return update.kl > 0 || (trainsReflections && reflection.kl > 0);
 }

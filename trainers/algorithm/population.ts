@@ -1,12 +1,12 @@
 /** Opponents by name, and drawing from a weighted mix of them. */
 
-import { resolve } from "node:path";
 import type { Environment, Opponent, TextStyle } from "../../envs/environment.ts";
-import { importDefault, isModule, moduleUrl } from "../../envs/registry.ts";
+import { importDefault, isModule } from "../../envs/registry.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import type { Model } from "../../models/model.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { didYouMean } from "../../util/suggest.ts";
+import { RUN_PREFIX } from "../config/paths.ts";
 import { textStyle } from "../rollout/create_player.ts";
 import { checkVocabulary } from "../rollout/random_play.ts";
 import { RunFolder } from "../run/folder.ts";
@@ -23,14 +23,6 @@ export interface OpponentWeight {
 
 /** A member of a population. */
 export type WeightedOpponent = LoadedOpponent & OpponentWeight;
-
-export const RUN_PREFIX = "run:";
-
-/** An opponent's name in a form that means the same from any working directory. */
-export function resolveOpponentName(name: string, from = "."): string {
-  if (name.startsWith(RUN_PREFIX)) return RUN_PREFIX + resolve(from, name.slice(RUN_PREFIX.length));
-  return isModule(name) ? moduleUrl(name, from) : name;
-}
 
 /** Loads `NAME[:ARGUMENT]`, `run:FOLDER` and modules. The weights come back summing to 1. */
 export async function loadPopulation(

@@ -1,7 +1,15 @@
-/** The defaults of a run with a pretrained model. docs/models.md lists them. */
+/** Fills in a run's settings from its environment, its preset and its kind of model. */
 
-/** A preset may change these. */
-export const PRETRAINED_BATCH = {
+import type { Environment } from "../../envs/environment.ts";
+import { InputError } from "../../util/errors.ts";
+import { checkNesting, validate } from "../../util/schema.ts";
+import { didYouMean } from "../../util/suggest.ts";
+import { playsOneAttempt } from "../algorithm/credit.ts";
+import { overlay, type PartialConfig } from "./overlay.ts";
+import { type Config, configSchema } from "./schema.ts";
+
+/** The batch of a pretrained model, which a preset may change. docs/models.md lists all three tables. */
+const PRETRAINED_BATCH = {
   groups: 8,
   groupSize: 8,
   credit: { invalidPenalty: 0.5 },
@@ -20,7 +28,56 @@ export const PRETRAINED_TRAINING = {
 };
 
 /** Over a whole vocabulary, more than the paper's entropy bonus would turn replies into noise. */
-export const PRETRAINED_FREE = {
+const PRETRAINED_FREE = {
   reflection: { maxTokens: 256 },
   update: { entropy: 0.001 },
 };
+
+/**
+ * The user's settings over the preset's, over the environment's, over the general defaults. Those
+ * three are tuned for the built-in model, so a pretrained one lays its own over them.
+ */
+export function resolveConfig(
+  env: Environment,
+  settings: PartialConfig,
+  pretrained = false,
+): Config {
+  checkNesting(settings, "the config");
+  const { preset } = settings, presets = env.presets ?? {};
+  if (typeof preset === "string" && !Object.hasOwn(presets, preset)) {
+    const names = Object.keys(presets), hint = didYouMean(preset, names);
+    throw new InputError(
+      `${env.name} has no preset "${preset}"${hint}. It has: ${names.join(", ") || "none"}`,
+    );
+  }
+  const layers: PartialConfig[] = [
+    env.opponents
+      ? { opponents: Object.fromEntries(Object.keys(env.opponents).map((name) => [name, 1])) }
+      : { seats: ["first"] },
+    env.defaults ?? {},
+    pretrained ? PRETRAINED_BATCH : {},
+    typeof preset === "string" ? presets[preset] : {},
+    pretrained ? PRETRAINED_TRAINING : {},
+  ];
+  const { method, mode } = [...layers, settings].reduce(overlay, {});
+  if (pretrained && mode === "free") layers.push(PRETRAINED_FREE);
+  layers.push(playsOneAttempt(method) ? { memory: "none" } : {}, settings);
+  const config = validate(configSchema, layers.reduce(overlay, {}), "bad setting");
+  if (config.weights === "all" && (config.league.every > 0 || config.adapter)) {
+    const other = config.adapter ? "adapter" : "league";
+    throw new InputError(`the setting ${other} needs weights = "lora"`);
+  }
+  if (config.mode === "free" && !pretrained) {
+    throw new InputError('mode = "free" needs a pretrained model: the built-in one only chooses');
+  }
+  if (config.thinking && config.mode !== "free") {
+    throw new InputError('thinking needs mode = "free": in choose mode a reply is only an action');
+  }
+  if (!env.opponents && config.league.every > 0) {
+    throw new InputError(`${env.name} has no opponents, so it cannot have a league`);
+  }
+  if (!env.opponents && [...config.seats, config.evaluation.seat].includes("second")) {
+    throw new InputError(`${env.name} is played alone, so it has no second seat`);
+  }
+  return config;
+}

@@ -1,7 +1,8 @@
 /** Lists settings under dotted keys, for help and reports. */
 
 import { z } from "npm:zod@4.6.7";
-import { configSchema, isPartialConfig, type PartialConfig } from "./schema.ts";
+import { isPartialConfig, type PartialConfig } from "./overlay.ts";
+import { configSchema } from "./schema.ts";
 
 export interface ListedSetting {
   key: string;
@@ -9,6 +10,7 @@ export interface ListedSetting {
   value: string;
   /** The values that it may take, if they are few. */
   choices: readonly string[];
+  description: string;
 }
 
 /** Every setting of the schema, with its value in `config`. */
@@ -23,7 +25,12 @@ export function listSettings(
       return listSettings(value, field, `${key}.`);
     }
     const choices = field instanceof z.ZodEnum ? field.options.map(String) : [];
-    return { key, value: JSON.stringify(value) ?? "unset", choices };
+    return {
+      key,
+      value: JSON.stringify(value) ?? "unset",
+      choices,
+      description: schema.shape[name]?.description ?? "",
+    };
   });
 }
 

@@ -9,11 +9,12 @@ import { type MemoryPlan, planMemory } from "../../models/memory_plan.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { instanceFor } from "../algorithm/keys.ts";
+import { hasKl } from "../algorithm/learner.ts";
 import { contextLimit, createTranscript, textStyle } from "../rollout/create_player.ts";
 import { playAtRandom } from "../rollout/random_play.ts";
 import { replayAttempt } from "../rollout/replay.ts";
 import type { BaseModel } from "../run/base_model.ts";
-import { type Config, hasKl } from "./schema.ts";
+import type { Config } from "./schema.ts";
 
 const GB = 1e9;
 /** The share of the machine's memory that a run takes by default. */

@@ -8,7 +8,7 @@ import { concealEnvironment, concealUrl, isModule, isServer } from "../../envs/r
 import { isModelId } from "../../models/hf/hub.ts";
 import { InputError } from "../../util/errors.ts";
 import { expandVariables, hasVariable } from "../../util/secrets.ts";
-import { isPartialConfig, type PartialConfig } from "./schema.ts";
+import { isPartialConfig, type PartialConfig } from "./overlay.ts";
 
 /** An opponent `run:FOLDER` is another run's agent. */
 export const RUN_PREFIX = "run:";
@@ -32,6 +32,9 @@ const model: Classify = (value, from) =>
 const PATH_SETTINGS: Readonly<Record<string, Classify>> = {
   "env.name": moduleOrName,
   "env.data": fileUnless(NAMED_DATA),
+  "method": moduleOrName,
+  "loss": moduleOrName,
+  "onRollouts": moduleOrName,
   "model": model,
   "adapter": () => "file",
   "demonstrations.from": fileUnless("environment"),

@@ -8,9 +8,18 @@ import { InputError } from "../../util/errors.ts";
 import { readJson } from "../../util/fs.ts";
 import { validate } from "../../util/schema.ts";
 import { renameVariables } from "../../util/secrets.ts";
+import {
+  type CreditRule,
+  type Hooks,
+  type Loss,
+  type RolloutListener,
+  separateHooks,
+} from "../algorithm/hooks.ts";
 import { isOnHub, isPretrained } from "../run/base_model.ts";
 import { loadRunEnvironment, withEnvironment } from "../run/environment.ts";
 import { changeSaved, RunFolder, type SavedConfig } from "../run/folder.ts";
+import { resolveConfig } from "./defaults.ts";
+import { changedKeys, isPartialConfig, overlay, type PartialConfig } from "./overlay.ts";
 import {
   concealSettings,
   isOutside,
@@ -18,19 +27,16 @@ import {
   portableName,
   resolvePaths,
 } from "./paths.ts";
-import {
-  changedKeys,
-  type Config,
-  envSchema,
-  isPartialConfig,
-  overlay,
-  type PartialConfig,
-  resolveConfig,
-  type Settings,
-} from "./schema.ts";
+import { type Config, envSchema, type Settings } from "./schema.ts";
 
 /** The settings of a run, and where it goes. */
-export interface RunOptions extends Omit<Settings, "env"> {
+export interface RunOptions extends Omit<Settings, "env" | keyof Hooks> {
+  /** `mage`, `lamer`, `gigpo`, `grpo` or `final`; or a credit rule, as a function or a module's path or URL. */
+  method?: string | CreditRule;
+  /** `ppo`; or a loss, as a function or a module's path or URL. */
+  loss?: string | Loss;
+  /** Reads each iteration's rollouts: a function, or a module's path or URL. */
+  onRollouts?: string | RolloutListener;
   /** A built-in name, a module's path or URL, that with options as `{ name, … }`, or an environment. */
   env?: string | Settings["env"] | Environment;
   /** The run folder, which must be empty or new. Default: the first free `runs/NAME-N`. */
@@ -45,6 +51,8 @@ export interface RunOptions extends Omit<Settings, "env"> {
 export interface Plan extends SavedConfig {
   env: Environment;
   folder: RunFolder;
+  /** The settings that the program gave as functions. */
+  hooks?: Hooks;
   /** False for a run that is resumed. */
   isNew: boolean;
   /** The new place of a resumed run's base model. */
@@ -57,7 +65,7 @@ export type DraftPlan = Omit<Plan, "folder"> & { folder?: RunFolder };
 
 /** Settings that a resumed run may change. */
 const FREE_ON_RESUME =
-  /^(backend|threads|memoryBudget|stepTimeout|groupsPerJob|iterations|checkpointEvery|evaluation\..*)$/;
+  /^(backend|threads|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*)$/;
 
 export async function planRun(options: RunOptions): Promise<DraftPlan> {
   const { out, resume, acceptChanges, env: named, ...rest } = options;
@@ -65,8 +73,8 @@ export async function planRun(options: RunOptions): Promise<DraftPlan> {
     ? checkEnvironmentShape(named, "env")
     : undefined;
   const spec = given ? { name: given.name } : typeof named === "string" ? { name: named } : named;
-  const settings = { ...rest, env: spec };
-  if (resume) return { ...await planResume(out, settings, given), acceptChanges };
+  const { hooks, names } = separateHooks(rest), settings = { ...rest, ...names, env: spec };
+  if (resume) return { ...await planResume(out, settings, given), hooks, acceptChanges };
 
   const envConfig = validate(envSchema, spec ?? {}, "bad setting: env");
   const env = given ?? await loadEnvironment(resolvePaths({ env: envConfig }).env);
@@ -76,7 +84,7 @@ export async function planRun(options: RunOptions): Promise<DraftPlan> {
   const folder = out === undefined ? undefined : new RunFolder(out);
   await folder?.checkEmpty();
   unlessPlanned.move();
-  return { env, config, envInCode: !!given, folder, isNew: true };
+  return { env, config, envInCode: !!given, hooks, folder, isNew: true };
 }
 
 async function configureNewRun(

@@ -1,13 +1,11 @@
-/** Every setting of a run, with its default and its limits. docs/config.md describes them. */
+/**
+ * Every setting of a run, with its default, its limits and its meaning. After a change here,
+ * `deno run -A cli/config/reference.ts` writes config.schema.json and docs/config.md again.
+ */
 
 import { z } from "npm:zod@4.6.7";
-import type { Environment } from "../../envs/environment.ts";
 import { isModule } from "../../envs/registry.ts";
-import { InputError } from "../../util/errors.ts";
-import { checkNesting, validate } from "../../util/schema.ts";
 import { didYouMean } from "../../util/suggest.ts";
-import { playsOneAttempt } from "../algorithm/credit.ts";
-import { PRETRAINED_BATCH, PRETRAINED_FREE, PRETRAINED_TRAINING } from "./defaults.ts";
 
 const whole = (min: number, max: number): z.ZodInt => z.int().min(min).max(max);
 const amount = z.number().nonnegative();
@@ -26,7 +24,7 @@ const hook = (names: readonly string[]): z.ZodString =>
       `expected ${[...names, "a module's path or URL"].join(", ")}${
         didYouMean(String(input), names)
       }`,
-  });
+  }).meta({ examples: [...names] });
 
 export const fields = {
   backend: z.enum(["auto", "webgpu", "cpu"]),
@@ -41,111 +39,209 @@ export const fields = {
 
 /** Keys besides `name` go to the environment's module. A string is short for `{ name }`. */
 export const envSchema = z.looseObject({
-  name: z.string().min(1).default("tictactoe"),
-  data: z.string().optional(),
+  name: z.string().min(1).default("tictactoe").describe(
+    "A built-in environment, a module's path or URL, or an OpenEnv server's `ws://` address. `env = NAME` is short for it, and other keys of `env` are options for that environment.",
+  ),
+  data: z.string().optional().describe("The environment's data: a file or a folder."),
 });
 
 export const configSchema = z.strictObject({
   env: envSchema.prefault({}),
-  preset: z.string().optional(),
-  model: z.string().min(1).optional(),
-  adapter: z.string().min(1).optional(),
-  weights: z.enum(["lora", "all"]).default("lora"),
-  method: hook(METHOD_NAMES).default("mage"),
-  loss: hook(["ppo"]).default("ppo"),
-  onRollouts: hook([]).optional(),
-  backend: fields.backend.default("auto"),
-  threads: fields.threads.optional(),
-  memoryBudget: z.number().positive().max(65536).optional(),
-  seed: fields.seed.default(0),
-  iterations: whole(0, 10_000_000).default(300),
-  checkpointEvery: whole(1, 10_000_000).default(50),
+  preset: z.string().optional().describe(
+    "A set of settings that the environment names, such as `paper`.",
+  ),
+  model: z.string().min(1).optional().describe(
+    "A Hugging Face id (`OWNER/NAME[@REVISION]`), a model folder, or an earlier run's `base` folder. Unset, the run makes the built-in model.",
+  ),
+  adapter: z.string().min(1).optional().describe("A PEFT adapter's folder to start from."),
+  weights: z.enum(["lora", "all"]).default("lora").describe(
+    "What is trained: a LoRA adapter, or all weights.",
+  ),
+  method: hook(METHOD_NAMES).default("mage").describe(
+    "The credit rule: `mage`, `lamer`, `gigpo`, `grpo`, `final`, or a module with your own.",
+  ),
+  loss: hook(["ppo"]).default("ppo").describe("`ppo`, or a module with your own loss."),
+  onRollouts: hook([]).optional().describe(
+    "A module whose function reads each iteration's rollouts.",
+  ),
+  backend: fields.backend.default("auto").describe(
+    "`auto` takes a hardware GPU if there is one, else `cpu`.",
+  ),
+  threads: fields.threads.optional().describe(
+    "For `cpu`, at most 64. Unset, one per core. It changes no result.",
+  ),
+  memoryBudget: z.number().positive().max(65536).optional().describe(
+    "The memory that a run may use, in GB. Unset, it follows from the machine.",
+  ),
+  seed: fields.seed.default(0).describe("Keys every random draw."),
+  iterations: whole(0, 10_000_000).default(300).describe(
+    "0 makes just the warm start and an adapter that changes nothing.",
+  ),
+  checkpointEvery: whole(1, 10_000_000).default(50).describe(
+    "Iterations between checkpoints and sample transcripts.",
+  ),
 
-  groups: whole(1, 4096).default(16),
-  groupSize: whole(2, 1024).default(8),
-  shards: whole(1, 64).default(4),
-  groupsPerJob: whole(1, 4096).default(1),
-  attempts: fields.attempts.default(3),
-  maxTurns: whole(1, 4096).default(64),
-  timeoutReward: z.number().default(0),
-  stepTimeout: z.number().positive().max(86_400).default(60),
-  stopOnWin: z.boolean().default(true),
-  freshInstances: z.boolean().default(false),
-  memory: z.enum(["both", "history", "reflection", "none"]).default("both"),
-  temperature: fields.temperature.default(1),
-  mode: z.enum(["choose", "free"]).default("choose"),
-  thinking: z.boolean().default(false),
-  replyTokens: whole(1, 32_768).default(256),
-  contextTokens: whole(16, 2 ** 20).default(8192),
+  groups: whole(1, 4096).default(16).describe("Groups per iteration, at most 4,096."),
+  groupSize: whole(2, 1024).default(8).describe("Rollouts per group, from 2 to 1,024."),
+  shards: whole(1, 64).default(4).describe(
+    "The most shards that threads cut a batch of the built-in model into, and so the most cores that they use well. It changes nothing but rounding.",
+  ),
+  groupsPerJob: whole(1, 4096).default(1).describe(
+    "In a cluster, a batch has a job for this many groups. More send fewer gradients, but occupy fewer workers. It changes nothing but rounding.",
+  ),
+  attempts: fields.attempts.default(3).describe("Attempts per rollout, at most 100."),
+  maxTurns: whole(1, 4096).default(64).describe("Moves after which an attempt is lost on time."),
+  timeoutReward: z.number().default(0).describe(
+    "Its reward. Set it to that of a loss if stalling should not pay.",
+  ),
+  stepTimeout: z.number().positive().max(86_400).default(60).describe(
+    "Seconds that one step of the environment may take.",
+  ),
+  stopOnWin: z.boolean().default(true).describe("Whether a win ends the rollout."),
+  freshInstances: z.boolean().default(false).describe(
+    "Whether each attempt draws a new instance against the same opponent.",
+  ),
+  memory: z.enum(["both", "history", "reflection", "none"]).default("both").describe(
+    "What an attempt sees of earlier ones. GiGPO and GRPO default to `none`.",
+  ),
+  temperature: fields.temperature.default(1).describe(
+    "For sampling in training, which never uses top-k or top-p.",
+  ),
+  mode: z.enum(["choose", "free"]).default("choose").describe(
+    "`choose` holds decoding to the legal actions. `free` lets the model reason, then give its action in tags.",
+  ),
+  thinking: z.boolean().default(false).describe("Turns on thinking in the model's chat template."),
+  replyTokens: whole(1, 32_768).default(256).describe("The limit of a reply in `free` mode."),
+  contextTokens: whole(16, 2 ** 20).default(8192).describe(
+    "The limit of a context. Past it, the oldest history is dropped, never the rules.",
+  ),
 
-  opponents: fields.population.default({}),
-  seats: z.array(fields.seat).min(1).max(2).default(["first", "second"]),
-  mixOpponents: z.boolean().default(false),
+  opponents: fields.population.default({}).describe(
+    "Weights by name, which replace the environment's mix whole. Without any, all its opponents count equally.",
+  ),
+  seats: z.array(fields.seat).min(1).max(2).default(["first", "second"]).describe(
+    "The seats that the agent plays: one or both.",
+  ),
+  mixOpponents: z.boolean().default(false).describe(
+    "Draws an opponent per rollout instead of per group.",
+  ),
   league: z.strictObject({
-    every: whole(0, 10_000_000).default(0),
-    size: whole(1, 64).default(8),
-    share: z.number().gt(0).lt(1).default(0.5),
+    every: whole(0, 10_000_000).default(0).describe(
+      "Iterations between snapshots. 0 turns the league off.",
+    ),
+    size: whole(1, 64).default(8).describe("The most snapshots kept, up to 64."),
+    share: z.number().gt(0).lt(1).default(0.5).describe(
+      "Their share of the weight, before win rates count.",
+    ),
   }).prefault({}),
 
   reflection: z.strictObject({
-    maxTokens: whole(1, 1024).default(16),
-    train: z.boolean().default(true),
-    entropy: amount.default(0),
-    kl: amount.default(0.1),
+    maxTokens: whole(1, 1024).default(16).describe("A reflection's limit, with its end token."),
+    train: z.boolean().default(true).describe("Whether the update trains on reflections."),
+    entropy: amount.default(0).describe("The entropy bonus on their tokens."),
+    kl: amount.default(0.1).describe(
+      "The weight of their KL from the base model. Without it they drift into noise.",
+    ),
   }).prefault({}),
   credit: z.strictObject({
-    rewardScale: z.number().positive().default(1),
-    stepGamma: fraction.default(0.95),
-    attemptGamma: fraction.default(0.6),
-    stepWeight: amount.default(1),
-    standardize: z.boolean().default(false),
-    byOpponent: z.boolean().default(true),
-    invalidPenalty: amount.default(0.05),
-    lengthPenalty: amount.default(0),
+    rewardScale: z.number().positive().default(1).describe(
+      "Multiplies rewards in training. Results stay in the game's units.",
+    ),
+    stepGamma: fraction.default(0.95).describe("The discount per move."),
+    attemptGamma: fraction.default(0.6).describe(
+      "The discount per attempt. Raise it where early attempts should explore.",
+    ),
+    stepWeight: amount.default(1).describe("The weight of the step advantage."),
+    standardize: z.boolean().default(false).describe(
+      "Divides each advantage term by its standard deviation.",
+    ),
+    byOpponent: z.boolean().default(true).describe(
+      "Keys baselines by opponent as well as by group.",
+    ),
+    invalidPenalty: amount.default(0.05).describe(
+      "For a reply with no legal action, or a reflection that is cut off.",
+    ),
+    lengthPenalty: amount.default(0).describe(
+      "For a reply or a reflection that reaches its limit; less for a shorter one.",
+    ),
   }).prefault({}),
   update: z.strictObject({
-    learningRate: z.number().positive().max(1).default(4e-3),
-    schedule: z.enum(["cosine", "constant"]).default("cosine"),
-    epochs: whole(1, 100).default(1),
-    minibatches: whole(1, 4096).default(2),
-    clip: z.number().gt(0).lt(1).default(0.2),
-    clipHigh: z.number().positive().max(100).optional(),
-    dualClip: z.number().gt(1).default(3),
-    entropy: amount.default(0.2),
-    entropyDecay: fraction.default(0.1),
-    kl: amount.default(0),
-    weightDecay: amount.default(0.01),
-    maxGradNorm: z.number().positive().default(1),
-    maxTokens: whole(1, 2 ** 20).default(4096),
+    learningRate: z.number().positive().max(1).default(4e-3).describe(
+      "The learning rate, at its peak if the schedule has one.",
+    ),
+    schedule: z.enum(["cosine", "constant"]).default("cosine").describe(
+      "With `cosine`, the rate rises over the first 5% of the iterations, and then falls to a tenth.",
+    ),
+    epochs: whole(1, 100).default(1).describe("Passes over an iteration's rollouts, at most 100."),
+    minibatches: whole(1, 4096).default(2).describe(
+      "Optimizer steps per epoch, at most one per group.",
+    ),
+    clip: z.number().gt(0).lt(1).default(0.2).describe(
+      "The PPO clip: the ratio is held above 1 − `clip`, and below 1 + `clipHigh`.",
+    ),
+    clipHigh: z.number().positive().max(100).optional().describe(
+      "The clip's upper side, as in DAPO. Unset, it is `clip`.",
+    ),
+    dualClip: z.number().gt(1).default(3).describe(
+      "The bound on the ratio where the advantage is negative.",
+    ),
+    entropy: amount.default(0.2).describe(
+      "The entropy bonus on moves at the start. Raise it if the agent settles too early.",
+    ),
+    entropyDecay: fraction.default(0.1).describe(
+      "The share of both entropy bonuses that is left at the end.",
+    ),
+    kl: amount.default(0).describe("The weight of the moves' KL from the base model."),
+    weightDecay: amount.default(0.01).describe("AdamW's weight decay."),
+    maxGradNorm: z.number().positive().default(1).describe("The gradient is clipped to this norm."),
+    maxTokens: whole(1, 2 ** 20).default(4096).describe(
+      "Tokens in one pass of the update. It changes nothing but rounding.",
+    ),
   }).prefault({}),
   lora: z.strictObject({
-    rank: whole(1, 256).default(16),
-    alpha: z.number().positive().default(16),
+    rank: whole(1, 256).default(16).describe("The adapter's rank, at most 256."),
+    alpha: z.number().positive().default(16).describe("The adapter is scaled by `alpha / rank`."),
   }).prefault({}),
   builtin: z.strictObject({
-    width: whole(8, 1024).multipleOf(8).default(64),
-    layers: whole(1, 32).default(3),
-    heads: whole(1, 32).default(4),
-    kvHeads: whole(1, 32).default(2),
-    tokens: whole(0, 2 ** 32).default(500_000),
-    learningRate: z.number().positive().max(1).default(3e-3),
+    width: whole(8, 1024).multipleOf(8).default(64).describe(
+      "The built-in model's width: at most 1,024, and a multiple of 8 × `heads`. The MLP is twice as wide.",
+    ),
+    layers: whole(1, 32).default(3).describe("Its layers, at most 32."),
+    heads: whole(1, 32).default(4).describe("Query heads."),
+    kvHeads: whole(1, 32).default(2).describe("Key and value heads. They must divide `heads`."),
+    tokens: whole(0, 2 ** 32).default(500_000).describe("The length of the warm start, in tokens."),
+    learningRate: z.number().positive().max(1).default(3e-3).describe(
+      "The warm start's peak learning rate.",
+    ),
   }).refine(
     ({ width, heads, kvHeads }) =>
       width % (8 * heads) === 0 && width <= 256 * heads && heads % kvHeads === 0,
     "width / heads must be a multiple of 8, at most 256, and heads a multiple of kvHeads",
   ).prefault({}),
   demonstrations: z.strictObject({
-    from: z.string().min(1).nullable().default(null),
-    steps: whole(1, 10_000_000).default(500),
-    batch: whole(1, 4096).default(16),
-    learningRate: z.number().positive().max(1).default(2e-3),
+    from: z.string().min(1).nullable().default(null).describe(
+      "`environment`, or a JSON Lines file: play that the agent imitates before reinforcement learning.",
+    ),
+    steps: whole(1, 10_000_000).default(500).describe("Optimizer steps of imitation."),
+    batch: whole(1, 4096).default(16).describe("Demonstrations per step."),
+    learningRate: z.number().positive().max(1).default(2e-3).describe(
+      "The peak learning rate of imitation.",
+    ),
   }).prefault({}),
   evaluation: z.strictObject({
-    instances: fields.instances.default(1024),
-    checkpointInstances: whole(0, 65_536).default(128),
-    opponent: z.string().nullable().default(null),
-    seat: fields.seat.nullable().default(null),
-    solve: z.boolean().default(true),
+    instances: fields.instances.default(1024).describe(
+      "Held-out instances in the evaluation that ends a run.",
+    ),
+    checkpointInstances: whole(0, 65_536).default(128).describe(
+      "Instances on which each checkpoint is validated, to keep the best one. 0 turns that off.",
+    ),
+    opponent: z.string().nullable().default(null).describe(
+      "The evaluation's one opponent, or `null` for the run's mix.",
+    ),
+    seat: fields.seat.nullable().default(null).describe(
+      "Its one seat, or `null` for the run's seats.",
+    ),
+    solve: z.boolean().default(true).describe("Whether it computes ceilings and exploitability."),
   }).prefault({}),
 });
 
@@ -154,90 +250,3 @@ export type Config = z.output<typeof configSchema>;
 
 /** The settings that a caller may give: any part of a {@link Config}. */
 export type Settings = z.input<typeof configSchema>;
-
-/** Settings that are not checked yet. */
-export type PartialConfig = Readonly<Record<string, unknown>>;
-
-export function isPartialConfig(value: unknown): value is PartialConfig {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-/** Lays `over` on `under`, section by section. A population is one value, so it is replaced whole. */
-export function overlay(under: PartialConfig, over: PartialConfig): PartialConfig {
-  const merged = new Map(Object.entries(under));
-  for (const [key, value] of Object.entries(over)) {
-    const below = merged.get(key);
-    if (value === undefined) continue;
-    merged.set(
-      key,
-      key !== "opponents" && isPartialConfig(below) && isPartialConfig(value)
-        ? overlay(below, value)
-        : value,
-    );
-  }
-  return Object.fromEntries(merged);
-}
-
-/**
- * The user's settings over the preset's, over the environment's, over the general defaults. Those
- * three are tuned for the built-in model, so a pretrained one lays its own over them.
- */
-export function resolveConfig(
-  env: Environment,
-  settings: PartialConfig,
-  pretrained = false,
-): Config {
-  checkNesting(settings, "the config");
-  const { preset } = settings, presets = env.presets ?? {};
-  if (typeof preset === "string" && !Object.hasOwn(presets, preset)) {
-    const names = Object.keys(presets), hint = didYouMean(preset, names);
-    throw new InputError(
-      `${env.name} has no preset "${preset}"${hint}. It has: ${names.join(", ") || "none"}`,
-    );
-  }
-  const layers: PartialConfig[] = [
-    env.opponents
-      ? { opponents: Object.fromEntries(Object.keys(env.opponents).map((name) => [name, 1])) }
-      : { seats: ["first"] },
-    env.defaults ?? {},
-    pretrained ? PRETRAINED_BATCH : {},
-    typeof preset === "string" ? presets[preset] : {},
-    pretrained ? PRETRAINED_TRAINING : {},
-  ];
-  const { method, mode } = [...layers, settings].reduce(overlay, {});
-  if (pretrained && mode === "free") layers.push(PRETRAINED_FREE);
-  layers.push(playsOneAttempt(method) ? { memory: "none" } : {}, settings);
-  const config = validate(configSchema, layers.reduce(overlay, {}), "bad setting");
-  if (config.weights === "all" && (config.league.every > 0 || config.adapter)) {
-    const other = config.adapter ? "adapter" : "league";
-    throw new InputError(`the setting ${other} needs weights = "lora"`);
-  }
-  if (config.mode === "free" && !pretrained) {
-    throw new InputError('mode = "free" needs a pretrained model: the built-in one only chooses');
-  }
-  if (config.thinking && config.mode !== "free") {
-    throw new InputError('thinking needs mode = "free": in choose mode a reply is only an action');
-  }
-  if (!env.opponents && config.league.every > 0) {
-    throw new InputError(`${env.name} has no opponents, so it cannot have a league`);
-  }
-  if (!env.opponents && [...config.seats, config.evaluation.seat].includes("second")) {
-    throw new InputError(`${env.name} is played alone, so it has no second seat`);
-  }
-  return config;
-}
-
-export function hasKl({ update, reflection, memory }: Config): boolean {
-  const trainsReflections = reflection.train && (memory === "both" || memory === "reflection");
-  return update.kl > 0 || (trainsReflections && reflection.kl > 0);
-}
-
-/** The settings in which two configs differ, as dotted keys. */
-export function changedKeys(before: unknown, after: unknown, path = ""): string[] {
-  if (!isPartialConfig(before) || !isPartialConfig(after)) {
-    return JSON.stringify(before) === JSON.stringify(after) ? [] : [path];
-  }
-  return Object.keys({ ...before, ...after }).flatMap((key) =>
-    changedKeys(before[key], after[key], path ? `${path}.${key}` : key)
-  );
-}

@@ -1,7 +1,6 @@
 /** All that a run needs to go on, in one checksummed safetensors file that is replaced in one step. */
 
 import { z } from "npm:zod@4.6.7";
-import type { LoraShape } from "../../models/decoder/architecture.ts";
 import { checkShapes, readHeader, readTensors, writeTensors } from "../../models/hf/safetensors.ts";
 import type { OptimizerState } from "../../models/optimizer.ts";
 import type { Shapes, Tensors } from "../../models/parameters.ts";
@@ -66,7 +65,6 @@ export async function readCheckpointIteration(path: string): Promise<number> {
 export async function readCheckpoint(
   path: string,
   shapes: Shapes,
-  lora: LoraShape,
 ): Promise<Checkpoint> {
   const { tensors, metadata: { state = "{}", sha256: expected } } = await readTensors(path);
   // The first release wrote no checksum.

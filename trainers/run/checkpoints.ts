@@ -14,7 +14,7 @@ import {
   readCheckpointIteration,
   writeCheckpoint,
 } from "./checkpoint_file.ts";
-import { RunFolder } from "./folder.ts";
+import type { RunFolder } from "./folder.ts";
 import { hashTensorFile } from "./weights_hash.ts";
 
 type Slot = "latest" | "previous" | "best" | "next";
@@ -26,16 +26,13 @@ function renameOpponents(checkpoint: Checkpoint, rename: (name: string) => strin
 }
 
 export class Checkpoints {
-  readonly #run: RunFolder;
   #bestScore = -Infinity;
 
   constructor(
-    run: RunFolder | string,
+    private readonly run: RunFolder,
     private readonly architecture: Architecture,
     private readonly config: Config,
-  ) {
-    this.#run = typeof run === "string" ? new RunFolder(run) : run;
-  }
+  ) {}
 
   /** Whether a run has a checkpoint to go on from, good or damaged. */
   static async existIn(run: RunFolder): Promise<boolean> {
@@ -44,13 +41,13 @@ export class Checkpoints {
   }
 
   #path(slot: Slot): string {
-    return this.#run.file("checkpoints", `${slot}.safetensors`);
+    return this.run.file("checkpoints", `${slot}.safetensors`);
   }
 
   async read(slot: Slot): Promise<Checkpoint | undefined> {
     const { architecture, config } = this, path = this.#path(slot);
     if (!await exists(path)) return undefined;
-    const checkpoint = await readCheckpoint(path, trainedShapes(architecture, config), config.lora);
+    const checkpoint = await readCheckpoint(path, trainedShapes(architecture, config));
     const opponents = Object.keys(config.opponents);
     // Format 1 has an opponent's URL where `#put` now writes its place in the mix.
     return renameOpponents(
@@ -105,7 +102,7 @@ export class Checkpoints {
 
   /** Saves the latest checkpoint. At every moment `latest`, or else `previous`, is whole. */
   async write(checkpoint: Checkpoint): Promise<void> {
-    await Deno.mkdir(this.#run.file("checkpoints"), { recursive: true });
+    await Deno.mkdir(this.run.file("checkpoints"), { recursive: true });
     const { score = -Infinity } = checkpoint;
     if (score > this.#bestScore) {
       await this.#put("best", checkpoint);

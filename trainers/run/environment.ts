@@ -11,8 +11,9 @@ import {
 import { InputError } from "../../util/errors.ts";
 import { exists } from "../../util/fs.ts";
 import { validate } from "../../util/schema.ts";
+import { overlay, type PartialConfig } from "../config/overlay.ts";
 import { concealSettings, resolvePaths } from "../config/paths.ts";
-import { envSchema, overlay, type PartialConfig } from "../config/schema.ts";
+import { envSchema } from "../config/schema.ts";
 import type { SavedConfig } from "./folder.ts";
 
 /** Whether a run plays one of Rematch's own environments, which its tests have checked. */

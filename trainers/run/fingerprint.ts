@@ -18,8 +18,6 @@ import type { Attempt } from "../rollout/attempts.ts";
 import { playAtRandom } from "../rollout/random_play.ts";
 import type { Fingerprint } from "./folder.ts";
 
-export { portableName };
-
 /** Random play ends at either limit. Changing one changes the fingerprints of saved runs. */
 const MAX_ATTEMPTS = 32;
 const MAX_MOVES = 256;
@@ -79,18 +77,15 @@ export async function opponentFingerprint(
   if ("script" in opponent) return hashJson(await hashPlay(input, opponent.script, 4));
   const { adapter, weights, architecture } = opponent.model.decoder;
   const own = adapter?.weights ?? weights;
-  return own instanceof Parameters ? sha256([await bytesOf(own)]) : hashJson(architecture);
+  return own instanceof Parameters
+    ? sha256([new Uint8Array((await own.values()).buffer)])
+    : hashJson(architecture);
 }
 
 /** Null if two tries differ: what is not repeatable cannot be compared. */
 export async function ifRepeatable(fingerprint: () => Promise<string>): Promise<string | null> {
   const first = await fingerprint();
   return first === await fingerprint() ? first : null;
-}
-
-/** Weights or gradients as bytes. The layout is the same on both backends. */
-export async function bytesOf({ backend, flat }: Parameters): Promise<Uint8Array> {
-  return new Uint8Array((await backend.read([flat]))[0]);
 }
 
 /** Hashes an environment's behaviour, and the local modules and data file that its run names. */
@@ -106,7 +101,8 @@ export async function fingerprintRun(input: FingerprintInput): Promise<Fingerpri
   const modules = new Map<string, string>();
   mapPathSettings(config, (value, key) => {
     const part = key === "env.name" ? "the environment's" : `${portableName(value)}'s`;
-    const isPlayed = key !== "evaluation.opponent" && !(envInCode && key === "env.name");
+    const isPlayed = !["evaluation.opponent", "onRollouts"].includes(key) &&
+      !(envInCode && key === "env.name");
     if (isPlayed && value.startsWith("file:")) modules.set(`${part} code`, value);
     return value;
   });

@@ -3,6 +3,7 @@
 import type { Shapes } from "../../models/parameters.ts";
 import { unlessAborted } from "../../util/abort.ts";
 import { InputError } from "../../util/errors.ts";
+import { listHeldSecrets } from "../../util/secrets.ts";
 import { watchPulse } from "../rollout/watchdog.ts";
 import type { BuiltinReplicaSpec } from "./builtin_replica.ts";
 import type { ClusterReplicaSpec } from "./nats/replica.ts";
@@ -12,7 +13,7 @@ import type { Task, TaskResult } from "./tasks.ts";
 const BUSY_MILLISECONDS = 3000;
 
 export type Request =
-  | { kind: "open"; spec: BuiltinReplicaSpec | ClusterReplicaSpec }
+  | { kind: "open"; spec: BuiltinReplicaSpec | ClusterReplicaSpec; secrets: [string, string][] }
   | { kind: "run"; weights: Float32Array; tasks: readonly Task[] }
   | { kind: "close" };
 
@@ -49,7 +50,7 @@ export class ReplicaThread implements AsyncDisposable {
   }
 
   async open(spec: BuiltinReplicaSpec | ClusterReplicaSpec): Promise<ReplicaInfo> {
-    const info = await this.#send<ReplicaInfo>({ kind: "open", spec });
+    const info = await this.#send<ReplicaInfo>({ kind: "open", spec, secrets: listHeldSecrets() });
     this.#watch = watchPulse(info.pulse, (message) => this.#fail(new InputError(message)));
     return info;
   }

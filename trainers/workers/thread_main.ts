@@ -1,6 +1,7 @@
 /** The inside of a `ReplicaThread`. */
 
 import { InputError, messageOf } from "../../util/errors.ts";
+import { holdSecrets, redactErrors } from "../../util/secrets.ts";
 import { pulse } from "../rollout/watchdog.ts";
 import { openBuiltinReplica } from "./builtin_replica.ts";
 import type { Replica } from "./replica.ts";
@@ -13,7 +14,8 @@ let replica: Replica | undefined, lastRequest = Promise.resolve();
 async function serve(request: Request): Promise<unknown> {
   if (request.kind === "run") return await replica!.runAt(request.weights, request.tasks);
   if (request.kind === "close") return await replica?.[Symbol.asyncDispose]();
-  const { spec } = request;
+  const { spec, secrets } = request;
+  holdSecrets(secrets);
   replica = "manifest" in spec
     ? await (await import("./nats/replica.ts")).openClusterReplica(spec, closing.signal)
     : await openBuiltinReplica(spec, closing.signal);
@@ -29,7 +31,7 @@ async function serve(request: Request): Promise<unknown> {
 parent.onmessage = ({ data }: MessageEvent<Request>): void => {
   if (data.kind === "close") closing.abort();
   lastRequest = lastRequest
-    .then(async () => parent.postMessage({ value: await serve(data) }))
+    .then(async () => parent.postMessage({ value: await redactErrors(() => serve(data)) }))
     .catch((error) => {
       const isInputError = error instanceof InputError;
       parent.postMessage({ message: messageOf(error), isInputError, stack: error?.stack });

@@ -2,10 +2,11 @@
 
 import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
+import { isModule } from "../../../envs/registry.ts";
 import { exists } from "../../../util/fs.ts";
 import { renameVariables, SECRET_PREFIX } from "../../../util/secrets.ts";
 import type { WeightedOpponent } from "../../algorithm/population.ts";
-import { NAMED_DATA } from "../../config/paths.ts";
+import { NAMED_DATA, portableName } from "../../config/paths.ts";
 import type { Plan } from "../../config/resolve.ts";
 import { type Config, configSchema } from "../../config/schema.ts";
 import { textStyle } from "../../rollout/create_player.ts";
@@ -15,7 +16,6 @@ import {
   ifRepeatable,
   opponentFingerprint,
   playFingerprint,
-  portableName,
   rulesFingerprint,
 } from "../../run/fingerprint.ts";
 import { type Content, type RunManifest, VERSION } from "./messages.ts";
@@ -61,11 +61,12 @@ function toWorkerVariable(name: string): string {
 /** The settings without what belongs to the learner's machine. */
 function portableConfig(plan: Plan): Config {
   const { env, config } = plan, { data, ...options } = config.env;
-  const { backend, opponents, demonstrations, evaluation } = configSchema.parse({});
+  const { backend, method, loss, opponents, demonstrations, evaluation } = configSchema.parse({});
   const name = isBuiltIn(plan) ? options.name : env.name;
   return {
     ...config,
-    ...{ backend, opponents, demonstrations, evaluation },
+    ...{ backend, loss, opponents, demonstrations, evaluation },
+    ...{ method: isModule(config.method) ? method : config.method, onRollouts: undefined },
     ...{ model: undefined, adapter: undefined, threads: undefined, memoryBudget: undefined },
     env: {
       ...renameVariables(options, toWorkerVariable),

@@ -1,8 +1,8 @@
 /** Everything that travels between a learner and its workers, with its limits. */
 
-import { createHash } from "node:crypto";
 import { z } from "npm:zod@4.6.7";
 import { InputError } from "../../../util/errors.ts";
+import { sha256 } from "../../../util/hash.ts";
 import { parseJson } from "../../../util/schema.ts";
 import { configSchema } from "../../config/schema.ts";
 
@@ -88,7 +88,7 @@ export function jobSchemaFor(manifestHash: string, weightsBytes: number): z.ZodT
 }
 
 export function hashContent(bytes: Uint8Array): Content {
-  return { hash: createHash("sha256").update(bytes).digest("hex"), size: bytes.length };
+  return { hash: sha256([bytes]), size: bytes.length };
 }
 
 export function encode(message: unknown): Uint8Array {

@@ -7,6 +7,7 @@ import type { Shapes, Tensors } from "../../../models/parameters.ts";
 import { unlessAborted } from "../../../util/abort.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import { parseJson } from "../../../util/schema.ts";
+import { redact } from "../../../util/secrets.ts";
 import type { Task } from "../tasks.ts";
 import { ReplicaThread } from "../thread.ts";
 import { type BlobStore, Missing } from "./blob_store.ts";
@@ -106,7 +107,7 @@ class ClusterWorker implements AsyncDisposable {
       if (this.signal.aborted) throw error;
       this.#job?.nak();
       if (!(error instanceof InputError)) throw error;
-      await this.#refuse(run, error.message);
+      await this.#refuse(run, redact(error.message));
     } finally {
       this.#job = undefined;
       clearInterval(heartbeats);
