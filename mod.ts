@@ -1,6 +1,7 @@
 /**
  * Rematch trains language agents that get better from one attempt to the next: they play, reflect,
- * and play again. Importing it does nothing until a function is called.
+ * and play again. It also exports the kernels beneath them: see {@link openDevice}. Importing it does
+ * nothing until a function is called.
  *
  * @example Train on your own task
  * ```ts
@@ -25,10 +26,14 @@
  * @module
  */
 
+// First, so that an old Deno is told which version is needed before any other module runs.
+import "./util/require_deno.ts";
+
 export { train } from "./trainers/train.ts";
 export type { Progress, TrainOptions, TrainResult } from "./trainers/train.ts";
 export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
+export { writeComparison, writeReport } from "./report/write.ts";
 export { loadAgent } from "./trainers/agent.ts";
 export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";
 export { checkEnvironment } from "./trainers/check/check.ts";
@@ -36,7 +41,7 @@ export type { CheckOptions, CheckResult } from "./trainers/check/check.ts";
 export { InputError } from "./util/errors.ts";
 export type { Config } from "./trainers/config/schema.ts";
 export type { Metrics } from "./trainers/trainer.ts";
-export type { Results } from "./trainers/metrics/statistics.ts";
+export type { Interval, Results } from "./trainers/metrics/statistics.ts";
 export type {
   Ceiling,
   Contest,
@@ -50,5 +55,31 @@ export type {
   Random,
   Seat,
   Setup,
+  TextStyle,
   Turn,
 } from "./envs/environment.ts";
+
+export { openDevice } from "./kernels/toolkit/device.ts";
+export type {
+  ComputeDevice,
+  DeviceOptions,
+  DeviceTensor,
+  TensorInput,
+} from "./kernels/toolkit/device.ts";
+export {
+  causalAttention,
+  causalAttentionBackward,
+  treeAttention,
+  treeAttentionBackward,
+} from "./kernels/toolkit/attention.ts";
+export type {
+  AttentionGradients,
+  AttentionInputs,
+  AttentionShape,
+  CausalShape,
+  TreeShape,
+} from "./kernels/toolkit/attention.ts";
+export { loraBackward, loraForward } from "./kernels/toolkit/lora.ts";
+export type { LoraGradients, LoraInputs, LoraShape } from "./kernels/toolkit/lora.ts";
+export { normalizeAgentAdvantages } from "./kernels/toolkit/advantages.ts";
+export type { AdvantageInputs, NormalizedAdvantages } from "./kernels/toolkit/advantages.ts";

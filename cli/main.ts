@@ -1,60 +1,16 @@
-/** The command line. Results go to stdout, and progress and errors to stderr. */
+/**
+ * The command line. Results go to stdout, and progress and errors to stderr. The commands are
+ * imported only after the version check, because an old Deno cannot even load them.
+ */
 
-import { Command, CommanderError } from "npm:commander@15.1.0";
-import { InputError, messageOf } from "../util/errors.ts";
-import { addData } from "./commands/data.ts";
-import { addDoctor } from "./commands/doctor.ts";
-import { addEval } from "./commands/eval.ts";
-import { addExport } from "./commands/export.ts";
-import { addPlay } from "./commands/play.ts";
-import { addReport } from "./commands/report.ts";
-import { addTrain } from "./commands/train.ts";
-import { addWorker } from "./commands/worker.ts";
-import { EXIT, inform, print } from "./output/terminal.ts";
-import { asInvoked, invocation } from "./process/invocation.ts";
-import { prepareProcess } from "./process/process.ts";
-
-function buildProgram(): Command {
-  const program = new Command(invocation())
-    .description("Trains language agents that get better from one attempt to the next.")
-    .exitOverride()
-    .configureOutput({
-      writeOut: (text) => print(text.trimEnd()),
-      writeErr: (text) => inform(text.trimEnd()),
-    });
-  const commands = [
-    addTrain,
-    addEval,
-    addPlay,
-    addExport,
-    addReport,
-    addData,
-    addWorker,
-    addDoctor,
-  ];
-  for (const add of commands) add(program);
-  return program;
-}
-
-/** Tells the user what went wrong, and returns the exit code. */
-function explain(error: unknown): number {
-  // Commander has printed its own message, or the help that was asked for.
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
-  if (error instanceof InputError) {
-    inform(`error: ${asInvoked(error.message)}`);
-    return EXIT.badInput;
-  }
-  inform(`error: ${error instanceof Error && error.stack || messageOf(error)}`);
-  return EXIT.failure;
-}
+import { describeOldDeno } from "../util/deno_version.ts";
 
 if (import.meta.main) {
-  try {
-    prepareProcess();
-    await buildProgram().parseAsync(Deno.args, { from: "user" });
-  } catch (error) {
-    Deno.exitCode = explain(error);
+  const problem = describeOldDeno(Deno.version.deno);
+  if (problem) {
+    console.error(`error: ${problem}`);
+    Deno.exit(1);
   }
-  // A user's module may have left a timer or a connection open.
-  Deno.exit();
+  const { runProgram } = await import("./program.ts");
+  await runProgram();
 }

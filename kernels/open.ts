@@ -1,7 +1,6 @@
 import { InputError } from "../util/errors.ts";
 import type { Backend } from "./backend.ts";
 import { openCpu } from "./cpu/backend.ts";
-import { openWebGpu } from "./webgpu/backend.ts";
 
 export interface BackendChoice {
   /** `auto` takes a hardware adapter if there is one: `cpu` is faster than a software adapter. */
@@ -10,8 +9,23 @@ export interface BackendChoice {
   threads?: number;
 }
 
+const RUNTIME_DIR = "XDG_RUNTIME_DIR";
+
+/**
+ * Sets XDG_RUNTIME_DIR until disposal, if it is unset and Deno allows that without a prompt. Mesa
+ * looks there for a Wayland socket, which computing does not need, and prints errors if it is unset.
+ */
+function silenceMesa(): Disposable | undefined {
+  if (Deno.build.os !== "linux") return undefined;
+  const { state } = Deno.permissions.querySync({ name: "env", variable: RUNTIME_DIR });
+  if (state !== "granted" || Deno.env.get(RUNTIME_DIR)) return undefined;
+  Deno.env.set(RUNTIME_DIR, "/nonexistent");
+  return { [Symbol.dispose]: () => Deno.env.delete(RUNTIME_DIR) };
+}
+
 /** The fastest WebGPU adapter, or null on a machine without a graphics driver. */
 export async function findAdapter(): Promise<GPUAdapter | null> {
+  using _silence = silenceMesa();
   return await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }) ?? null;
 }
 
@@ -27,6 +41,7 @@ export async function openBackend(
     );
   }
   if (adapter && (backend === "webgpu" || !adapter.info.isFallbackAdapter)) {
+    const { openWebGpu } = await import("./webgpu/backend.ts");
     return await openWebGpu(adapter, variants);
   }
   return await openCpu({ threads });

@@ -1,6 +1,6 @@
 import type { Backend, DeviceArray } from "./backend.ts";
 
-/** Making a typed array costs more than filling a short one, and `write` copies its data at once. */
+/** A reused buffer for short lists of indices: `write` copies at once, and a new array costs more. */
 const SHORT_LIST = new Uint32Array(2 ** 16);
 
 /** Arrays that are released together, as in `using scope = new Scope(backend)`. */
@@ -32,6 +32,12 @@ export class Scope implements Disposable {
     if (values.length > SHORT_LIST.length) return this.upload(new Uint32Array(values));
     SHORT_LIST.set(values);
     return this.upload(SHORT_LIST.subarray(0, values.length));
+  }
+
+  /** Takes one of this scope's arrays out of it. The caller must then release the array. */
+  detach(array: DeviceArray): DeviceArray {
+    this.#arrays = this.#arrays.filter((held) => held !== array);
+    return array;
   }
 
   [Symbol.dispose](): void {

@@ -11,7 +11,7 @@ const MAX_POINTS = 50;
 const MAX_TICKS = 6;
 const MAX_ROW_NAME = 16;
 /** Pixels between the marks of series that share a place, so that their intervals can be told apart. */
-const DODGE = 5;
+const SERIES_SPACING = 5;
 
 export type Reader = (iteration: Iteration) => number | null | undefined;
 
@@ -36,15 +36,15 @@ interface Point {
   series: string;
 }
 
-function pointOf(series: string, at: number, { value, interval }: Estimate): Point {
+function toPoint(series: string, at: number, { value, interval }: Estimate): Point {
   return { series, at, value, low: interval?.[0], high: interval?.[1] };
 }
 
-function pointsOf({ name, estimates }: Series): Point[] {
-  return estimates.flatMap((estimate, index) => estimate ? pointOf(name, index + 1, estimate) : []);
+function toPoints({ name, estimates }: Series): Point[] {
+  return estimates.flatMap((estimate, index) => estimate ? toPoint(name, index + 1, estimate) : []);
 }
 
-/** Whole numbers only, which Plot's own ticks are not over a short range. */
+/** An axis with ticks at whole numbers. Over a short range, Plot's own would be fractions. */
 function countAxis(label: string, last: number, inset = 8): Plot.ScaleOptions {
   const ticks = last > MAX_TICKS ? MAX_TICKS : Array.from({ length: last }, (_, i) => i + 1);
   return { label, ticks, tickFormat: "d", labelArrow: "none", labelAnchor: "center", inset };
@@ -60,8 +60,8 @@ function valueAxis(isShare: boolean, points: readonly Point[]): Plot.ScaleOption
   return { label: null, grid: true, ticks: 5, nice: true, tickFormat, ...range };
 }
 
-/** Cuts the bands off near the lines. With few seeds they are so wide that all lines would look flat. */
-function aroundMeans(points: readonly Point[]): Plot.ScaleOptions {
+/** A y range close to the means. Bands over few seeds are so wide that they would flatten the lines. */
+function domainAroundMeans(points: readonly Point[]): Plot.ScaleOptions {
   const values = points.map(({ value }) => value);
   const low = Math.min(...values), high = Math.max(...values), margin = (high - low) / 4;
   return { domain: [Math.max(low - margin, low < 0 ? -Infinity : 0), high + margin], clamp: true };
@@ -72,7 +72,7 @@ export function iterationsPerPoint(runs: readonly (readonly Iteration[])[]): num
   return Math.ceil(Math.max(...runs.map(({ length }) => length)) / MAX_POINTS);
 }
 
-/** A line ends with its shortest run: a mean over fewer seeds would jump for no reason. */
+/** A curve's points, up to the end of its shortest run: a mean over fewer seeds would jump. */
 function curvePoints({ name, runs, read }: Curve, size: number, isShare: boolean): Point[] {
   const length = Math.min(...runs.map((run) => run.length)), points: Point[] = [];
   for (let start = 0; start < length; start += size) {
@@ -80,7 +80,7 @@ function curvePoints({ name, runs, read }: Curve, size: number, isShare: boolean
     const means = runs.map((run) => run.slice(start, end).flatMap((step) => read(step) ?? []))
       .filter((values) => values.length > 0).map(mean);
     if (means.length === 0) continue;
-    points.push(pointOf(name, runs[0][end - 1].iteration, overSeeds(means, isShare)));
+    points.push(toPoint(name, runs[0][end - 1].iteration, overSeeds(means, isShare)));
   }
   return points;
 }
@@ -99,7 +99,10 @@ export function curveChart(
   const banded = points.filter(({ low }) => low !== undefined);
   return plotSvg({
     x: countAxis("iteration", Math.max(...points.map(({ at }) => at))),
-    y: { ...!isShare && banded.length > 0 && aroundMeans(points), ...valueAxis(isShare, points) },
+    y: {
+      ...!isShare && banded.length > 0 && domainAroundMeans(points),
+      ...valueAxis(isShare, points),
+    },
     marks: [
       Plot.areaY(banded, {
         x: "at",
@@ -114,16 +117,16 @@ export function curveChart(
   }, hasLegend ? curves.map(({ name }) => name) : []);
 }
 
-function dodge(index: number, all: readonly Series[]): number {
-  return (index - (all.length - 1) / 2) * DODGE;
+function seriesOffset(index: number, all: readonly Series[]): number {
+  return (index - (all.length - 1) / 2) * SERIES_SPACING;
 }
 
 /** Lines over the attempts, with bars for the intervals. */
 export function attemptsChart(all: readonly Series[], isShare: boolean): Html {
   const attempts = Math.max(...all.map(({ estimates }) => estimates.length));
-  // In reverse, so that the first is drawn on top.
+  // The marks are reversed, so that the first series is drawn on top.
   const marks = all.map((series, index) => {
-    const points = pointsOf(series), shared = { x: "at", dx: dodge(index, all) };
+    const points = toPoints(series), shared = { x: "at", dx: seriesOffset(index, all) };
     return [
       Plot.line(points, { ...shared, y: "value", z: "series", stroke: "series" }),
       Plot.ruleX(points, { ...shared, y1: "low", y2: "high", stroke: "series", strokeWidth: 2 }),
@@ -131,8 +134,8 @@ export function attemptsChart(all: readonly Series[], isShare: boolean): Html {
     ];
   }).reverse();
   return plotSvg({
-    x: countAxis("attempt", attempts, 8 + dodge(all.length - 1, all)),
-    y: valueAxis(isShare, all.flatMap(pointsOf)),
+    x: countAxis("attempt", attempts, 8 + seriesOffset(all.length - 1, all)),
+    y: valueAxis(isShare, all.flatMap(toPoints)),
     marks,
   }, all.map(({ name }) => name));
 }
@@ -145,7 +148,7 @@ export function rowsChart(
 ): Html {
   const labels = names.map((name) => shortened(name, MAX_ROW_NAME));
   const marks = all.map((series, index) => {
-    const points = pointsOf(series), shared = { y: "at", dy: 1.6 * dodge(index, all) };
+    const points = toPoints(series), shared = { y: "at", dy: 1.6 * seriesOffset(index, all) };
     return [
       Plot.ruleY(points, { ...shared, x1: "low", x2: "high", stroke: "series", strokeWidth: 2 }),
       Plot.dot(points, { ...shared, x: "value", fill: "series" }),
@@ -155,7 +158,7 @@ export function rowsChart(
     height: 60 + names.length * (16 + 8 * all.length),
     marginLeft: 16 + 7 * Math.max(...labels.map(({ length }) => length)),
     marginBottom: 28,
-    x: valueAxis(isShare, all.flatMap(pointsOf)),
+    x: valueAxis(isShare, all.flatMap(toPoints)),
     y: {
       type: "point",
       domain: names.map((_, index) => index + 1),

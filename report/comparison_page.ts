@@ -4,12 +4,12 @@ import type { Evaluation } from "../trainers/evaluate.ts";
 import type { Results } from "../trainers/metrics/statistics.ts";
 import { attemptsChart, curveChart, iterationsPerPoint, type Reader, rowsChart } from "./charts.ts";
 import { type Content, html } from "./html.ts";
-import { DIAGNOSTICS, estimatesOf, type Measure, OUTCOMES } from "./measures.ts";
+import { DIAGNOSTICS, listEstimates, type Measure, OUTCOMES } from "./measures.ts";
 import { count, decimal } from "./numbers.ts";
-import { type Figure, figures, note, page, section, table } from "./page.ts";
+import { type Figure, figures, note, page, section, table, warning } from "./page.ts";
 import { differences, type Estimate, overSeeds, type Pool, poolSeeds } from "./pool.ts";
 import type { Iteration, RunRecord } from "./record.ts";
-import { describeDemonstrations } from "./results.ts";
+import { describeDemonstrations, listWarnings, REWARD_NOTE } from "./results.ts";
 import type { Column, Table } from "./table.ts";
 
 export function comparisonPage(records: readonly RunRecord[]): string {
@@ -33,30 +33,30 @@ function describePool({ label, runs, repeats }: Pool): Content {
   ]}</li>`;
 }
 
-function evaluationsOf({ runs }: Pool): Evaluation[] {
+function listEvaluations({ runs }: Pool): Evaluation[] {
   return runs.flatMap(({ evaluation }) => evaluation ?? []);
 }
 
-/** Per attempt. The intervals are over seeds, or for a single run over its instances. */
-function pooled(all: readonly Results[], measure: Measure): (Estimate | null)[] {
-  if (all.length < 2) return all.flatMap((results) => estimatesOf(results, measure));
-  return all[0][measure].map((_, index) => {
+/** Each attempt's mean, if every seed has one. Its interval is over seeds, or one run's instances. */
+function poolEstimates(all: readonly Results[], measure: Measure): (Estimate | null)[] {
+  if (all.length < 2) return all.flatMap((results) => listEstimates(results, measure));
+  return all[0].success.map((_, index) => {
     const values = all.flatMap((results) => results[measure][index] ?? []);
-    return values.length > 0 ? overSeeds(values, measure === "success") : null;
+    return values.length === all.length ? overSeeds(values, measure === "success") : null;
   });
 }
 
 function results(pools: readonly Pool[]): Content {
-  const finished = pools.filter((pool) => evaluationsOf(pool).length > 0);
+  const finished = pools.filter((pool) => listEvaluations(pool).length > 0);
   if (finished.length === 0) return note("No run has finished, so there is no evaluation yet.");
-  const contests = new Set(finished.map((pool) => {
-    const [{ env, seats, opponents }] = evaluationsOf(pool), { config } = pool.runs[0];
+  const setups = new Set(finished.map((pool) => {
+    const [{ env, seats, opponents }] = listEvaluations(pool), { config } = pool.runs[0];
     return JSON.stringify([env, config.env, config.freshInstances, seats, Object.keys(opponents)]);
   }));
   const byAttempt = OUTCOMES.map(({ measure, caption, isShare }) => {
     const series = pools.map((pool) => ({
       name: pool.label,
-      estimates: pooled(evaluationsOf(pool), measure),
+      estimates: poolEstimates(listEvaluations(pool), measure),
     }));
     return { caption, svg: attemptsChart(series, isShare) };
   });
@@ -66,24 +66,31 @@ function results(pools: readonly Pool[]): Content {
         "Student's t over them. With one, the interval is over its instances, and says nothing of " +
         "how training varies.",
     ),
-    contests.size > 1 &&
-    html`<p><b>These runs were not all evaluated on the same task, seats and opponents.</b></p>`,
+    setups.size > 1 &&
+    warning("these runs were not all evaluated on the same task, seats and opponents."),
+    pools.flatMap(({ runs }) => runs).map(({ name, evaluation, config }) =>
+      evaluation && listWarnings(evaluation, config).map((text) => warning(`${name}: ${text}`))
+    ),
     figures([...byAttempt, ...byOpponent(pools)]),
     finished.map((pool) => table(poolTable(pool))),
+    pools.some(({ runs }) => runs[0].config.stopOnWin) && note(REWARD_NOTE),
     note("control: the same agent with its memory wiped between attempts."),
   ];
 }
 
 function byOpponent(pools: readonly Pool[]): Figure[] {
   const names = [
-    ...new Set(pools.flatMap(evaluationsOf).flatMap(({ opponents }) => Object.keys(opponents))),
+    ...new Set(pools.flatMap(listEvaluations).flatMap(({ opponents }) => Object.keys(opponents))),
   ];
   if (names.length < 2) return [];
   return OUTCOMES.map(({ measure, caption, isShare }) => {
     const series = pools.map((pool) => ({
       name: pool.label,
       estimates: names.map((name) =>
-        pooled(evaluationsOf(pool).flatMap(({ opponents }) => opponents[name] ?? []), measure).at(
+        poolEstimates(
+          listEvaluations(pool).flatMap(({ opponents }) => opponents[name] ?? []),
+          measure,
+        ).at(
           -1,
         ) ?? null
       ),
@@ -96,18 +103,21 @@ function byOpponent(pools: readonly Pool[]): Figure[] {
 }
 
 function poolTable(pool: Pool): Table {
-  const all = evaluationsOf(pool), controls = all.map(({ control }) => control);
+  const all = listEvaluations(pool), controls = all.map(({ control }) => control);
   const [{ success, ceiling }] = all, mark = ceiling?.estimated ? "~" : "";
-  const columns = OUTCOMES.flatMap(({ measure }): Column[] => {
-    const own = pooled(all, measure), ceilings = all.map((one) => one.ceiling?.[measure]);
+  const columns = OUTCOMES.flatMap(({ measure, name }): Column[] => {
+    const own = poolEstimates(all, measure), ceilings = all.map((one) => one.ceiling?.[name]);
     const best = (index: number): number => overSeeds(ceilings.map((one) => one![index])).value;
     return [
-      { heading: measure, cells: own.map((estimate) => decimal(estimate?.value)) },
+      { heading: name, cells: own.map((estimate) => decimal(estimate?.value)) },
       {
         heading: "95% interval",
         cells: own.map((estimate) => estimate?.interval?.map(decimal).join(" to ") ?? "-"),
       },
-      { heading: "control", cells: pooled(controls, measure).map((one) => decimal(one?.value)) },
+      {
+        heading: "control",
+        cells: poolEstimates(controls, measure).map((one) => decimal(one?.value)),
+      },
       ...ceilings.every(Boolean)
         ? [{ heading: "ceiling", cells: own.map((_, index) => mark + decimal(best(index))) }]
         : [],
@@ -139,7 +149,11 @@ function curves(pools: readonly Pool[]): Content {
     size > 1 && note(`Each point is the mean of ${count(size)} iterations.`),
     figures([
       ...OUTCOMES.map(({ measure, caption, isShare }) =>
-        figure(`${caption} at the last attempt`, (step: Iteration) => step[measure].at(-1), isShare)
+        figure(
+          `${caption} at the last attempt`,
+          (step: Iteration) => step[measure]?.[step.success.length - 1],
+          isShare,
+        )
       ),
       ...DIAGNOSTICS.map(({ caption, read, isShare }) => figure(caption, read, isShare)),
     ]),
@@ -149,7 +163,7 @@ function curves(pools: readonly Pool[]): Content {
 function settingsTable(pools: readonly Pool[]): Table {
   const changed = differences(pools.map(({ runs }) => runs[0]));
   return {
-    caption: "Those that differ",
+    caption: "Settings that differ",
     columns: [
       { heading: "setting", cells: changed.map(({ key }) => key) },
       ...pools.map(({ label }, index) => ({

@@ -10,13 +10,13 @@ export class Html {
 /** `false` and `undefined` leave nothing, so that `${condition && part}` works. */
 export type Content = Html | string | number | false | undefined | readonly Content[];
 
-function sourceOf(content: Content): string {
+function toMarkup(content: Content): string {
   if (content instanceof Html) return content.source;
   if (content === false || content === undefined) return "";
-  if (typeof content === "object") return content.map(sourceOf).join("");
+  if (typeof content === "object") return content.map(toMarkup).join("");
   return withoutControls(String(content)).replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
 }
 
 export function html(markup: TemplateStringsArray, ...contents: Content[]): Html {
-  return new Html(String.raw({ raw: markup }, ...contents.map(sourceOf)));
+  return new Html(String.raw({ raw: markup }, ...contents.map(toMarkup)));
 }

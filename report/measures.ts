@@ -1,21 +1,23 @@
-/** What both kinds of report plot. */
+/** The measures that a run's page and the comparison page both plot. */
 
 import type { Results } from "../trainers/metrics/statistics.ts";
 import type { Reader } from "./charts.ts";
 import type { Estimate } from "./pool.ts";
 
+/** Both are over all rollouts at every attempt, unlike `reward`, and so compare across attempts. */
 export const OUTCOMES = [
-  { measure: "success", caption: "Success", isShare: true },
-  { measure: "reward", caption: "Mean reward", isShare: false },
+  { measure: "success", name: "success", caption: "Success", isShare: true },
+  { measure: "latestReward", name: "reward", caption: "Mean reward", isShare: false },
 ] as const;
 
 export type Measure = typeof OUTCOMES[number]["measure"];
 
 /** Each attempt's result, with its interval over the instances. */
-export function estimatesOf(results: Results, measure: Measure): (Estimate | null)[] {
-  return results[measure].map((value, index) =>
-    value === null ? null : { value, interval: results.intervals[measure][index] ?? null }
-  );
+export function listEstimates(results: Results, measure: Measure): (Estimate | null)[] {
+  return results.success.map((_, index) => {
+    const value = results[measure].at(index);
+    return value === undefined ? null : { value, interval: results.intervals[measure][index] };
+  });
 }
 
 /** Signs of the training's health. A run that lacks one, as an older run may, has no plot of it. */

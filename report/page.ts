@@ -4,7 +4,7 @@ import { type Content, Html, html } from "./html.ts";
 import styles from "./page.css" with { type: "text" };
 import type { Table } from "./table.ts";
 
-/** Even a fault in our escaping could then run no script and make no request. */
+/** The Content Security Policy, under which even a fault in escaping runs no script or request. */
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
 
 export function page(title: string, body: Content): string {
@@ -34,11 +34,16 @@ export function note(text: string): Html {
   return html`<p class="note">${text}</p>`;
 }
 
+export function warning(text: string): Html {
+  return html`<p><b>Warning: ${text}</b></p>`;
+}
+
 export function folded(heading: string, body: Content, isOpen = false): Html {
   const inside = html`<summary>${heading}</summary>${body}`;
   return isOpen ? html`<details open>${inside}</details>` : html`<details>${inside}</details>`;
 }
 
+/** A table without its warnings, which a page shows above its plots. */
 export function table({ caption, columns, notes }: Table): Html {
   const headings = columns.map(({ heading }) => html`<th>${heading}</th>`);
   const rows = columns[0].cells.map((_, row) =>
@@ -59,7 +64,7 @@ export interface Figure {
   svg: Html | undefined;
 }
 
-/** Side by side where there is room. */
+/** A grid of figures, side by side where there is room. */
 export function figures(items: readonly Figure[]): Html {
   const cells = items.map(({ caption, svg }) =>
     svg && html`<figure><figcaption>${caption}</figcaption>${svg}</figure>`

@@ -15,7 +15,7 @@ export interface PaperFigure {
   opponents: Readonly<Record<string, number>>;
   seat: Seat;
   method: Config["method"];
-  /** Both are cumulative. */
+  /** The measure, which is cumulative over attempts. */
   measure: "success" | "undefeated";
   /** Counts from 1. */
   attempt: number;
@@ -51,7 +51,7 @@ export function paperFiguresFor(evaluation: Evaluation, config: Config): PaperFi
   );
 }
 
-/** An evaluation plays either one opponent or the run's own mix. */
+/** Each opponent's share of an evaluation, which plays either one opponent or the run's own mix. */
 function opponentShares(evaluation: Evaluation, config: Config): Record<string, number> {
   const played = Object.keys(evaluation.opponents);
   const weights = Object.entries(played.length === 1 ? { [played[0]]: 1 } : config.opponents);

@@ -5,7 +5,7 @@ import { DOMParser } from "npm:linkedom@0.18.15";
 import { withoutControls } from "../util/text.ts";
 import { Html } from "./html.ts";
 
-/** Each stands out on white and on near-black, and the first five differ under colour blindness. */
+/** The series' colours. Each stands out on white and on near-black, and the first five differ under colour blindness. */
 export const COLORS = [
   "#3b82f6",
   "#d97706",
@@ -35,7 +35,7 @@ interface LegendEntry {
  */
 export function plotSvg(options: Plot.PlotOptions, series: readonly string[] = []): Html {
   const { width = 400, height = 240, marginLeft = 50 } = options;
-  const entries = layOut(series, width - marginLeft);
+  const entries = layOutLegend(series, width - marginLeft);
   const extra = LEGEND_ROW * (entries.at(-1)?.row ?? 0);
   const legend = entries.map(({ name, text, left, row }) =>
     Plot.text([`● ${text}`], {
@@ -63,14 +63,14 @@ export function plotSvg(options: Plot.PlotOptions, series: readonly string[] = [
   return new Html(svg.outerHTML);
 }
 
-/** Long text loses its start, as suits a path. */
+/** Text on one line of at most `length` characters. It loses its start, as suits a path. */
 export function shortened(text: string, length: number): string {
   const plain = withoutControls(text).replace(/\s/g, " ");
   return plain.length > length ? `…${plain.slice(1 - length)}` : plain;
 }
 
 /** Places the names from left to right, in as many rows as they need. */
-function layOut(series: readonly string[], room: number): LegendEntry[] {
+function layOutLegend(series: readonly string[], room: number): LegendEntry[] {
   // Text cannot be measured without a browser.
   const letter = FONT_SIZE * 0.6;
   let left = 0, row = 0;

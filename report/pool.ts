@@ -5,16 +5,27 @@ import { changedKeys } from "../trainers/config/schema.ts";
 import { type Interval, mean, standardError } from "../trainers/metrics/statistics.ts";
 import type { RunRecord } from "./record.ts";
 
-/** Runs that differ only in these are repeats of one experiment. */
+/** Settings that do not define an experiment: runs that differ only in these are pooled. */
 const INCIDENTAL = /^(seed|backend|threads|checkpointEvery|memoryBudget|stepTimeout)$/;
 const MAX_LABEL_LENGTH = 40;
 
 /** Student's t for a 95% interval, from one degree of freedom. */
-const T = [12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.306, 2.2622, 2.2281];
+const T_QUANTILES = [
+  12.7062,
+  4.3027,
+  3.1824,
+  2.7764,
+  2.5706,
+  2.4469,
+  2.3646,
+  2.306,
+  2.2622,
+  2.2281,
+];
 
 export interface Pool {
   label: string;
-  /** One per seed. */
+  /** One run per seed. */
   runs: RunRecord[];
   /** Further runs of a seed. They are no new evidence, so they would narrow an interval falsely. */
   repeats: RunRecord[];
@@ -27,10 +38,11 @@ export interface Estimate {
 
 /** The mean of one value per seed, with its 95% interval if there are several. */
 export function overSeeds(values: readonly number[], isShare = false): Estimate {
-  const value = mean(values), freedom = values.length - 1;
-  if (freedom < 1) return { value, interval: null };
+  const value = mean(values), degrees = values.length - 1;
+  if (degrees < 1) return { value, interval: null };
   // Past the table, the Cornish-Fisher series is right to three decimals.
-  const t = T[freedom - 1] ?? 1.96 + (2.3723 + (2.8225 + 2.5558 / freedom) / freedom) / freedom;
+  const t = T_QUANTILES[degrees - 1] ??
+    1.96 + (2.3723 + (2.8225 + 2.5558 / degrees) / degrees) / degrees;
   const margin = t * standardError(values), low = value - margin, high = value + margin;
   return { value, interval: isShare ? [Math.max(low, 0), Math.min(high, 1)] : [low, high] };
 }
@@ -54,7 +66,7 @@ export function poolSeeds(records: readonly RunRecord[]): Pool[] {
     if (group) group.push(record);
     else groups.push([record]);
   }
-  const labels = labelsOf(groups.map(([first]) => first));
+  const labels = chooseLabels(groups.map(([first]) => first));
   return groups.map((group, index) => {
     const runs = [...Map.groupBy(group, ({ config }) => config.seed).values()]
       .map((same) => same.find(({ evaluation }) => evaluation) ?? same[0]);
@@ -62,8 +74,8 @@ export function poolSeeds(records: readonly RunRecord[]): Pool[] {
   });
 }
 
-/** The first kind of name that is short and tells all apart: methods, changed settings, folders. */
-function labelsOf(runs: readonly RunRecord[]): string[] {
+/** Short, distinct labels: the methods if those will do, else the changed settings, else the folders. */
+function chooseLabels(runs: readonly RunRecord[]): string[] {
   const changed = differences(runs);
   const kinds = [
     runs.map(({ config }) => config.method),

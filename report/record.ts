@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { z } from "npm:zod@4.6.7";
 import { type Config, fields } from "../trainers/config/schema.ts";
 import type { Evaluation } from "../trainers/evaluate.ts";
+import { comparableAttempts, hasEarlyEnds, type Results } from "../trainers/metrics/statistics.ts";
 import { RunFolder } from "../trainers/run/folder.ts";
 import { exists, readBytes, readJson, readText } from "../util/fs.ts";
 import { parseJson } from "../util/schema.ts";
@@ -15,22 +16,36 @@ const numbers = z.array(z.number());
 const numbersOrNulls = z.array(z.number().nullable());
 const interval = z.tuple([z.number(), z.number()]);
 
-const resultsSchema = z.object({
+const savedResults = z.object({
   instances: z.number(),
   success: numbers.min(1),
   undefeated: numbers,
   played: numbers,
   reward: numbersOrNulls,
+  latestReward: numbers.optional(),
   draws: numbersOrNulls,
   losses: numbersOrNulls,
   intervals: z.object({
     success: z.array(interval),
     undefeated: z.array(interval),
     reward: z.array(interval.nullable()),
+    latestReward: z.array(interval.nullable()).optional(),
   }),
 });
 
-const evaluationSchema: z.ZodType<Evaluation> = resultsSchema.extend({
+/** An earlier release saved no `latestReward`. It then has only the attempts that all rollouts played. */
+function fillLatestReward<T extends z.output<typeof savedResults>>(saved: T): T & Results {
+  const { reward, intervals } = saved, endsEarly = hasEarlyEnds(saved);
+  return {
+    ...saved,
+    latestReward: saved.latestReward ?? comparableAttempts(reward, endsEarly).map(Number),
+    intervals: { latestReward: comparableAttempts(intervals.reward, endsEarly), ...intervals },
+  };
+}
+
+const resultsSchema = savedResults.transform(fillLatestReward);
+
+const evaluationSchema: z.ZodType<Evaluation> = savedResults.extend({
   env: z.string(),
   iteration: z.number().nullable().default(null),
   warnings: z.array(z.string()).default([]),
@@ -49,18 +64,20 @@ const evaluationSchema: z.ZodType<Evaluation> = resultsSchema.extend({
   unknownWords: z.number().default(0),
   truncations: z.number().default(0),
   transcript: z.string(),
-});
+}).transform(fillLatestReward);
 
 /** JSON writes a number that is not finite as null, and older runs lack some measures. */
 const measure = z.number().nullish();
 
-const iterationSchema = z.object({
-  iteration: z.number(),
+const trainingResults = z.object({
   success: numbers,
   reward: numbersOrNulls,
-  opponents: z.record(z.string(), z.object({ success: numbers, reward: numbersOrNulls })).default(
-    {},
-  ),
+  latestReward: numbersOrNulls.optional(),
+});
+
+const iterationSchema = trainingResults.extend({
+  iteration: z.number(),
+  opponents: z.record(z.string(), trainingResults).default({}),
   loss: measure,
   gradNorm: measure,
   entropy: measure,
@@ -98,19 +115,24 @@ export async function readRecord(run: string): Promise<RunRecord> {
     name: basename(folder.path),
     folder,
     config,
-    iterations: await readIterations(folder.file("metrics.jsonl")),
+    iterations: await readIterations(folder.file("metrics.jsonl"), config),
     evaluation: await exists(closing) ? await readJson(evaluationSchema, closing) : undefined,
     samples: await readSamples(folder.file("transcripts")),
   };
 }
 
-async function readIterations(path: string): Promise<Iteration[]> {
+async function readIterations(path: string, { stopOnWin }: Config): Promise<Iteration[]> {
   if (!await exists(path)) return [];
   const text = new TextDecoder().decode(await readBytes(path, MAX_METRICS_BYTES));
   // Whatever follows the last newline is still being written, or was cut off by a crash.
-  return text.split("\n").slice(0, -1).flatMap((line, index) =>
+  const iterations = text.split("\n").slice(0, -1).flatMap((line, index) =>
     line.trim() === "" ? [] : parseJson(iterationSchema, line, `${path}, line ${index + 1}`)
   );
+  // The setting decides, and not `played`: the iterations with no early win are the worst ones.
+  for (const results of iterations.flatMap((line) => [line, ...Object.values(line.opponents)])) {
+    results.latestReward ??= comparableAttempts(results.reward, stopOnWin);
+  }
+  return iterations;
 }
 
 /** A few transcripts, spread evenly over the training and ending with the latest. */

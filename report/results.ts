@@ -3,22 +3,47 @@
 import type { Config } from "../trainers/config/schema.ts";
 import type { Evaluation } from "../trainers/evaluate.ts";
 import type { Interval, Results } from "../trainers/metrics/statistics.ts";
+import type { Measure } from "./measures.ts";
 import { count, decimal } from "./numbers.ts";
 import { PAPER_CAVEAT, type PaperFigure, paperFiguresFor } from "./paper.ts";
 import type { Column, Table } from "./table.ts";
 
 type Values = readonly (number | null | undefined)[];
 
+export const REWARD_NOTE =
+  "reward: the mean over all rollouts. One that a win has ended keeps its winning reward.";
+
+/** The evaluation's own warnings, after those about unfinished training and dropped context. */
+export function listWarnings(
+  { iteration, truncations, warnings }: Evaluation,
+  config: Config,
+): string[] {
+  const planned = count(config.iterations);
+  return [
+    iteration === 0 &&
+    `these results are of iteration 0 of ${planned}, before any training by reward.`,
+    iteration !== null && iteration > 0 && iteration < config.iterations &&
+    `these results are of iteration ${count(iteration)}, short of the run's ${planned}.`,
+    truncations > 0 &&
+    `contexts that dropped their oldest history: ${count(truncations)}. The agent saw only the ` +
+      `last ${count(config.contextTokens)} tokens (contextTokens) of each.`,
+    ...warnings,
+  ].filter((text) => text !== false);
+}
+
 /** Success and reward per attempt, each beside its control and its ceiling. */
 export function attemptsTable(evaluation: Evaluation, config: Config): Table {
-  const { success, reward, intervals, control, ceiling, demonstrations, unknownWords } = evaluation;
+  const { success, latestReward, intervals, control, ceiling } = evaluation;
+  const { demonstrations, unknownWords } = evaluation;
+  const perAttempt = (values: Values): Values => success.map((_, index) => values[index]);
+  const margins = intervals.latestReward.map((ends) => ends && (ends[1] - ends[0]) / 2);
   const mark = ceiling?.estimated ? "~" : "";
   const paper = paperColumn("success", evaluation, config);
   const ceilings = [ceiling?.success, ceiling?.reward].map((values) =>
     values ? [column("ceiling", values, mark)] : []
   );
   return {
-    caption: describeContest(evaluation),
+    caption: describeEvaluation(evaluation),
     columns: [
       attemptColumn(evaluation),
       column("success", success),
@@ -26,13 +51,19 @@ export function attemptsTable(evaluation: Evaluation, config: Config): Table {
       column("control", control.success),
       ...ceilings[0],
       ...paper,
-      column("reward", reward),
-      column("95% ±", intervals.reward.map((ends) => ends && (ends[1] - ends[0]) / 2)),
-      column("control", control.reward),
+      column("reward", perAttempt(latestReward)),
+      column("95% ±", perAttempt(margins)),
+      column("control", perAttempt(control.latestReward)),
       ...ceilings[1],
     ],
+    warnings: listWarnings(evaluation, config),
     notes: [
-      "success: won by this attempt. reward: the mean over the rollouts that reached it.",
+      ...config.stopOnWin
+        ? ["success: won by this attempt.", REWARD_NOTE]
+        : ["success: won by this attempt. reward: the mean of this attempt."],
+      ...latestReward.length < success.length
+        ? ["An earlier release did not record that for later attempts: evaluate the run again."]
+        : [],
       "control: the same agent with its memory wiped between attempts.",
       ...ceilings.flat().length > 0
         ? [`ceiling: the best that any agent can expect${mark && "; ~ marks an estimate"}.`]
@@ -62,42 +93,44 @@ export function allTables(evaluation: Evaluation, config: Config): Table[] {
 }
 
 function outcomesTable(evaluation: Evaluation, config: Config): Table {
-  const { played, draws, losses, undefeated, intervals, control } = evaluation;
+  const { instances, played, draws, losses, undefeated, intervals, control } = evaluation;
+  const ofAllRollouts = (shares: Values): Values =>
+    shares.map((share, index) => (share ?? 0) * played[index] / instances);
   const paper = paperColumn("undefeated", evaluation, config);
   return {
     caption: "Draws and losses",
     columns: [
       attemptColumn(evaluation),
       { heading: "played", cells: played.map(count) },
-      column("draws", draws),
-      column("losses", losses),
+      column("draws", ofAllRollouts(draws)),
+      column("losses", ofAllRollouts(losses)),
       column("undefeated", undefeated),
       intervalColumn(intervals.undefeated),
       column("control", control.undefeated),
       ...paper,
     ],
     notes: [
-      "draws, losses: shares of the games played. undefeated: won or drawn by this attempt.",
+      "draws, losses: in this attempt, as shares of all rollouts. undefeated: won or drawn by this attempt.",
       ...paper.map(() => `paper: ${PAPER_CAVEAT}`),
     ],
   };
 }
 
-/** Shows the first and the last attempt only, so that any number of them fits. */
+/** Results by opponent, for the first and the last attempt only, so that the table always fits. */
 function opponentsTable({ opponents, success }: Evaluation): Table {
   const results = Object.values(opponents), last = success.length - 1;
-  const ends = (measure: keyof Pick<Results, "success" | "reward">): Column[] =>
+  const ends = (name: string, measure: Measure): Column[] =>
     [...new Set([0, last])].map((index) =>
-      column(`${measure}@${index + 1}`, results.map((result) => result[measure][index]))
+      column(`${name}@${index + 1}`, results.map((result) => result[measure][index]))
     );
   return {
     caption: "By opponent",
     columns: [
       { heading: "opponent", cells: Object.keys(opponents) },
       { heading: "instances", cells: results.map(({ instances }) => count(instances)) },
-      ...ends("success"),
+      ...ends("success", "success"),
       intervalColumn(results.map(({ intervals }) => intervals.success[last])),
-      ...ends("reward"),
+      ...ends("reward", "latestReward"),
     ],
     notes: [],
   };
@@ -120,11 +153,14 @@ function solvedTable({ ceiling, exploitability }: Evaluation): Table {
   };
 }
 
-function describeContest({ env, instances, seats, opponents }: Evaluation): string {
+function describeEvaluation({ env, instances, seats, opponents, iteration }: Evaluation): string {
   const names = Object.keys(opponents);
-  const rivals = names.length === 1 ? names[0] : `${names.length} opponents`;
-  const match = names.length > 0 ? `, moving ${seats.join(" or ")} against ${rivals}` : "";
-  return `${env}, ${count(instances)} held-out instance${instances === 1 ? "" : "s"}${match}`;
+  const against = names.length === 1 ? names[0] : `${names.length} opponents`;
+  const match = names.length > 0 ? `, moving ${seats.join(" or ")} against ${against}` : "";
+  const stage = iteration === null ? "" : `, at iteration ${count(iteration)}`;
+  return `${env}, ${count(instances)} held-out instance${
+    instances === 1 ? "" : "s"
+  }${match}${stage}`;
 }
 
 function column(heading: string, values: Values, mark = ""): Column {
@@ -142,7 +178,7 @@ function intervalColumn(intervals: readonly Interval[]): Column {
   };
 }
 
-/** No column where the paper has no figure. */
+/** The column of the paper's figures, or none if the paper has no figure. */
 function paperColumn(
   measure: PaperFigure["measure"],
   evaluation: Evaluation,

@@ -9,5 +9,7 @@ export interface Column {
 export interface Table {
   caption: string;
   columns: readonly Column[];
+  /** Facts that change how the numbers must be read. */
+  warnings?: readonly string[];
   notes: readonly string[];
 }

@@ -1,26 +1,55 @@
-/** Writes the pages. The plotting library loads only here, as it takes longer than most commands. */
+/** Writes the pages. The plotting library is slow to load, so it is imported on first use. */
 
+import { resolve } from "node:path";
+import { z } from "npm:zod@4.6.7";
 import { InputError, messageOf } from "../util/errors.ts";
 import { writeAtomically } from "../util/fs.ts";
-import type { RunRecord } from "./record.ts";
+import { validate } from "../util/schema.ts";
+import { readRecord, type RunRecord } from "./record.ts";
 
-async function save(path: string, page: string): Promise<string> {
+const pathSchema = z.string().min(1);
+
+async function savePage(path: string, page: string): Promise<string> {
   await writeAtomically(path, page).catch((error: unknown) => {
     throw new InputError(`cannot write ${path}: ${messageOf(error)}`);
   });
   return path;
 }
 
-/** Returns the report's path. */
-export async function writeReport(record: RunRecord): Promise<string> {
+/**
+ * Writes `report.html` in a run folder, and returns the file's absolute path. The run may be
+ * unfinished, or still training.
+ *
+ * @example
+ * ```ts
+ * import { train, writeReport } from "../mod.ts";
+ *
+ * const out = await Deno.makeTempDir();
+ * await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * console.log(await writeReport(out));
+ * await Deno.remove(out, { recursive: true });
+ * ```
+ */
+export async function writeReport(run: string): Promise<string> {
+  const record = await readRecord(validate(pathSchema, run, "writeReport: run"));
   const { runPage } = await import("./run_page.ts");
-  return await save(record.folder.file("report.html"), runPage(record));
+  return await savePage(record.folder.file("report.html"), runPage(record));
 }
 
+/**
+ * Writes a page that compares run folders, and returns the file's absolute path. Runs that differ
+ * only in their seed are pooled.
+ */
 export async function writeComparison(
-  records: readonly RunRecord[],
-  path: string,
+  runs: readonly string[],
+  path: string = "comparison.html",
 ): Promise<string> {
+  const folders = validate(z.array(pathSchema).min(1), runs, "writeComparison: runs");
+  const file = resolve(validate(pathSchema, path, "writeComparison: path"));
+  const records: RunRecord[] = [];
+  for (const folder of new Set(folders.map((run) => resolve(run)))) {
+    records.push(await readRecord(folder));
+  }
   const { comparisonPage } = await import("./comparison_page.ts");
-  return await save(path, comparisonPage(records));
+  return await savePage(file, comparisonPage(records));
 }

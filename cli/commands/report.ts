@@ -1,8 +1,6 @@
 import { resolve } from "node:path";
 import type { Command } from "npm:commander@15.1.0";
-import { readRecord, type RunRecord } from "../../report/record.ts";
-import { writeComparison, writeReport } from "../../report/write.ts";
-import { InputError } from "../../util/errors.ts";
+import { InputError, writeComparison, writeReport } from "../../mod.ts";
 import { textOption } from "../config/options.ts";
 import { print } from "../output/terminal.ts";
 
@@ -19,11 +17,8 @@ async function runReport(runs: string[], { out }: { out?: string }): Promise<voi
   if (out !== undefined && folders.size < 2) {
     throw new InputError("--out is for a comparison, which needs two runs or more");
   }
-  const records: RunRecord[] = [], paths: string[] = [];
-  for (const folder of folders) records.push(await readRecord(folder));
-  for (const record of records) paths.push(await writeReport(record));
-  if (records.length > 1) {
-    paths.push(await writeComparison(records, resolve(out ?? "comparison.html")));
-  }
+  const paths: string[] = [];
+  for (const folder of folders) paths.push(await writeReport(folder));
+  if (folders.size > 1) paths.push(await writeComparison(runs, out));
   print(paths.join("\n"));
 }

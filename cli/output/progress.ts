@@ -8,23 +8,24 @@ import type { Progress } from "../../trainers/train.ts";
 import { withoutControls } from "../../util/text.ts";
 import { inform, wrap } from "./terminal.ts";
 
-const PLAIN_LINE_MILLISECONDS = 5000;
+/** The time between redraws of the bar, and between plain lines. */
+const REDRAW_MILLISECONDS = { terminal: 200, plain: 5000 };
 /** The time left is estimated from this many of the latest steps. */
 const STEPS_IN_ESTIMATE = 50;
-/** A download of less is over before a bar could be read. */
+/** The smallest download that gets a bar: a smaller one ends before the bar could be read. */
 const MIN_SHOWN_BYTES = 1e5;
 
-/** The default's. Its iteration waits longer for its reads of a GPU than it takes on `cpu`. */
+/** The default model's size. It waits longer for reads from a GPU than an iteration takes on `cpu`. */
 const SMALL_MODEL = { width: 64, layers: 3 };
 const SMALL_MODEL_HINT = "hint: a model this small usually trains faster with --backend cpu, " +
   "as Deno takes 12 ms for every read from a GPU";
 
-/** How far a task has come. Each name gets its own bar. */
+/** The progress of one task. Each name gets its own bar, and `done` may be a fraction. */
 interface Step {
   name: string;
   unit: string;
   done: number;
-  /** 0 if it is unknown. */
+  /** The amount to do, or 0 if that is unknown. */
   total: number;
   detail?: string;
 }
@@ -32,12 +33,12 @@ interface Step {
 // A run goes on when nobody reads its progress any more.
 process.stderr.on("error", () => {});
 
-function newBar(hasTotal: boolean): cliProgress.SingleBar {
+function createBar(hasTotal: boolean): cliProgress.SingleBar {
   const isTerminal = Deno.stderr.isTerminal();
   return new cliProgress.SingleBar({
-    format: hasTotal
+    format: (hasTotal
       ? `{name} ${isTerminal ? "{bar} " : ""}{count}, {eta_formatted} left{detail}`
-      : "{name} {count}",
+      : "{name} {count}") + " [{duration_formatted}]",
     // Until there are two steps to compare, the estimate is not a number.
     formatTime: (seconds, options) =>
       Number.isFinite(seconds) ? cliProgress.Format.TimeFormat(seconds, options, 1) : "?",
@@ -45,15 +46,15 @@ function newBar(hasTotal: boolean): cliProgress.SingleBar {
     etaBuffer: STEPS_IN_ESTIMATE,
     // The bar is cut to the terminal's width. Turning wrapping off would outlive a killed run.
     linewrap: true,
-    // Off a terminal, this only saves a blank line.
+    // Off a terminal nothing is cleared, and this setting only avoids a blank line.
     clearOnComplete: !isTerminal,
     noTTYOutput: true,
-    notTTYSchedule: PLAIN_LINE_MILLISECONDS,
-    synchronousUpdate: isTerminal,
+    notTTYSchedule: REDRAW_MILLISECONDS.plain,
+    synchronousUpdate: false,
   }, cliProgress.Presets.shades_classic);
 }
 
-function isWastedOnGpu({ backend, config }: Extract<Progress, { phase: "start" }>): boolean {
+function isFasterOnCpu({ backend, config }: Extract<Progress, { phase: "start" }>): boolean {
   const { width, layers } = config.builtin;
   return backend === "webgpu" && config.backend === "auto" && config.model === undefined &&
     width <= SMALL_MODEL.width && layers <= SMALL_MODEL.layers;
@@ -61,12 +62,13 @@ function isWastedOnGpu({ backend, config }: Extract<Progress, { phase: "start" }
 
 export class ProgressDisplay implements Disposable {
   #current?: { name: string; done: number; bar: cliProgress.SingleBar };
+  #drawnAt = 0;
 
   show(progress: Progress): void {
     switch (progress.phase) {
       case "start":
         this.say(`backend: ${progress.backend} (${progress.device})`);
-        if (isWastedOnGpu(progress)) this.say(wrap(SMALL_MODEL_HINT));
+        if (isFasterOnCpu(progress)) this.say(wrap(SMALL_MODEL_HINT));
         return this.say(`run folder: ${progress.run}`);
       case "download": {
         const { file, done, total } = progress;
@@ -97,7 +99,7 @@ export class ProgressDisplay implements Disposable {
         return this.advance({ ...progress, name: "training", unit: "iterations", detail });
       }
       case "evaluate":
-        return this.say("evaluating");
+        return this.advance({ ...progress, name: "evaluating", unit: "instances" });
     }
   }
 
@@ -108,19 +110,23 @@ export class ProgressDisplay implements Disposable {
   }
 
   advance({ name, unit, done, total, detail }: Step): void {
-    const isOpen = this.#current?.name === name;
-    // Repeats, of which a download brings thousands, would crowd out the estimate's steps.
-    if (isOpen && this.#current?.done === done) return;
     const payload = {
       name: withoutControls(name),
-      count: `${count(done)}${total > 0 ? `/${count(total)}` : ""} ${unit}`,
+      count: `${count(Math.floor(done))}${total > 0 ? `/${count(total)}` : ""} ${unit}`,
       detail: detail ? `, ${detail}` : "",
     };
-    if (!isOpen) this.#closeBar();
-    const bar = this.#current?.bar ?? newBar(total > 0);
-    this.#current = { name, done, bar };
-    if (isOpen) bar.update(done, payload);
-    else bar.start(total, done, payload);
+    if (this.#current?.name !== name) {
+      this.#closeBar();
+      const bar = createBar(total > 0).on("redraw-post", () => this.#drawnAt = Date.now());
+      this.#current = { name, done, bar };
+      return bar.start(total, done, payload);
+    }
+    const current = this.#current;
+    // Repeats, of which a download brings thousands, would crowd out the estimate's steps.
+    if (done !== current.done) current.bar.update(current.done = done, payload);
+    // The bar's own timer cannot fire while the cpu backend computes.
+    const interval = REDRAW_MILLISECONDS[Deno.stderr.isTerminal() ? "terminal" : "plain"];
+    if (Date.now() - this.#drawnAt >= interval) current.bar.render();
   }
 
   #closeBar(): void {

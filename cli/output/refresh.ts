@@ -1,21 +1,20 @@
 /**
- * Keeps a report fresh during training. A worker draws it, because the trainer's thread may not
- * attend to files for a whole iteration.
+ * Keeps a report fresh during training. A worker draws it, because the trainer's thread may be
+ * busy for a whole iteration.
  */
 
-import { readRecord } from "../../report/record.ts";
 import { writeReport } from "../../report/write.ts";
 
 const MIN_PAUSE_MILLISECONDS = 10_000;
-/** The pause is also this many times what a page took, so a long run spends 2% of a core on it. */
+/** The pause is at least this many times the last page's drawing time, which caps the cost at 2%. */
 const PAUSE_PER_COST = 50;
 
-/** The worker's answer to the path of a run. */
+/** The worker's reply: how long the page took, or why it failed. */
 export type Refreshed = { milliseconds: number } | { error: string };
 
 export class ReportRefresher implements AsyncDisposable {
   #worker?: Worker;
-  /** The page that is being drawn, or the one that failed. It tells whether it was written. */
+  /** The refresh in progress. A failed one resolves to false and stays, which stops further ones. */
   #pending?: Promise<boolean>;
   #dueAt: number;
 
@@ -41,10 +40,10 @@ export class ReportRefresher implements AsyncDisposable {
     });
   }
 
-  /** Writes the last page. A sound worker does it, as it has the plotting library loaded. */
+  /** Writes the final page, in the worker if that has not failed: it has the plotting library loaded. */
   async finish(run: string): Promise<void> {
-    const isSound = this.#worker && await this.#pending !== false;
-    if (!isSound || "error" in await this.#draw(run)) await writeReport(await readRecord(run));
+    const isWorkerUsable = this.#worker && await this.#pending !== false;
+    if (!isWorkerUsable || "error" in await this.#draw(run)) await writeReport(run);
   }
 
   #draw(run: string): Promise<Refreshed> {
@@ -54,7 +53,7 @@ export class ReportRefresher implements AsyncDisposable {
     return new Promise((resolve) => {
       worker.onmessage = ({ data }): void => resolve(data);
       worker.onerror = (event): void => {
-        // A report is not worth a run.
+        // An error in the worker would otherwise end the training process.
         event.preventDefault();
         resolve({ error: event.message });
       };
@@ -62,7 +61,7 @@ export class ReportRefresher implements AsyncDisposable {
     });
   }
 
-  /** After this, no page is being written. */
+  /** Waits for the page in progress, then ends the worker. */
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#pending;
     this.#worker?.terminate();

@@ -1,4 +1,5 @@
-import { readRecord } from "../../report/record.ts";
+/** The worker that redraws a report for `ReportRefresher`. Each message is the path of a run. */
+
 import { messageOf } from "../../util/errors.ts";
 import type { Refreshed } from "./refresh.ts";
 
@@ -10,7 +11,7 @@ const trainer = self as unknown as Pick<Worker, "onmessage" | "postMessage">;
 
 trainer.onmessage = async ({ data: run }): Promise<void> => {
   const started = performance.now();
-  const result: Refreshed = await readRecord(run).then(writeReport).then(
+  const result: Refreshed = await writeReport(run).then(
     () => ({ milliseconds: performance.now() - started }),
     (error: unknown) => ({ error: messageOf(error) }),
   );

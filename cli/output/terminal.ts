@@ -4,10 +4,10 @@ import { CONTROLS, withoutControls } from "../../util/text.ts";
 
 export const EXIT = { failure: 1, badInput: 2, SIGINT: 130, SIGTERM: 143 } as const;
 
-/** Tables and notes fit this many columns. */
+/** The width in columns that tables and notes fit. */
 export const WIDTH = 100;
 
-/** False if the reader has gone. */
+/** Writes a line, and returns false if the reader has closed the pipe. */
 function writeLine(stream: Pick<Deno.FsFile, "writeSync">, line: string): boolean {
   let bytes = new TextEncoder().encode(`${line}\n`);
   try {

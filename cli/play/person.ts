@@ -2,18 +2,18 @@
 
 import type { Outcome, Turn } from "../../envs/environment.ts";
 import { inform, print, wrap } from "../output/terminal.ts";
-import { choicesOf, readAction } from "./actions.ts";
-import { Withdrawal } from "./retell.ts";
+import { listChoices, readAction } from "./actions.ts";
+import { PlayerLeft } from "./retell.ts";
 
 /** One line of `play --json`. */
 export interface Frame {
   observation: string;
   actions: readonly string[];
-  /** For the last action. */
+  /** The reward for the last action. */
   reward: number;
   done: boolean;
   won: boolean;
-  /** Why the last line changed nothing. */
+  /** The reason that the last line of input was refused. */
   error?: string;
 }
 
@@ -23,15 +23,15 @@ export class Person {
     private readonly show: (frame: Frame) => void,
   ) {}
 
-  /** Asks until a line names an action. The person withdraws when the input ends. */
+  /** Asks until a line names an action. Throws `PlayerLeft` when the input ends. */
   async ask(turn: Turn, isOpening: boolean): Promise<string> {
     const { task, reward = 0 } = turn;
     const observation = [isOpening && task, turn.observation].filter(Boolean).join("\n");
-    const frame = { observation, actions: choicesOf(turn), reward, done: false, won: false };
+    const frame = { observation, actions: listChoices(turn), reward, done: false, won: false };
     this.show(frame);
     for (;;) {
       const { done, value: line } = await this.lines.next();
-      if (done) throw new Withdrawal();
+      if (done) throw new PlayerLeft();
       if (line.trim() === "") continue;
       const match = readAction(line, turn);
       if ("action" in match) return match.action;

@@ -1,6 +1,6 @@
 /**
- * The built-in model reads `terse` text and a person `full` text. An attempt is put into other words
- * by playing its instance again in them, taking each action by its place in the turn's list.
+ * Rewords an attempt, as the built-in model reads `terse` text and a person `full` text. The instance
+ * is replayed in the other text style, and each action is taken by its index in the turn's list.
  */
 
 import type { Environment, Outcome, TextStyle, Turn } from "../../envs/environment.ts";
@@ -15,127 +15,130 @@ import {
 import { randomAction } from "../../trainers/rollout/random_play.ts";
 import { InputError } from "../../util/errors.ts";
 
-export type Terms = Omit<RolloutConfig, "attempts"> & { text: TextStyle };
+export type AttemptOptions = Omit<RolloutConfig, "attempts"> & { text: TextStyle };
 
-/** One player's part. A last turn that awaits its action has none. */
-export interface Part {
+/** One player's turns and actions. A last turn that awaits its action has none. */
+export interface PlayerLog {
   turns: Turn[];
   actions: string[];
 }
 
 /** An attempt, or as much of it as has been played. */
-export interface Story {
-  own: Part;
-  other: Part;
+export interface AttemptLog {
+  own: PlayerLog;
+  other: PlayerLog;
   outcome?: Outcome;
 }
 
-export function newStory(): Story {
+export function emptyLog(): AttemptLog {
   return { own: { turns: [], actions: [] }, other: { turns: [], actions: [] } };
 }
 
-/** A player has no more to say. It passes through the environment and the attempt loop. */
-export class Withdrawal extends Error {}
+/** Thrown by a player with no more actions. It passes through the environment and the attempt loop. */
+export class PlayerLeft extends Error {}
 
-/** `isValid` tells an action from a reply that only uses up the turn. */
+/** Both sides of an attempt. `isValid` tells an action from a reply that only uses up the turn. */
 export interface Players {
   own(turn: Turn): string | Promise<string>;
   other: OpponentFn;
   isValid?(turn: Turn, action: string): boolean;
 }
 
-/** Plays one attempt and writes it into `story`, which has no outcome if a player withdrew. */
+/** Plays one attempt and writes it into `log`, which has no outcome if a player left. */
 export async function playStory(
   env: Environment,
-  terms: Terms,
+  options: AttemptOptions,
   match: RolloutSeed,
   { own, other, isValid = () => true }: Players,
-  story: Story = newStory(),
-): Promise<Story> {
+  log: AttemptLog = emptyLog(),
+): Promise<AttemptLog> {
   const respond: OpponentFn = async (turn, key) => {
-    story.other.turns.push(turn);
+    log.other.turns.push(turn);
     const action = await other(turn, key);
-    story.other.actions.push(action);
+    log.other.actions.push(action);
     return action;
   };
   respond.isScript = other.isScript;
   try {
-    await playRollout(env, { ...terms, attempts: 1 }, match, {
+    await playRollout(env, { ...options, attempts: 1 }, match, {
       async act(turn) {
-        const isNew = story.own.turns.length === story.own.actions.length;
-        if (isNew) story.own.turns.push(turn);
+        const isNew = log.own.turns.length === log.own.actions.length;
+        if (isNew) log.own.turns.push(turn);
         const text = await own(turn), valid = isValid(turn, text);
-        if (valid) story.own.actions.push(text);
+        if (valid) log.own.actions.push(text);
         return { text, valid, decisions: [], length: 0 };
       },
-      conclude: (outcome) => void (story.outcome = outcome),
+      conclude: (outcome) => void (log.outcome = outcome),
       reflect: () => undefined,
     }, () => respond);
   } catch (error) {
-    if (![error, (error as Error)?.cause].some((it) => it instanceof Withdrawal)) throw error;
+    if (![error, (error as Error)?.cause].some((it) => it instanceof PlayerLeft)) throw error;
   }
-  return story;
+  return log;
 }
 
-/** Takes the actions of a part by their places. One that was not listed is said again as it was. */
-function following({ turns, actions }: Part): (turn: Turn) => string {
+/** A player that repeats logged actions by their indices. An unlisted action is repeated as text. */
+function replayActions({ turns, actions }: PlayerLog): (turn: Turn) => string {
   let step = 0;
   return (turn) => {
-    if (step === actions.length) throw new Withdrawal();
-    const said = actions[step], place = turns[step++].actions.indexOf(said);
-    const action: string | undefined = place < 0 ? said : turn.actions[place];
-    if (action === undefined) throw new Withdrawal();
+    if (step === actions.length) throw new PlayerLeft();
+    const original = actions[step], index = turns[step++].actions.indexOf(original);
+    const action: string | undefined = index < 0 ? original : turn.actions[index];
+    if (action === undefined) throw new PlayerLeft();
     return action;
   };
 }
 
-async function replayed(
+async function replayAttempt(
   env: Environment,
-  terms: Terms,
+  options: AttemptOptions,
   match: RolloutSeed,
-  own: Part,
-  other: Part,
-): Promise<Story | undefined> {
+  own: PlayerLog,
+  other: PlayerLog,
+): Promise<AttemptLog | undefined> {
   try {
-    return await playStory(env, terms, match, { own: following(own), other: following(other) });
+    return await playStory(env, options, match, {
+      own: replayActions(own),
+      other: replayActions(other),
+    });
   } catch (error) {
     // The original was played without a fault, so this only shows that the two differ.
     if (!(error instanceof InputError)) throw error;
   }
 }
 
-/** What must not depend on the wording. */
-function plotOf({ own, other, outcome }: Story): string {
-  const shapes = ({ turns }: Part): unknown =>
+/** The facts of an attempt that must not depend on the wording, as a string to compare. */
+function structureKey({ own, other, outcome }: AttemptLog): string {
+  const shapes = ({ turns }: PlayerLog): unknown =>
     turns.map(({ actions, open, reward = 0 }) => [actions.length, !!open, reward]);
   return JSON.stringify([shapes(own), shapes(other), outcome?.reward, outcome?.won]);
 }
 
-/** The story in the wording of `terms`, or undefined if the game goes otherwise in that wording. */
+/** The attempt in the wording of `options`, or undefined if the game goes otherwise in that wording. */
 export async function retell(
   env: Environment,
-  terms: Terms,
+  options: AttemptOptions,
   match: RolloutSeed,
-  story: Story,
-): Promise<Story | undefined> {
-  const told = await replayed(env, terms, match, story.own, story.other);
-  return told && plotOf(told) === plotOf(story) ? told : undefined;
+  log: AttemptLog,
+): Promise<AttemptLog | undefined> {
+  const reworded = await replayAttempt(env, options, match, log.own, log.other);
+  return reworded && structureKey(reworded) === structureKey(log) ? reworded : undefined;
 }
 
-const REHEARSALS = 16;
+const TRIAL_ATTEMPTS = 16;
 
 /** Whether some random attempts in the wording `from` can all be retold. */
 export async function canRetell(
   env: Environment,
-  terms: Terms,
+  options: AttemptOptions,
   { instance, seat }: RolloutSeed,
   from: TextStyle,
 ): Promise<boolean> {
-  for (let index = 0; index < REHEARSALS; index++) {
+  for (let index = 0; index < TRIAL_ATTEMPTS; index++) {
     const match = { instance, seat, key: 0 }, random = new RandomStream(hash(index));
     const act = (turn: Turn): string => randomAction(turn, random);
-    const story = await playStory(env, { ...terms, text: from }, match, { own: act, other: act });
-    if (!await retell(env, terms, match, story)) return false;
+    const log = await playStory(env, { ...options, text: from }, match, { own: act, other: act });
+    if (!await retell(env, options, match, log)) return false;
   }
   return true;
 }
@@ -146,14 +149,20 @@ export async function canRetell(
  */
 export async function outcomeForOpponent(
   env: Environment,
-  terms: Terms,
+  options: AttemptOptions,
   match: RolloutSeed,
-  { own, other, outcome }: Story,
+  { own, other, outcome }: AttemptLog,
 ): Promise<Outcome | undefined> {
-  const mirror = await replayed(env, terms, { ...match, seat: otherSeat(match.seat) }, other, own);
-  const seen = (...parts: Part[]): string =>
+  const swapped = await replayAttempt(
+    env,
+    options,
+    { ...match, seat: otherSeat(match.seat) },
+    other,
+    own,
+  );
+  const seen = (...parts: PlayerLog[]): string =>
     JSON.stringify(parts.map(({ turns }) => turns.map((turn) => [turn.observation, turn.actions])));
-  const isSame = mirror && seen(mirror.own, mirror.other) === seen(other, own);
+  const isSame = swapped && seen(swapped.own, swapped.other) === seen(other, own);
   const isLost = !outcome?.won && !outcome?.drawn;
-  return isSame && mirror.outcome?.won === isLost ? mirror.outcome : undefined;
+  return isSame && swapped.outcome?.won === isLost ? swapped.outcome : undefined;
 }

@@ -12,21 +12,22 @@ import { InputError } from "../../util/errors.ts";
 import { inform, print, wrap } from "../output/terminal.ts";
 import type { Person } from "./person.ts";
 import {
+  type AttemptLog,
+  type AttemptOptions,
   canRetell,
-  newStory,
+  emptyLog,
   outcomeForOpponent,
   type Players,
   playStory,
   retell,
-  type Story,
-  type Terms,
 } from "./retell.ts";
 
-export interface Table {
+/** What playing or watching an agent needs. */
+export interface Session {
   env: Environment;
   config: Config;
   agent: Agent;
-  /** The seat is the agent's. */
+  /** The instance and the agent's seat. */
   match: RolloutSeed;
   /** The wording that the person reads. */
   text: TextStyle;
@@ -34,14 +35,14 @@ export interface Table {
 
 const say = (text: string): void => print(wrap(text, ""));
 
-function termsOf({ config }: Table, text: TextStyle): Terms {
+function attemptOptions({ config }: Session, text: TextStyle): AttemptOptions {
   return { ...config, text };
 }
 
 /** Plays the attempts, with the agent's reflections between them. */
-async function eachAttempt(
-  { config, agent, match }: Table,
-  play: (match: RolloutSeed) => Promise<Story>,
+async function playAttempts(
+  { config, agent, match }: Session,
+  play: (match: RolloutSeed) => Promise<AttemptLog>,
 ): Promise<void> {
   for (let index = 0; index < config.attempts; index++) {
     const isFresh = index > 0 && config.freshInstances;
@@ -54,13 +55,13 @@ async function eachAttempt(
   }
 }
 
-/** In `free` mode a reply may name no action, and then the environment does not get it. */
+/** Whether the environment gets a reply. In `free` mode one may name no action. */
 function isValid(turn: Turn, reply: string): boolean {
   return isLegal(turn, reply) || (!!turn.lenient && reply !== "");
 }
 
-export async function playAgainst(table: Table, person: Person): Promise<void> {
-  const { env, agent, text } = table, terms = termsOf(table, text);
+export async function playAgainst(session: Session, person: Person): Promise<void> {
+  const { env, agent, text } = session, options = attemptOptions(session, text);
   const cannotReword = new InputError(
     `${env.name} cannot be shown in ${text} text while the agent reads ${agent.text}: the same ` +
       "moves must make the same game in both, with the actions in the same order, and two " +
@@ -68,48 +69,53 @@ export async function playAgainst(table: Table, person: Person): Promise<void> {
   );
   const isReworded = text !== agent.text;
   if (
-    isReworded && (env.concurrency === 1 || !await canRetell(env, terms, table.match, agent.text))
+    isReworded &&
+    (env.concurrency === 1 || !await canRetell(env, options, session.match, agent.text))
   ) {
     throw cannotReword;
   }
-  const reworded = async (match: RolloutSeed, story: Story): Promise<Story> => {
-    const told = isReworded ? await retell(env, terms, match, story) : story;
-    if (!told) throw cannotReword;
-    return told;
+  const reword = async (match: RolloutSeed, log: AttemptLog): Promise<AttemptLog> => {
+    const reworded = isReworded ? await retell(env, options, match, log) : log;
+    if (!reworded) throw cannotReword;
+    return reworded;
   };
 
   say(rulesText(env, text));
-  say(`You move ${table.match.seat === "first" ? "second" : "first"} against the agent.`);
+  say(`You move ${session.match.seat === "first" ? "second" : "first"} against the agent.`);
   const score = { you: 0, agent: 0, drawn: 0 };
-  // The person came for a series, so the agent's first win does not end it.
-  await eachAttempt({ ...table, config: { ...table.config, stopOnWin: false } }, async (match) => {
-    const story = newStory();
-    const other: OpponentFn = async (turn) => {
-      const shown = (await reworded(match, story)).other.turns.at(-1)!;
-      const action = await person.ask(shown, story.other.turns.length === 1);
-      return turn.actions[shown.actions.indexOf(action)] ?? action;
-    };
-    const players: Players = { own: (turn) => agent.act(turn), other, isValid };
-    await playStory(env, termsOf(table, agent.text), match, players, story);
-    if (!story.outcome) return story;
+  // A person plays every attempt, even after the agent has won one.
+  await playAttempts(
+    { ...session, config: { ...session.config, stopOnWin: false } },
+    async (match) => {
+      const log = emptyLog();
+      const other: OpponentFn = async (turn) => {
+        const shown = (await reword(match, log)).other.turns.at(-1)!;
+        const action = await person.ask(shown, log.other.turns.length === 1);
+        return turn.actions[shown.actions.indexOf(action)] ?? action;
+      };
+      const players: Players = { own: (turn) => agent.act(turn), other, isValid };
+      await playStory(env, attemptOptions(session, agent.text), match, players, log);
+      if (!log.outcome) return log;
 
-    const told = await reworded(match, story), { observation, reward, won, drawn } = told.outcome!;
-    const own = await outcomeForOpponent(env, terms, match, told);
-    if (own) person.conclude(own);
-    else say(`\nThe agent is told: ${observation}\nIts reward: ${reward}`);
-    score[won ? "agent" : drawn ? "drawn" : "you"]++;
-    say(`Score: you ${score.you}, the agent ${score.agent}, drawn ${score.drawn}`);
-    return story;
-  });
+      const reworded = await reword(match, log),
+        { observation, reward, won, drawn } = reworded.outcome!;
+      const own = await outcomeForOpponent(env, options, match, reworded);
+      if (own) person.conclude(own);
+      else say(`\nThe agent is told: ${observation}\nIts reward: ${reward}`);
+      score[won ? "agent" : drawn ? "drawn" : "you"]++;
+      say(`Score: you ${score.you}, the agent ${score.agent}, drawn ${score.drawn}`);
+      return log;
+    },
+  );
 }
 
 /** Shows the agent at work, alone or against a scripted opponent. */
-export async function watch(table: Table, other: OpponentFn): Promise<void> {
-  const { env, agent } = table;
-  const isReworded = table.text !== agent.text &&
-    await canRetell(env, termsOf(table, table.text), table.match, agent.text);
-  const text = isReworded ? table.text : agent.text;
-  if (text !== table.text) {
+export async function watch(session: Session, other: OpponentFn): Promise<void> {
+  const { env, agent } = session;
+  const isReworded = session.text !== agent.text &&
+    await canRetell(env, attemptOptions(session, session.text), session.match, agent.text);
+  const text = isReworded ? session.text : agent.text;
+  if (text !== session.text) {
     inform(`${env.name}'s moves differ between its wordings, so this is the agent's ${text} text`);
   }
   const showTurn = ({ task, observation, reward }: Turn, isOpening: boolean): void => {
@@ -118,7 +124,7 @@ export async function watch(table: Table, other: OpponentFn): Promise<void> {
   };
 
   say(rulesText(env, text));
-  await eachAttempt(table, async (match) => {
+  await playAttempts(session, async (match) => {
     let step = 0;
     const own = async (turn: Turn): Promise<string> => {
       // A pretrained model is slow, so each of its moves is shown as it is made.
@@ -127,14 +133,19 @@ export async function watch(table: Table, other: OpponentFn): Promise<void> {
       if (!isReworded) say(`> ${action}`);
       return action;
     };
-    const story = await playStory(env, termsOf(table, agent.text), match, { own, other, isValid });
-    const told = isReworded && await retell(env, termsOf(table, text), match, story) || story;
-    for (const [index, turn] of isReworded ? told.own.turns.entries() : []) {
+    const log = await playStory(env, attemptOptions(session, agent.text), match, {
+      own,
+      other,
+      isValid,
+    });
+    const reworded = isReworded && await retell(env, attemptOptions(session, text), match, log) ||
+      log;
+    for (const [index, turn] of isReworded ? reworded.own.turns.entries() : []) {
       showTurn(turn, index === 0);
-      say(`> ${told.own.actions[index]}`);
+      say(`> ${reworded.own.actions[index]}`);
     }
-    const { observation, reward, won, drawn } = told.outcome!;
+    const { observation, reward, won, drawn } = reworded.outcome!;
     say(`${observation}\nReward: ${reward} (${won ? "won" : drawn ? "drawn" : "not won"})`);
-    return story;
+    return log;
   });
 }

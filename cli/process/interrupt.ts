@@ -4,8 +4,8 @@ import { EXIT } from "../output/terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-/** `deno task` forwards a Ctrl-C that the terminal has sent us too, so one press arrives twice. */
-const ECHO_MILLISECONDS = 250;
+/** Signals this close count as one: `deno task` forwards a Ctrl-C that the terminal also sends. */
+const DUPLICATE_MILLISECONDS = 250;
 
 export class Interrupt implements Disposable {
   readonly #controller = new AbortController();
@@ -26,7 +26,7 @@ export class Interrupt implements Disposable {
       this.#receivedAt = performance.now();
       Deno.exitCode = exitCode;
       this.#controller.abort();
-    } else if (performance.now() - this.#receivedAt > ECHO_MILLISECONDS) {
+    } else if (performance.now() - this.#receivedAt > DUPLICATE_MILLISECONDS) {
       Deno.exit(exitCode);
     }
   }

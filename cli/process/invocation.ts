@@ -1,46 +1,13 @@
-/** How the user starts us, so that a message can give a command that works for them. */
+/** How the user starts Rematch, so that a message can give a command that works for them. */
 
-import { homedir } from "node:os";
-import { delimiter, join } from "node:path";
 import { wasStartedByTask } from "./process.ts";
 
-const TASK = "deno task";
-const MAX_LAUNCHER_BYTES = 4096;
-
-/** `deno install` writes a short script that names this module, and tells the module nothing. */
-function isOurLauncher(path: string): boolean {
-  try {
-    const { isFile, size } = Deno.statSync(path);
-    return isFile && size < MAX_LAUNCHER_BYTES &&
-      Deno.readTextFileSync(path).includes(Deno.mainModule);
-  } catch {
-    return false;
-  }
-}
-
-function namesIn(folder: string): string[] {
-  try {
-    return Array.from(Deno.readDirSync(folder), ({ name }) => name);
-  } catch {
-    return [];
-  }
-}
-
-function installedName(): string | undefined {
-  const root = Deno.env.get("DENO_INSTALL_ROOT") || join(homedir(), ".deno");
-  const bin = join(root, "bin"), path = Deno.env.get("PATH")?.split(delimiter) ?? [];
-  if (path.some((folder) => isOurLauncher(join(folder, "rematch")))) return "rematch";
-  return namesIn(bin).find((name) => isOurLauncher(join(bin, name)))?.replace(/\.cmd$/, "");
-}
-
-/** What goes before `train`: `deno task`, the installed command, or `deno run -A URL`. */
+/** The words before `train`. The second form also works for a command from `deno install`. */
 export function invocation(): string {
-  if (wasStartedByTask()) return TASK;
-  return installedName() ??
-    (Deno.mainModule.startsWith("file:") ? TASK : `deno run -A ${Deno.mainModule}`);
+  return wasStartedByTask() ? "deno task" : `deno run -A ${Deno.mainModule}`;
 }
 
-/** The library's messages name commands as tasks. */
+/** Rewrites the commands in a message of the library, which names each as `deno task NAME`. */
 export function asInvoked(message: string): string {
   return message.replace(
     /deno task(?= (train|eval|play|export|data|worker|report|doctor)\b)/g,

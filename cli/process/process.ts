@@ -3,7 +3,8 @@
 import { watchForLoops } from "./loop_watch.ts";
 
 /**
- * `deno task` moves to the project's folder, so our tasks copy its INIT_CWD into this variable.
+ * The variable that holds the user's folder. `deno task` leaves that folder, so the tasks copy
+ * INIT_CWD here.
  * INIT_CWD itself will not do: a direct `deno run` may inherit one from an unrelated task.
  */
 const TASK_ORIGIN = "REMATCH_TASK_ORIGIN";
@@ -20,9 +21,4 @@ export function prepareProcess(): void {
   if (origin) Deno.chdir(origin);
 
   if (["train", "eval"].includes(Deno.args[0])) watchForLoops();
-
-  // Mesa looks there for a Wayland socket, which we do not need, and complains if it is unset.
-  if (Deno.build.os === "linux" && !Deno.env.get("XDG_RUNTIME_DIR")) {
-    Deno.env.set("XDG_RUNTIME_DIR", "/nonexistent");
-  }
 }

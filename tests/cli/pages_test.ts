@@ -5,11 +5,11 @@ import { cpSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { ReportRefresher } from "../../cli/output/refresh.ts";
+import { writeComparison, writeReport } from "../../mod.ts";
 import { overSeeds, poolSeeds } from "../../report/pool.ts";
-import { readRecord } from "../../report/record.ts";
-import { writeComparison, writeReport } from "../../report/write.ts";
+import { readRecord, type RunRecord } from "../../report/record.ts";
 import { testWithBrowser } from "../support/browser.ts";
-import { editJson, temporaryFolder } from "../support/folders.ts";
+import { assertRefused, editJson, temporaryFolder } from "../support/folders.ts";
 import { ROOT, succeeds } from "./support.ts";
 
 function copyRun(path: string, settings: object = {}, evaluation: object = {}) {
@@ -18,6 +18,8 @@ function copyRun(path: string, settings: object = {}, evaluation: object = {}) {
   editJson(join(path, "evaluation.json"), evaluation);
   return readRecord(path);
 }
+
+const runPath = ({ folder }: RunRecord) => folder.path;
 
 Deno.test("an interval over seeds is Student's", () => {
   // Quantiles from the standard table, by the number of seeds.
@@ -45,7 +47,9 @@ Deno.test("a comparison pools seeds, counts each once, and names what differs", 
     poolSeeds(records).map(({ label, runs }) => [label, ...runs.map(({ name }) => name)]),
     [["demonstrations.from=null", "a1", "a2", "a3"], ["demonstrations.from=environment", "b"]],
   );
-  const page = await Deno.readTextFile(await writeComparison(records, folder.file("all.html")));
+  const page = await Deno.readTextFile(
+    await writeComparison(records.map(runPath), folder.file("all.html")),
+  );
   // 4.303 × 0.1 / √3 = 0.248
   assert.ok(page.includes("<td>3</td><td>0.600</td><td>0.352 to 0.848</td>"));
   assert.match(page, /a seed counts once: again \(seed 3\)/);
@@ -53,8 +57,17 @@ Deno.test("a comparison pools seeds, counts each once, and names what differs", 
   assert.doesNotMatch(page, /NaN|undefined|not all evaluated/);
 
   const other = await copyRun(folder.file("c"), { seats: ["first"] }, { seats: ["first"] });
-  await writeComparison([records[0], other], folder.file("all.html"));
+  await writeComparison([records[0], other].map(runPath), folder.file("all.html"));
   assert.match(await Deno.readTextFile(folder.file("all.html")), /not all evaluated on the same/);
+});
+
+Deno.test("a program that names no run, or a wrong one, is refused", async () => {
+  using folder = temporaryFolder();
+  await copyRun(folder.file("run"));
+  await assertRefused(writeReport(folder.path), /not a run folder/);
+  await assertRefused(writeReport({ run: "run" } as never), /writeReport: run: .*expected string/);
+  await assertRefused(writeComparison([]), /writeComparison: runs: /);
+  await assertRefused(writeComparison([folder.file("run")], folder.path), /cannot write/);
 });
 
 Deno.test("lines of a single point draw with no warning from the plotting library", async () => {
@@ -122,8 +135,8 @@ testWithBrowser(
       await copyRun(folder.file("c"), { preset: "<script>" }),
     ];
     const paths = [
-      await writeComparison(records, folder.file("all.html")),
-      await writeReport(records[0]),
+      await writeComparison(records.map(runPath), folder.file("all.html")),
+      await writeReport(runPath(records[0])),
     ];
 
     const page = await browser.newPage(), events: string[] = [];

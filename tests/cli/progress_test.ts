@@ -26,3 +26,25 @@ Deno.test("cpu is suggested only when auto puts a small built-in model on a GPU"
   ]);
   for (const text of others) assert.doesNotMatch(text, /hint/);
 });
+
+Deno.test("off a terminal, a step that never yields shows life each time it repeats its count", async () => {
+  const script = `import { ProgressDisplay } from "${
+    import.meta.resolve("../../cli/output/progress.ts")
+  }";
+    let now = 1e12;
+    Date.now = () => now;
+    const display = new ProgressDisplay();
+    for (const [seconds, done] of [[0, 0], [1, 0], [6, 0], [8, 20.5], [12, 20.5], [18, 20.5], [19, 2000]]) {
+      now = 1e12 + 1000 * seconds;
+      display.show({ phase: "evaluate", done, total: 2000 });
+    }
+    display[Symbol.dispose]();`;
+  const { stderr } = await new Deno.Command(Deno.execPath(), { args: ["eval", script] }).output();
+  assert.deepEqual(new TextDecoder().decode(stderr).trimEnd().split("\n"), [
+    "evaluating 0/2,000 instances, ? left [0s]",
+    "evaluating 0/2,000 instances, ? left [6s]",
+    "evaluating 20/2,000 instances, 12m53s left [12s]",
+    "evaluating 20/2,000 instances, 12m53s left [18s]",
+    "evaluating 2,000/2,000 instances, 0s left [19s]",
+  ]);
+});

@@ -8,6 +8,7 @@ export function largest(values: ArrayLike<number>) {
   return Array.from(values).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
 }
 
+/** Fails on two empty arrays and on an infinite margin, either of which would pass anything. */
 export function assertWithin(
   actual: ArrayLike<number>,
   expected: ArrayLike<number>,
@@ -15,6 +16,8 @@ export function assertWithin(
   label = "values",
 ) {
   assert.equal(actual.length, expected.length, `${label}: the lengths differ`);
+  assert.ok(expected.length > 0, `${label}: there is nothing to compare`);
+  assert.ok(Number.isFinite(margin), `${label}: the margin is ${margin}`);
   for (let i = 0; i < expected.length; i++) {
     if (Math.abs(actual[i] - expected[i]) <= margin) continue;
     assert.fail(`${label}[${i}] is ${actual[i]}, not ${expected[i]} ± ${margin}`);
@@ -32,6 +35,7 @@ export function assertClose(
 
 /** Each tensor is held to its own scale, and none may be all zeros, which would prove nothing. */
 export function assertTensorsClose(actual: Tensors, expected: Tensors) {
+  assert.ok(expected.size > 0, "there are no tensors to compare");
   assert.deepEqual([...actual.keys()].sort(), [...expected.keys()].sort());
   for (const [name, { data }] of expected) {
     assert.ok(largest(data) > 0, `${name} is all zeros`);

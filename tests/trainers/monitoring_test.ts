@@ -74,3 +74,23 @@ testWithOracle("TensorBoard reads each iteration once, also after a resume", asy
     "seconds": [[1, 2], [2, 2], [3, 2]],
   });
 });
+
+testWithOracle("TensorBoard's reward is never the mean of the losers alone", async () => {
+  using folder = temporaryFolder();
+  const run = new RunFolder(folder.path), older = { reward: [13.5, 5], played: [8, 4] };
+  const results = { ...older, latestReward: [13.5, 13.5] };
+  await run.rewindMetrics(0);
+  run.appendMetrics({ iteration: 1, seconds: 1, ...older, opponents: { x: older } });
+  const log = await TensorBoardLog.open(run.path);
+  log.append({ iteration: 2, ...results, opponents: { x: results } } as unknown as Metrics);
+  const tags = await runOracle("tensorboard_reader.py", run.file("tensorboard")) as object;
+  assert.deepEqual(
+    Object.fromEntries(Object.entries(tags).filter(([tag]) => /reward/i.test(tag))),
+    {
+      "reward/attempt_1": [[1, 13.5], [2, 13.5]],
+      "reward/attempt_2": [[2, 13.5]],
+      "opponents/x/reward/attempt_1": [[1, 13.5], [2, 13.5]],
+      "opponents/x/reward/attempt_2": [[2, 13.5]],
+    },
+  );
+});

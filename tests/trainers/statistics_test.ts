@@ -34,7 +34,7 @@ Deno.test("the standard error rests on the sample variance", () => {
   assertWithin([standardError([2, 4, 4, 4, 5, 5, 7, 9])], [Math.sqrt(32 / 7 / 8)], 1e-12);
 });
 
-Deno.test("success accumulates over all rollouts, and the rest is over those that played", () => {
+Deno.test("success and the latest reward are over all rollouts, and the rest is over those that played", () => {
   const { intervals: _, ...results } = summarize(ROLLOUTS, 4);
   assert.deepEqual(results, {
     instances: 4,
@@ -42,6 +42,7 @@ Deno.test("success accumulates over all rollouts, and the rest is over those tha
     undefeated: [0.5, 0.75, 0.75, 0.75],
     played: [4, 3, 1, 0],
     reward: [0, -1 / 3, -1, null],
+    latestReward: [0, 0.25, -0.25, -0.25],
     draws: [0.25, 1 / 3, 0, null],
     losses: [0.5, 1 / 3, 1, null],
   });
@@ -52,6 +53,13 @@ Deno.test("each attempt has its intervals, and a reward needs two games for one"
   assert.deepEqual([success[1], undefeated[1]], [wilsonInterval(0.5, 4), wilsonInterval(0.75, 4)]);
   assertWithin(reward[0]!, [-1.3859, 1.3859], 5e-5);
   assert.deepEqual(reward.slice(2), [null, null]);
+});
+
+Deno.test("the latest reward equals the reward while no rollout has ended", () => {
+  const { reward, latestReward, intervals } = summarize(ROLLOUTS.slice(1), 2);
+  assert.deepEqual([latestReward, intervals.latestReward], [reward, intervals.reward]);
+  // 2, -1, -2 and 0: the interval counts all four rollouts, though one plays this attempt.
+  assertWithin(summarize(ROLLOUTS, 3).intervals.latestReward[2]!, [-1.9237, 1.4237], 5e-5);
 });
 
 Deno.test("results are kept per opponent", () => {

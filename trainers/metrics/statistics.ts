@@ -7,7 +7,7 @@ const Z = 1.959964;
 /** The low and high end of a 95% interval. */
 export type Interval = [number, number];
 
-/** How a set of rollouts fared. Each array has one entry per attempt. */
+/** The results of a set of rollouts. Each array has one entry per attempt. */
 export interface Results {
   /** How many rollouts there were, one per instance in an evaluation. */
   instances: number;
@@ -17,17 +17,40 @@ export interface Results {
   undefeated: number[];
   /** How many reached this attempt. `reward`, `draws` and `losses` are over these, and null if none. */
   played: number[];
-  /** The mean reward of this attempt, in the game's own units. */
+  /**
+   * The mean reward of this attempt, in the game's own units. Where a win ends a rollout, later
+   * attempts are played only by the losers, so compare attempts by `latestReward` instead.
+   */
   reward: (number | null)[];
+  /** The mean reward by this attempt over all rollouts: one that has ended keeps its last reward. */
+  latestReward: number[];
   /** The share of this attempt's games that were drawn. */
   draws: (number | null)[];
   /** The share of this attempt's games that were lost. */
   losses: (number | null)[];
   /** Wilson intervals for the shares, and normal ones for a mean reward of at least two games. */
-  intervals: { success: Interval[]; undefeated: Interval[]; reward: (Interval | null)[] };
+  intervals: {
+    success: Interval[];
+    undefeated: Interval[];
+    reward: (Interval | null)[];
+    latestReward: (Interval | null)[];
+  };
 }
 
-/** 0 for no values. */
+/** Whether some rollout ended before the last attempt, so that `reward` is over unlike rollouts. */
+export function hasEarlyEnds({ played }: { played: readonly number[] }): boolean {
+  return played.some((count) => count < played[0]);
+}
+
+/**
+ * The entries of `reward`, or of its intervals, that equal those of `latestReward`. They stand in
+ * for that field in results that an earlier release saved without it.
+ */
+export function comparableAttempts<T>(perAttempt: readonly T[], endsEarly: boolean): T[] {
+  return perAttempt.slice(0, endsEarly ? 1 : undefined);
+}
+
+/** The mean, which is 0 for no values. */
 export function mean(values: readonly number[]): number {
   return values.reduce((sum, value) => sum + value, 0) / (values.length || 1);
 }
@@ -38,9 +61,10 @@ export function standardError(values: readonly number[]): number {
 }
 
 export function wilsonInterval(share: number, count: number): Interval {
-  const pull = Z * Z / count;
-  const centre = (share + pull / 2) / (1 + pull);
-  const margin = Z * Math.sqrt(share * (1 - share) / count + pull / (4 * count)) / (1 + pull);
+  const shrinkage = Z * Z / count;
+  const centre = (share + shrinkage / 2) / (1 + shrinkage);
+  const margin = Z * Math.sqrt(share * (1 - share) / count + shrinkage / (4 * count)) /
+    (1 + shrinkage);
   return [share === 0 ? 0 : centre - margin, share === 1 ? 1 : centre + margin];
 }
 
@@ -50,7 +74,7 @@ function meanInterval(values: readonly number[]): Interval | null {
   return [centre - margin, centre + margin];
 }
 
-/** What statistics need of a rollout. */
+/** The part of a rollout that statistics read. */
 export interface Scored {
   opponent?: { name: string };
   attempts: readonly { reward: number; outcome: Pick<Outcome, "won" | "drawn"> }[];
@@ -63,11 +87,14 @@ export function summarize(rollouts: readonly Scored[], attempts: number): Result
     (_, k) => rollouts.flatMap(({ attempts }) => attempts[k] ?? []),
   );
   const cumulative = (counts: (game: Game) => boolean): number[] => {
-    const firsts = rollouts.map(({ attempts }) => attempts.findIndex(counts));
-    return games.map((_, k) => mean(firsts.map((first) => Number(first >= 0 && first <= k))));
+    const firstHits = rollouts.map(({ attempts }) => attempts.findIndex(counts));
+    return games.map((_, k) => mean(firstHits.map((first) => Number(first >= 0 && first <= k))));
   };
   const perAttempt = (value: (game: Game) => number): (number | null)[] =>
     games.map((played) => played.length > 0 ? mean(played.map(value)) : null);
+  const latestRewards = games.map((_, k) =>
+    rollouts.flatMap(({ attempts }) => (attempts[k] ?? attempts.at(-1))?.reward ?? [])
+  );
 
   const success = cumulative(({ outcome }) => outcome.won);
   const undefeated = cumulative(({ outcome }) => outcome.won || !!outcome.drawn);
@@ -77,17 +104,19 @@ export function summarize(rollouts: readonly Scored[], attempts: number): Result
     undefeated,
     played: games.map((played) => played.length),
     reward: perAttempt(({ reward }) => reward),
+    latestReward: latestRewards.map(mean),
     draws: perAttempt(({ outcome }) => Number(!outcome.won && !!outcome.drawn)),
     losses: perAttempt(({ outcome }) => Number(!outcome.won && !outcome.drawn)),
     intervals: {
       success: success.map((share) => wilsonInterval(share, rollouts.length)),
       undefeated: undefeated.map((share) => wilsonInterval(share, rollouts.length)),
       reward: games.map((played) => meanInterval(played.map(({ reward }) => reward))),
+      latestReward: latestRewards.map(meanInterval),
     },
   };
 }
 
-/** Empty in a single-agent task. */
+/** Results by opponent's name. A single-agent task has none. */
 export function summarizeByOpponent(
   rollouts: readonly Scored[],
   attempts: number,

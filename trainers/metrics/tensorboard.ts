@@ -9,6 +9,7 @@ import { z } from "npm:zod@4.6.7";
 import { exists, readBytes, writeAtomically } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 import type { Metrics } from "../trainer.ts";
+import { comparableAttempts, hasEarlyEnds, type Results } from "./statistics.ts";
 
 const MAX_METRICS_BYTES = 2 ** 28;
 
@@ -34,7 +35,7 @@ export class TensorBoardLog {
     // Metrics hold durations only, so the kept iterations are dated back from now.
     let time = Date.now() / 1000 - kept.reduce((sum, { seconds }) => sum + seconds, 0);
     const records = [
-      record(time, (event) => event.writeStringField(EVENT.fileVersion, "brain.Event:2")),
+      frameEvent(time, (event) => event.writeStringField(EVENT.fileVersion, "brain.Event:2")),
       ...kept.map((metrics) => scalarRecord(time += metrics.seconds, metrics)),
     ];
     await rm(folder, { recursive: true, force: true });
@@ -50,13 +51,23 @@ export class TensorBoardLog {
   }
 }
 
+/** Puts `latestReward` in the place of `reward`, whose later attempts may count only the losers. */
+function withLatestReward({ latestReward, ...results }: Partial<Results>): object {
+  const { reward, played = [] } = results;
+  if (!Array.isArray(reward)) return results;
+  return {
+    ...results,
+    reward: latestReward ?? comparableAttempts(reward, hasEarlyEnds({ played })),
+  };
+}
+
 /** Every number, under a tag such as `loss`, `success/attempt_2` or `opponents/cfr/reward/attempt_1`. */
-function scalarsOf(value: unknown, tag = ""): [string, number][] {
+function listScalars(value: unknown, tag = ""): [string, number][] {
   if (typeof value === "number") return Number.isFinite(value) ? [[tag, value]] : [];
   if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, inner]) => {
+  return Object.entries(withLatestReward(value)).flatMap(([key, inner]) => {
     const name = Array.isArray(value) ? `attempt_${Number(key) + 1}` : key;
-    return scalarsOf(inner, tag ? `${tag}/${name}` : name);
+    return listScalars(inner, tag ? `${tag}/${name}` : name);
   });
 }
 
@@ -65,16 +76,16 @@ function scalarRecord(time: number, { iteration, ...metrics }: { iteration: numb
     writer.writeStringField(VALUE.tag, tag);
     writer.writeFloatField(VALUE.simpleValue, value);
   };
-  return record(time, (event) => {
+  return frameEvent(time, (event) => {
     event.writeVarintField(EVENT.step, iteration);
     event.writeMessage(EVENT.summary, (scalars, summary) => {
       for (const scalar of scalars) summary.writeMessage(SUMMARY.value, writeValue, scalar);
-    }, scalarsOf(metrics));
+    }, listScalars(metrics));
   });
 }
 
 /** One event, framed as: its length, that length's checksum, the event, its checksum. */
-function record(time: number, write: (event: PbfWriter) => void): Uint8Array {
+function frameEvent(time: number, write: (event: PbfWriter) => void): Uint8Array {
   const event = new PbfWriter();
   event.writeDoubleField(EVENT.wallTime, time);
   write(event);

@@ -6,23 +6,23 @@ import { mean } from "./statistics.ts";
 
 /** A trend is judged over this many iterations, since a single one is noisy. */
 const WINDOW = 10;
-/** Nats per token. A choice between two has this much when one is taken 99.7% of the time. */
+/** The entropy, in nats per token, that counts as collapsed. A choice between two has this much when one is taken 99.7% of the time. */
 const COLLAPSED_ENTROPY = 0.02;
 /** An agent that wins this often at its last attempt has little left to learn. */
 const SOLVED = 0.9;
 
 type Settings = Pick<Config, "iterations" | "mode">;
 
-interface Evidence {
+interface CheckContext {
   latest: Metrics;
   /** The mean over the last iterations. It is NaN, which passes no test, until there are enough. */
-  recently: (read: (metrics: Metrics) => number) => number;
-  /** Whether the run is winning, or has so little left to do that settling down is right. */
-  isDone: boolean;
+  recentMean: (read: (metrics: Metrics) => number) => number;
+  /** Whether the agent wins nearly always, or sometimes in the run's second half. */
+  mayHaveConverged: boolean;
   config: Settings;
 }
 
-type Check = (evidence: Evidence) => string | false;
+type Check = (evidence: CheckContext) => string | false;
 
 const CHECKS: readonly Check[] = [
   ({ latest: { skippedSteps, iteration } }) =>
@@ -37,18 +37,18 @@ const CHECKS: readonly Check[] = [
     truncations > 0 &&
     `contexts that dropped their oldest history: ${truncations} in iteration ${iteration}. ` +
       "Raise contextTokens, or set memory to reflection.",
-  ({ recently, config }) =>
+  ({ recentMean, config }) =>
     // In `choose` mode only reflections can be invalid, and one that is cut off still serves.
-    config.mode === "free" && recently(({ invalid }) => invalid) > 0.5 &&
+    config.mode === "free" && recentMean(({ invalid }) => invalid) > 0.5 &&
     `most replies of the last ${WINDOW} iterations were invalid. ` +
       "Raise replyTokens if they are cut off, or set mode to choose.",
-  ({ recently, isDone }) =>
-    !isDone && recently(({ signal }) => signal) === 0 &&
+  ({ recentMean, mayHaveConverged }) =>
+    !mayHaveConverged && recentMean(({ signal }) => signal) === 0 &&
     `no group has carried a signal for ${WINDOW} iterations: its rollouts all earn the same, so ` +
       "nothing is learned. Try easier instances, rewards for progress, demonstrations, or a " +
       "higher groupSize or temperature.",
-  ({ recently, isDone }) =>
-    !isDone && recently(({ moveEntropy }) => moveEntropy ?? NaN) < COLLAPSED_ENTROPY &&
+  ({ recentMean, mayHaveConverged }) =>
+    !mayHaveConverged && recentMean(({ moveEntropy }) => moveEntropy ?? NaN) < COLLAPSED_ENTROPY &&
     "entropy has collapsed: the agent no longer explores. " +
       "Raise update.entropy, or lower update.learningRate.",
 ];
@@ -63,12 +63,13 @@ export class Warnings {
   after(latest: Metrics): string[] {
     const window = this.#window, { config } = this;
     if (window.push(latest) > WINDOW) window.shift();
-    const recently: Evidence["recently"] = (read) =>
+    const recentMean: CheckContext["recentMean"] = (read) =>
       window.length < WINDOW ? NaN : mean(window.map(read));
-    const isDone = recently(({ success }) => success.at(-1)!) >= SOLVED ||
-      (latest.iteration > config.iterations / 2 && recently(({ success }) => success.at(-1)!) > 0);
+    const mayHaveConverged = recentMean(({ success }) => success.at(-1)!) >= SOLVED ||
+      (latest.iteration > config.iterations / 2 &&
+        recentMean(({ success }) => success.at(-1)!) > 0);
     return [...this.#pending].flatMap((check) => {
-      const message = check({ latest, recently, isDone, config });
+      const message = check({ latest, recentMean, mayHaveConverged, config });
       return message && this.#pending.delete(check) ? message : [];
     });
   }
