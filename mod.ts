@@ -1,7 +1,7 @@
 /**
  * Rematch trains language agents that get better from one attempt to the next: they play, reflect,
- * and play again. It also exports the kernels beneath them: see {@link openDevice}. Importing it does
- * nothing until a function is called.
+ * and play again. It also exports the kernels beneath them: see {@link openDevice}. Importing it
+ * does nothing until a function is called.
  *
  * @example Train on your own task
  * ```ts

@@ -4,6 +4,7 @@
  * Arrays are flat and row-major, f32 unless marked u32, and may be longer than their stated shape.
  * Kernels run in the order they are called, and the same inputs always give the same bits.
  * Only an array marked large may be longer than the backend's `maxBindingWords`.
+ * Sizes are not checked here. `toolkit/` is the checked form that mod.ts exports.
  * Every size is at least 1. No array is both an input and an output unless its comment says so.
  */
 
@@ -12,7 +13,7 @@ export interface DeviceArray {
   readonly length: number;
 }
 
-/** Words to copy. Unlike a view, they may start anywhere. */
+/** A range of words to copy. Unlike a view, it may start anywhere. */
 export interface Span {
   from: number;
   to: number;
@@ -39,9 +40,9 @@ export type WeightFormat = "f32" | "bf16" | "f16";
 
 /** `out[r] = table[indices[r]]`: the embedding, and any other pick of rows. */
 export interface Gather {
-  /** Large. */
+  /** [any, width]. Large. */
   table: DeviceArray;
-  /** Of the table. Default `f32`. */
+  /** The table's format. Default `f32`. */
   format?: WeightFormat;
   /** u32 [rows] */
   indices: DeviceArray;
@@ -77,7 +78,7 @@ export interface Matmul {
   a: DeviceArray;
   /** Large in `nt` and `nn`. */
   b: DeviceArray;
-  /** Of `b`, in `nt` and `nn`. Default `f32`. */
+  /** The format of `b`, in `nt` and `nn`. Default `f32`. */
   format?: WeightFormat;
   /** Large in `tn`. */
   c: DeviceArray;
@@ -94,7 +95,7 @@ export interface Lora {
   a: DeviceArray;
   /** [outputs, rank]: a section's rows multiply that section's `rank` columns of `low`. */
   b: DeviceArray;
-  /** Any size. */
+  /** The adapter's rank, of any size. */
   rank: number;
   scale: number;
 }

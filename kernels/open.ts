@@ -13,7 +13,8 @@ const RUNTIME_DIR = "XDG_RUNTIME_DIR";
 
 /**
  * Sets XDG_RUNTIME_DIR until disposal, if it is unset and Deno allows that without a prompt. Mesa
- * looks there for a Wayland socket, which computing does not need, and prints errors if it is unset.
+ * looks there for a Wayland socket, which computing does not need, and prints errors if it is
+ * unset.
  */
 function silenceMesa(): Disposable | undefined {
   if (Deno.build.os !== "linux") return undefined;

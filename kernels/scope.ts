@@ -1,6 +1,8 @@
 import type { Backend, DeviceArray } from "./backend.ts";
 
-/** A reused buffer for short lists of indices: `write` copies at once, and a new array costs more. */
+/**
+ * A reused buffer for short lists of indices: `write` copies at once, and a new array costs more.
+ */
 const SHORT_LIST = new Uint32Array(2 ** 16);
 
 /** Arrays that are released together, as in `using scope = new Scope(backend)`. */

@@ -60,7 +60,9 @@ function valueAxis(isShare: boolean, points: readonly Point[]): Plot.ScaleOption
   return { label: null, grid: true, ticks: 5, nice: true, tickFormat, ...range };
 }
 
-/** A y range close to the means. Bands over few seeds are so wide that they would flatten the lines. */
+/**
+ * A y range close to the means. Bands over few seeds are so wide that they would flatten the lines.
+ */
 function domainAroundMeans(points: readonly Point[]): Plot.ScaleOptions {
   const values = points.map(({ value }) => value);
   const low = Math.min(...values), high = Math.max(...values), margin = (high - low) / 4;
@@ -140,12 +142,15 @@ export function attemptsChart(all: readonly Series[], isShare: boolean): Html {
   }, all.map(({ name }) => name));
 }
 
-/** A row for each name, on which each series is a dot with its interval. */
+/**
+ * A row for each name, with a dot and an interval for each series. Undefined if there is no dot.
+ */
 export function rowsChart(
   names: readonly string[],
   all: readonly Series[],
   isShare: boolean,
-): Html {
+): Html | undefined {
+  if (all.flatMap(toPoints).length === 0) return undefined;
   const labels = names.map((name) => shortened(name, MAX_ROW_NAME));
   const marks = all.map((series, index) => {
     const points = toPoints(series), shared = { y: "at", dy: 1.6 * seriesOffset(index, all) };

@@ -9,7 +9,7 @@ import { count, decimal } from "./numbers.ts";
 import { type Figure, figures, note, page, section, table, warning } from "./page.ts";
 import { differences, type Estimate, overSeeds, type Pool, poolSeeds } from "./pool.ts";
 import type { Iteration, RunRecord } from "./record.ts";
-import { describeDemonstrations, listWarnings, REWARD_NOTE } from "./results.ts";
+import { describeDemonstrations, describeIteration, listWarnings, REWARD_NOTE } from "./results.ts";
 import type { Column, Table } from "./table.ts";
 
 export function comparisonPage(records: readonly RunRecord[]): string {
@@ -25,7 +25,9 @@ export function comparisonPage(records: readonly RunRecord[]): string {
 function describePool({ label, runs, repeats }: Pool): Content {
   const { env, method, demonstrations } = runs[0].config;
   const describe = ({ name, config, evaluation }: RunRecord): string =>
-    `${name} (seed ${config.seed}${evaluation ? "" : ", unfinished"})`;
+    `${name} (seed ${config.seed}${
+      evaluation ? describeIteration(evaluation, config) : ", unfinished"
+    })`;
   return html`<li><b>${label}</b>: ${env.name}, trained with ${method}. ${[
     note(`${runs.map(describe).join(", ")}. ${describeDemonstrations(demonstrations.from)}`),
     repeats.length > 0 &&
@@ -37,7 +39,9 @@ function listEvaluations({ runs }: Pool): Evaluation[] {
   return runs.flatMap(({ evaluation }) => evaluation ?? []);
 }
 
-/** Each attempt's mean, if every seed has one. Its interval is over seeds, or one run's instances. */
+/**
+ * Each attempt's mean, if every seed has one. Its interval is over seeds, or one run's instances.
+ */
 function poolEstimates(all: readonly Results[], measure: Measure): (Estimate | null)[] {
   if (all.length < 2) return all.flatMap((results) => listEstimates(results, measure));
   return all[0].success.map((_, index) => {

@@ -5,7 +5,10 @@ import { DOMParser } from "npm:linkedom@0.18.15";
 import { withoutControls } from "../util/text.ts";
 import { Html } from "./html.ts";
 
-/** The series' colours. Each stands out on white and on near-black, and the first five differ under colour blindness. */
+/**
+ * The series' colours. Each stands out on white and on near-black, and the first five differ under
+ * colour blindness.
+ */
 export const COLORS = [
   "#3b82f6",
   "#d97706",

@@ -74,7 +74,10 @@ export function poolSeeds(records: readonly RunRecord[]): Pool[] {
   });
 }
 
-/** Short, distinct labels: the methods if those will do, else the changed settings, else the folders. */
+/**
+ * Short, distinct labels: the methods if those will do, else the changed settings, else the
+ * folders.
+ */
 function chooseLabels(runs: readonly RunRecord[]): string[] {
   const changed = differences(runs);
   const kinds = [

@@ -33,7 +33,10 @@ const savedResults = z.object({
   }),
 });
 
-/** An earlier release saved no `latestReward`. It then has only the attempts that all rollouts played. */
+/**
+ * An earlier release saved no `latestReward`. It then has only the attempts that all rollouts
+ * played.
+ */
 function fillLatestReward<T extends z.output<typeof savedResults>>(saved: T): T & Results {
   const { reward, intervals } = saved, endsEarly = hasEarlyEnds(saved);
   return {

@@ -13,22 +13,24 @@ type Values = readonly (number | null | undefined)[];
 export const REWARD_NOTE =
   "reward: the mean over all rollouts. One that a win has ended keeps its winning reward.";
 
-/** The evaluation's own warnings, after those about unfinished training and dropped context. */
-export function listWarnings(
-  { iteration, truncations, warnings }: Evaluation,
-  config: Config,
-): string[] {
-  const planned = count(config.iterations);
+/** The evaluation's own warnings, and one for dropped context. */
+export function listWarnings({ truncations, warnings }: Evaluation, config: Config): string[] {
+  if (truncations === 0) return warnings;
   return [
-    iteration === 0 &&
-    `these results are of iteration 0 of ${planned}, before any training by reward.`,
-    iteration !== null && iteration > 0 && iteration < config.iterations &&
-    `these results are of iteration ${count(iteration)}, short of the run's ${planned}.`,
-    truncations > 0 &&
-    `contexts that dropped their oldest history: ${count(truncations)}. The agent saw only the ` +
-      `last ${count(config.contextTokens)} tokens (contextTokens) of each.`,
     ...warnings,
-  ].filter((text) => text !== false);
+    `contexts that dropped their oldest history: ${count(truncations)}. ` +
+    `They outgrew the run's contextTokens, which is ${count(config.contextTokens)}.`,
+  ];
+}
+
+/** The iteration that was evaluated, as words after a comma. Empty if the run does not say. */
+export function describeIteration({ iteration }: Evaluation, { iterations }: Config): string {
+  if (iteration === null) return "";
+  const planned = iteration < iterations ? ` of ${count(iterations)}` : "";
+  if (iteration === 0) return `, before any training (iteration 0${planned})`;
+  return `, after ${planned && "only "}${count(iteration)}${planned} iteration${
+    iterations > 1 ? "s" : ""
+  }`;
 }
 
 /** Success and reward per attempt, each beside its control and its ceiling. */
@@ -43,7 +45,7 @@ export function attemptsTable(evaluation: Evaluation, config: Config): Table {
     values ? [column("ceiling", values, mark)] : []
   );
   return {
-    caption: describeEvaluation(evaluation),
+    caption: describeEvaluation(evaluation) + describeIteration(evaluation, config),
     columns: [
       attemptColumn(evaluation),
       column("success", success),
@@ -153,14 +155,11 @@ function solvedTable({ ceiling, exploitability }: Evaluation): Table {
   };
 }
 
-function describeEvaluation({ env, instances, seats, opponents, iteration }: Evaluation): string {
+function describeEvaluation({ env, instances, seats, opponents }: Evaluation): string {
   const names = Object.keys(opponents);
   const against = names.length === 1 ? names[0] : `${names.length} opponents`;
   const match = names.length > 0 ? `, moving ${seats.join(" or ")} against ${against}` : "";
-  const stage = iteration === null ? "" : `, at iteration ${count(iteration)}`;
-  return `${env}, ${count(instances)} held-out instance${
-    instances === 1 ? "" : "s"
-  }${match}${stage}`;
+  return `${env}, ${count(instances)} held-out instance${instances === 1 ? "" : "s"}${match}`;
 }
 
 function column(heading: string, values: Values, mark = ""): Column {

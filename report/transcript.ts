@@ -6,7 +6,9 @@ import { note } from "./page.ts";
 
 const MAX_CHARACTERS = 100_000;
 
-/** The label with which `describeRollout` starts an attempt or a reflection, and its later indent. */
+/**
+ * The label with which `describeRollout` starts an attempt or a reflection, and its later indent.
+ */
 const OPENING = /(?:^|\n)(attempt \d+(?= {3})| {2}reflects(?= {2})) +/;
 const CONTINUATION = /\n {12}/g;
 

@@ -1,4 +1,6 @@
-/** Throws on import if Deno is too old. Under a supported Deno, importing this file does nothing. */
+/**
+ * Throws on import if Deno is too old. Under a supported Deno, importing this file does nothing.
+ */
 
 import { describeOldDeno } from "./deno_version.ts";
 

@@ -15,7 +15,9 @@ const STEPS_IN_ESTIMATE = 50;
 /** The smallest download that gets a bar: a smaller one ends before the bar could be read. */
 const MIN_SHOWN_BYTES = 1e5;
 
-/** The default model's size. It waits longer for reads from a GPU than an iteration takes on `cpu`. */
+/**
+ * The default model's size. It waits longer for reads from a GPU than an iteration takes on `cpu`.
+ */
 const SMALL_MODEL = { width: 64, layers: 3 };
 const SMALL_MODEL_HINT = "hint: a model this small usually trains faster with --backend cpu, " +
   "as Deno takes 12 ms for every read from a GPU";

@@ -6,7 +6,9 @@
 import { writeReport } from "../../report/write.ts";
 
 const MIN_PAUSE_MILLISECONDS = 10_000;
-/** The pause is at least this many times the last page's drawing time, which caps the cost at 2%. */
+/**
+ * The pause is at least this many times the last page's drawing time, which caps the cost at 2%.
+ */
 const PAUSE_PER_COST = 50;
 
 /** The worker's reply: how long the page took, or why it failed. */
@@ -14,7 +16,9 @@ export type Refreshed = { milliseconds: number } | { error: string };
 
 export class ReportRefresher implements AsyncDisposable {
   #worker?: Worker;
-  /** The refresh in progress. A failed one resolves to false and stays, which stops further ones. */
+  /**
+   * The refresh in progress. A failed one resolves to false and stays, which stops further ones.
+   */
   #pending?: Promise<boolean>;
   #dueAt: number;
 
@@ -40,7 +44,10 @@ export class ReportRefresher implements AsyncDisposable {
     });
   }
 
-  /** Writes the final page, in the worker if that has not failed: it has the plotting library loaded. */
+  /**
+   * Writes the final page, in the worker if that has not failed: it has the plotting library
+   * loaded.
+   */
   async finish(run: string): Promise<void> {
     const isWorkerUsable = this.#worker && await this.#pending !== false;
     if (!isWorkerUsable || "error" in await this.#draw(run)) await writeReport(run);

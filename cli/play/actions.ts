@@ -26,7 +26,8 @@ export function readAction(typed: string, turn: Turn): ActionMatch {
     texts.map((text) => JSON.stringify(text)).join(", ");
   const text = typed.trim(), written = turn.open && matchOpenAction(text, turn.open);
   let error = `is not a legal action: choose from ${quoted(listChoices(turn))}`;
-  // Text in an open action is kept as typed, even if it differs from a listed one only in punctuation.
+  // Text in an open action is kept as typed, even if it differs from a listed one only in
+  // punctuation.
   for (const read of written ? NORMALIZERS.slice(0, 2) : NORMALIZERS) {
     const normalized = read(typed);
     const matches = [...new Set(turn.actions)].filter((action) => read(action) === normalized);

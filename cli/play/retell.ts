@@ -1,6 +1,7 @@
 /**
- * Rewords an attempt, as the built-in model reads `terse` text and a person `full` text. The instance
- * is replayed in the other text style, and each action is taken by its index in the turn's list.
+ * Rewords an attempt, as the built-in model reads `terse` text and a person `full` text. The
+ * instance is replayed in the other text style, and each action is taken by its index in the turn's
+ * list.
  */
 
 import type { Environment, Outcome, TextStyle, Turn } from "../../envs/environment.ts";
@@ -34,7 +35,9 @@ export function emptyLog(): AttemptLog {
   return { own: { turns: [], actions: [] }, other: { turns: [], actions: [] } };
 }
 
-/** Thrown by a player with no more actions. It passes through the environment and the attempt loop. */
+/**
+ * Thrown by a player with no more actions. It passes through the environment and the attempt loop.
+ */
 export class PlayerLeft extends Error {}
 
 /** Both sides of an attempt. `isValid` tells an action from a reply that only uses up the turn. */
@@ -77,7 +80,9 @@ export async function playStory(
   return log;
 }
 
-/** A player that repeats logged actions by their indices. An unlisted action is repeated as text. */
+/**
+ * A player that repeats logged actions by their indices. An unlisted action is repeated as text.
+ */
 function replayActions({ turns, actions }: PlayerLog): (turn: Turn) => string {
   let step = 0;
   return (turn) => {
@@ -114,7 +119,9 @@ function structureKey({ own, other, outcome }: AttemptLog): string {
   return JSON.stringify([shapes(own), shapes(other), outcome?.reward, outcome?.won]);
 }
 
-/** The attempt in the wording of `options`, or undefined if the game goes otherwise in that wording. */
+/**
+ * The attempt in the wording of `options`, or undefined if the game goes otherwise in that wording.
+ */
 export async function retell(
   env: Environment,
   options: AttemptOptions,

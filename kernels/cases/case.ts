@@ -18,8 +18,9 @@ export interface Case<Args extends object = object> {
   readonly kernel: KernelName;
   readonly name: string;
   /**
-   * The same arguments at every call. A backward case also holds those of its forward pass. An array
-   * inside an argument, such as `lora.a`, is repeated at the top level, which gives it a name.
+   * Builds the arguments, which are the same at every call. A backward case also holds those of its
+   * forward pass. An array inside an argument, such as `lora.a`, is repeated at the top level,
+   * which gives it a name.
    */
   build(): Args;
 }
@@ -111,7 +112,7 @@ export function integers(length: number, valueAt: (index: number) => number): Ui
 }
 
 /** Where each of these runs starts when they are laid end to end, and where the last one ends. */
-export function startsOf(lengths: readonly number[]): Uint32Array {
+export function cumulativeStarts(lengths: readonly number[]): Uint32Array {
   const starts = new Uint32Array(lengths.length + 1);
   lengths.forEach((length, index) => starts[index + 1] = starts[index] + length);
   return starts;

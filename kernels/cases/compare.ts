@@ -7,7 +7,10 @@ import { AWKWARD_CASES } from "./table.ts";
 /** The largest error that f32 rounding explains. */
 export const TOLERANCE = 1e-4;
 
-/** Results that should cancel to 0 leave rounding noise, which is measured against this. */
+/**
+ * The least size that an error is relative to: results that should cancel to 0 leave rounding
+ * noise.
+ */
 const SMALLEST_SCALE = 0.01;
 
 type Results = Readonly<Record<string, Float32Array | Float64Array | Uint32Array>>;
@@ -25,7 +28,7 @@ function arrayError(actual: Results[string], expected: Results[string]): number 
 }
 
 /**
- * The array of `actual` that is furthest from its namesake. Errors are relative to an element's
+ * The array of `actual` that is furthest from the expected one. Errors are relative to an element's
  * size plus the array's typical size. Whole numbers must be exact, and NaN is infinitely wrong.
  */
 export function worstError(actual: Results, expected: Results): { array: string; error: number } {

@@ -5,10 +5,10 @@ import type { RandomStream } from "../random.ts";
 import {
   type ArgsOf,
   type Case,
+  cumulativeStarts,
   defineCase,
   integers,
   noise,
-  startsOf,
   stored,
   unwritten,
 } from "./case.ts";
@@ -45,7 +45,7 @@ export function gatherBackwardCase(shape: GatherShape): Case {
       ...forward,
       dOut: noise(random, forward.out.length),
       targets: Uint32Array.from(readers.keys()),
-      starts: startsOf([...readers.values()].map((rows) => rows.length)),
+      starts: cumulativeStarts([...readers.values()].map((rows) => rows.length)),
       sources: Uint32Array.from([...readers.values()].flat()),
       dTable: noise(random, forward.table.length),
       count: readers.size,
@@ -65,7 +65,7 @@ export function matmulCase(shape: Omit<Matmul, "a" | "b" | "c">): Case {
 
 function normArgs(random: RandomStream, { rows, width }: NormShape): ArgsOf<"rmsNorm"> {
   const [x, gain] = [noise(random, rows * width), noise(random, width, 2)];
-  // Far above a model's epsilon, so that leaving it out would show.
+  // This epsilon is far above a model's, so that leaving it out would show.
   return { x, gain, y: unwritten(x.length), rows, width, epsilon: 0.01 };
 }
 

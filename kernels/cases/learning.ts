@@ -5,10 +5,10 @@ import type { RandomStream } from "../random.ts";
 import {
   type ArgsOf,
   type Case,
+  cumulativeStarts,
   defineCase,
   integers,
   noise,
-  startsOf,
   unwritten,
 } from "./case.ts";
 
@@ -36,7 +36,7 @@ function policyArgs(
   const logits = noise(random, shape.rows * shape.columns, 4);
   // The first row overflows a softmax that does not subtract its maximum.
   for (let column = 0; column < shape.columns; column++) logits[column] += 90;
-  const allowedStarts = startsOf(lists.map((list) => list.length));
+  const allowedStarts = cumulativeStarts(lists.map((list) => list.length));
   return { logits, allowed: Uint32Array.from(lists.flat()), allowedStarts };
 }
 
@@ -44,7 +44,7 @@ export function policyLossCase(shape: PolicyShape & Pick<PolicyLoss, "objective"
   const { rows, columns } = shape;
   return defineCase("policyLoss", shape, (random) => {
     const lists = allowedLists(random, shape);
-    // Spread widely around a likely log-probability, so that rows fall on each side of every clip.
+    // The log-probabilities are spread widely, so that rows fall on each side of every clip.
     const targets = lists.flatMap((list) => {
       const likely = -Math.log(list.length || columns) - 1;
       return [
@@ -91,7 +91,7 @@ export function advantagesCase(
       { length: groups },
       (_, g) => [groupSize, 0][g] ?? random.int(groupSize + 1),
     );
-    const groupStarts = startsOf(sizes);
+    const groupStarts = cumulativeStarts(sizes);
     const rows = groupStarts[groups];
     return {
       ...shape,
@@ -116,7 +116,7 @@ export function adamWCase(
     mean: noise(random, length, momentSpread),
     variance: noise(random, length, momentSpread).map(Math.abs),
     norm: unwritten(1),
-    // Far above a run's settings, so that a mistake in any term would show.
+    // These are far above a run's settings, so that a mistake in any term would show.
     learningRate: 0.1,
     beta1: 0.9,
     beta2: 0.99,

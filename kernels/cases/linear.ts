@@ -9,7 +9,7 @@ export interface LinearShape {
   inputs: number;
   sections: readonly number[];
   format: WeightFormat;
-  /** Absent without an adapter. */
+  /** The adapter's rank, if there is an adapter. */
   rank?: number;
   bias?: boolean;
   residual?: "apart" | "y";

@@ -7,7 +7,7 @@ import { callsOf, type Case, type HostArray, type KernelName, mapArrays, OUTPUTS
 /** Words placed after every array. */
 const GUARD_LENGTH = 67;
 
-function arraysOf(args: object): [string, HostArray][] {
+function listArrays(args: object): [string, HostArray][] {
   return Object.entries(args).filter(([, value]) => ArrayBuffer.isView(value));
 }
 
@@ -21,7 +21,7 @@ export function callKernel(backend: Backend, kernel: KernelName, args: object): 
   backend[kernel](args as never);
 }
 
-/** NaN after an input spoils any result that reads it. It would hide an addition to an output. */
+/** The guard words. NaN exposes a read past an input, but would hide an addition past an output. */
 function withGuard(array: HostArray, isOutput: boolean): HostArray {
   const length = array.length + GUARD_LENGTH;
   const guarded = array instanceof Uint32Array
@@ -39,9 +39,9 @@ export async function runCase(
   const args = testCase.build();
   const calls = callsOf(testCase.kernel);
   const written = new Set<string>(calls.flatMap((kernel) => OUTPUTS[kernel]));
-  const results = new Set(arraysOf(args).filter(([name]) => written.has(name)).map(([, a]) => a));
+  const results = new Set(listArrays(args).filter(([name]) => written.has(name)).map(([, a]) => a));
   const guarded = mapArrays(args, (array) => withGuard(array, results.has(array)));
-  const arrays = arraysOf(guarded).filter(([name, array]) =>
+  const arrays = listArrays(guarded).filter(([name, array]) =>
     name !== "residual" || array !== guarded.y
   );
 
@@ -59,7 +59,7 @@ export async function runCase(
         throw new Error(`${testCase.name} wrote to ${name}[${i}], outside its outputs`);
       }
     }
-    // What `low` holds is the backend's own affair. The backward pass shows whether it was right.
+    // Backends differ in what they keep in `low`. The backward pass shows whether it was right.
     if (!written.has(name) || name === "low") return;
     outputs[name] = new (array instanceof Uint32Array ? Uint32Array : Float32Array)(
       buffers[index],

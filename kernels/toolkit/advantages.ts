@@ -26,7 +26,10 @@ export interface AdvantageInputs {
 export interface NormalizedAdvantages {
   /** `episode + stepWeight · step` */
   advantages: Float32Array;
-  /** The score, less the mean of the rows with the same group and opponent. A lone row keeps its score. */
+  /**
+   * The score, less the mean of the rows with the same group and opponent. A lone row keeps its
+   * score.
+   */
   episode: Float32Array;
   /** The return, less the mean of the rows that also have the same anchor. */
   step: Float32Array;

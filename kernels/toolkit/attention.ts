@@ -20,7 +20,9 @@ export interface AttentionInputs {
 export interface AttentionShape {
   /** Query heads. */
   heads: number;
-  /** Key and value heads, each read by `heads / kvHeads` consecutive query heads. Default `heads`. */
+  /**
+   * Key and value heads, each read by `heads / kvHeads` consecutive query heads. Default `heads`.
+   */
   kvHeads?: number;
   /** At most 256. A multiple of 8 is fastest, as any other size is padded. */
   headDim: number;
@@ -68,7 +70,9 @@ const treeSchema = headsSchema.extend({
   ),
 });
 
-/** A forward pass, run on copies that are in preorder and have padded heads where that is needed. */
+/**
+ * A forward pass, run on copies that are in preorder and have padded heads where that is needed.
+ */
 class AttentionPass {
   readonly #args: Attention;
   readonly #tree: TreeLayout;
@@ -173,7 +177,8 @@ function runTree(call: KernelCall, inputs: AttentionInputs, shape: TreeShape): A
 
 /**
  * Computes `softmax(scale · q · kᵀ) · v`, where each token attends to itself and those before it.
- * The result has the shape of `q`. No matrix of scores is stored, so memory is linear in the tokens.
+ * The result has the shape of `q`. No matrix of scores is stored, so memory is linear in the
+ * tokens.
  *
  * @example
  * ```ts
@@ -200,8 +205,8 @@ export function causalAttention(
 }
 
 /**
- * Computes the gradients of {@link causalAttention} from `dOut`, the gradient of its result. It runs
- * the forward pass again, so nothing has to be kept from an earlier call.
+ * Computes the gradients of {@link causalAttention} from `dOut`, the gradient of its result. It
+ * runs the forward pass again, so nothing has to be kept from an earlier call.
  */
 export function causalAttentionBackward(
   device: ComputeDevice,

@@ -102,7 +102,9 @@ export class OpenDevice implements ComputeDevice {
     return await this.readArrays("read", arrays);
   }
 
-  /** Reads the backend's own arrays. Disposing of the device during the wait is the caller's fault. */
+  /**
+   * Reads the backend's own arrays. Disposing of the device during the wait is the caller's fault.
+   */
   async readArrays(caller: string, arrays: readonly DeviceArray[]): Promise<Float32Array[]> {
     const buffers = await this.requireBackend(caller).read(arrays).catch((error: unknown) => {
       this.requireBackend(caller);

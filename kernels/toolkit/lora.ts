@@ -55,7 +55,9 @@ const shapeSchema = z.strictObject({
 
 type MatrixSize = readonly [rows: number, columns: number];
 
-/** The matrix cut, or padded with zeros, to another size. It is not copied if the size is the same. */
+/**
+ * The matrix cut, or padded with zeros, to another size. It is not copied if the size is the same.
+ */
 function resize(
   call: KernelCall,
   matrix: DeviceArray,

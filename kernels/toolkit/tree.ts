@@ -5,7 +5,9 @@ import type { KernelCall } from "./call.ts";
 /** The most entries in all root-to-leaf paths together: a gigabyte. */
 const MAX_PATH_ENTRIES = 2 ** 28;
 
-/** A forest whose tokens are laid out as rows in preorder, as `Attention` in backend.ts describes. */
+/**
+ * A forest whose tokens are laid out as rows in preorder, as `Attention` in backend.ts describes.
+ */
 export interface TreeLayout {
   /** The token in each row. */
   tokens: Uint32Array;

@@ -1,27 +1,29 @@
-/** Tree attention: how heads are dealt out to teams, and rows to dispatches. */
+/** Tree attention: how heads are divided among teams of threads, and rows among dispatches. */
 
 import type { Attention, AttentionBackward } from "../backend.ts";
 import { MAX_WORK } from "./batch.ts";
 import type { Launcher } from "./launcher.ts";
-import { runsOf } from "./matrix.ts";
+import { splitIntoRanges } from "./matrix.ts";
 import * as shaders from "./shaders.ts";
 import { largestDivisor } from "./split.ts";
 import type { Plan } from "./variants.ts";
 
-/** Up to this size, a bundle of heads is one thread's work. A GPU's must fit in its registers. */
+/**
+ * The largest head for which one thread takes a whole bundle. On a GPU it must fit in registers.
+ */
 const SOLO_MAX_HEAD_DIM = { wide: 32, narrow: 128 };
 /** The quads of a bundle's heads that one thread may hold. More are slow to compile and to run. */
 const MAX_BUNDLE_QUADS = { forward: 48, backward: 16 };
 
 /**
- * A root key is read by every row, all summed by one team. Taking this many bundles per dispatch
- * keeps it under the 65,535 loop iterations after which llvmpipe cuts a thread off.
+ * The most bundles in a backward dispatch. One team sums a root key's gradient over every row, and
+ * llvmpipe cuts a thread off after 65,535 loop iterations.
  */
 const BUNDLES_PER_DISPATCH = 2 ** 14;
-/** The work of a call is only bounded, loosely so in decoding, which this keeps in one dispatch. */
+/** The fewest rows in a dispatch. Work is overestimated in decoding, which should take only one. */
 const MIN_ROWS_PER_DISPATCH = 512;
 
-/** With fewer threads than this, a GPU is only kept busy by also dividing the paths. */
+/** The threads that keep a GPU busy. A call with fewer also divides each path into parts. */
 const BUSY_THREADS = 2 ** 16;
 const MIN_PART_KEYS = 128;
 const MAX_PARTS = 32;
@@ -31,7 +33,7 @@ const SUMMARY_LENGTH = 8;
 
 type HeadConstants = Record<"TEAM" | "HEAD_QUADS" | "SHARE" | "BUNDLE" | "BUNDLES", number>;
 
-function constantsOf(
+function chooseConstants(
   { teams }: Plan,
   { heads, kvHeads, headDim }: Attention,
   maxQuads: number,
@@ -42,7 +44,7 @@ function constantsOf(
   return { TEAM, HEAD_QUADS, SHARE, BUNDLE, BUNDLES: heads / kvHeads / BUNDLE };
 }
 
-/** Only the device knows the paths' lengths. None is longer than this. */
+/** An upper bound on the length of a path: only the device knows the real lengths. */
 function longestPath({ k, paths, kvHeads, headDim }: Attention): number {
   return Math.min(paths.length, Math.floor(k.length / (kvHeads * headDim)));
 }
@@ -58,7 +60,7 @@ function rowsPerDispatch(rowWork: number): number {
 
 export function attention(launcher: Launcher, plan: Plan, args: Attention): void {
   const { rows, heads, headDim } = args;
-  const constants = constantsOf(plan, args, MAX_BUNDLE_QUADS.forward);
+  const constants = chooseConstants(plan, args, MAX_BUNDLE_QUADS.forward);
   const bundlesPerRow = heads / constants.BUNDLE, rowWork = 2 * workPerRow(args);
   const parts = plan.teams === "narrow" || rows > MIN_ROWS_PER_DISPATCH ? 1 : Math.floor(Math.min(
     MAX_PARTS,
@@ -68,7 +70,7 @@ export function attention(launcher: Launcher, plan: Plan, args: Attention): void
   ));
 
   if (parts <= 1) {
-    for (const [first, count] of runsOf(rows, rowsPerDispatch(rowWork))) {
+    for (const [first, count] of splitIntoRanges(rows, rowsPerDispatch(rowWork))) {
       const share = { firstBundle: first * bundlesPerRow, jobs: count * bundlesPerRow };
       const work = count * rowWork;
       launcher.launch(shaders.ATTENTION, { ...args, ...share, parts: 1, work }, constants);
@@ -91,14 +93,14 @@ export function attention(launcher: Launcher, plan: Plan, args: Attention): void
 }
 
 export function attentionBackward(launcher: Launcher, plan: Plan, args: AttentionBackward): void {
-  const constants = constantsOf(plan, args, MAX_BUNDLE_QUADS.backward);
+  const constants = chooseConstants(plan, args, MAX_BUNDLE_QUADS.backward);
   const bundlesPerRow = args.heads / constants.BUNDLE, rowWork = 4 * workPerRow(args);
   using summaries = launcher.scratch(args.rows * bundlesPerRow * SUMMARY_LENGTH);
   const longest = Math.min(
     rowsPerDispatch(rowWork),
     Math.ceil(BUNDLES_PER_DISPATCH / constants.BUNDLES),
   );
-  for (const [firstRow, count] of runsOf(args.rows, longest)) {
+  for (const [firstRow, count] of splitIntoRanges(args.rows, longest)) {
     const shared = { ...args, summaries, work: count * rowWork }, endRow = firstRow + count;
     const queries = { firstBundle: firstRow * bundlesPerRow, jobs: count * bundlesPerRow };
     launcher.launch(shaders.ATTENTION_BACKWARD_QUERIES, { ...shared, ...queries }, constants);

@@ -5,7 +5,7 @@ import { Batch } from "./batch.ts";
 import { Device } from "./device.ts";
 import { kernelsOn } from "./kernels.ts";
 import { Launcher } from "./launcher.ts";
-import { Memory, viewOf } from "./memory.ts";
+import { createView, Memory } from "./memory.ts";
 import { Mirrors } from "./mirrors.ts";
 import { MATMUL_VARIANTS } from "./tilings.ts";
 import { fastestMatmul } from "./tune.ts";
@@ -26,15 +26,15 @@ export async function openWebGpu(
   const { reads = isSoftware ? "textures" : "buffers", teams = isSoftware ? "narrow" : "wide" } =
     chosen;
 
-  using untilOpen = new DisposableStack();
-  const device = untilOpen.use(await Device.open(adapter));
+  using cleanUpOnFailure = new DisposableStack();
+  const device = cleanUpOnFailure.use(await Device.open(adapter));
   const batch = new Batch(device);
   const memory = new Memory(device, batch);
   const mirrors = reads === "textures" ? new Mirrors(device, batch) : undefined;
   const launcher = new Launcher(device, batch, memory, { mirrors, maxBindingWords, isSoftware });
   const matmul = chosen.matmul ??
     await remembered(adapter.info, reads, () => fastestMatmul(launcher, isSoftware));
-  untilOpen.move();
+  cleanUpOnFailure.move();
 
   return {
     name: "webgpu",
@@ -47,7 +47,7 @@ export async function openWebGpu(
     ...kernelsOn(launcher, { tiling: MATMUL_VARIANTS[matmul], teams }),
     allocate: (length) => memory.allocate(length),
     release: (array) => memory.release(array),
-    view: viewOf,
+    view: createView,
     write: (array, data) => memory.write(array, data),
     read: (arrays) => memory.read(arrays),
     clear: (array) => memory.clear(array),

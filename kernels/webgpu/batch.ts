@@ -2,7 +2,7 @@
 
 import type { Device } from "./device.ts";
 
-/** Each dispatch's parameters take one slot, which is as far apart as bindings may start. */
+/** The size of a slot, which holds one dispatch's parameters. It is the alignment of a binding. */
 export const SLOT_WORDS = 64;
 /** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
@@ -11,24 +11,24 @@ const SLOTS = 64;
  * seconds on one, and this takes a third of a second at 200 GFLOP/s.
  */
 export const MAX_WORK = 2 ** 35;
-/** The queue keeps a copy of what is written until a submission has carried it over. */
+/** The bytes written that force a submission. Until one, the queue keeps a copy of them. */
 const MAX_WRITTEN_BYTES = 2 ** 22;
 
 export interface Dispatch {
   pipeline: GPUComputePipeline;
-  /** By `@group`. The first holds `Batch.uniform`. */
+  /** The bind groups, in the order of `@group`. The first holds `Batch.uniform`. */
   groups: readonly GPUBindGroup[];
-  /** All that the groups hold. */
+  /** Every buffer in the bind groups. */
   buffers: readonly GPUBuffer[];
   /** The contents of the uniform. */
   params: Uint32Array;
   workgroups: number;
-  /** Multiply-adds. */
+  /** The number of multiply-adds. */
   work: number;
 }
 
 export class Batch {
-  /** To be bound with a dynamic offset, which each dispatch sets to its own slot. */
+  /** The ring of parameter slots. Each dispatch selects its own with a dynamic offset. */
   readonly uniform: Required<GPUBufferBinding>;
   #encoder?: GPUCommandEncoder;
   #pass?: GPUComputePassEncoder;
@@ -65,7 +65,7 @@ export class Batch {
   }
 
   write(buffer: GPUBuffer, offset: number, bytes: Uint8Array<ArrayBuffer>): void {
-    this.settle(buffer);
+    this.submitIfUsed(buffer);
     this.device.gpu.queue.writeBuffer(buffer, offset, bytes);
     this.#writtenBytes += bytes.length;
     if (this.#writtenBytes >= MAX_WRITTEN_BYTES) this.submit();
@@ -86,8 +86,11 @@ export class Batch {
     this.#encoderFor([from.buffer]).copyBufferToTexture(from, to, size);
   }
 
-  /** Call before writing or destroying a buffer: either would overtake unsubmitted commands. */
-  settle(buffer: GPUBuffer): void {
+  /**
+   * Submits the commands that use a buffer, which writing or destroying it would otherwise
+   * overtake.
+   */
+  submitIfUsed(buffer: GPUBuffer): void {
     if (this.#pending.has(buffer)) this.submit();
   }
 

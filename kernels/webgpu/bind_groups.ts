@@ -2,7 +2,7 @@
 
 import { hash } from "../random.ts";
 
-/** Past this all are dropped, as shapes drift and old groups fall out of use. */
+/** The size at which the cache is emptied: shapes change over a run, and old groups go unused. */
 const MAX_KEPT = 2 ** 13;
 
 export type Resource = Required<GPUBufferBinding> | GPUTextureView;
@@ -14,7 +14,9 @@ export interface GroupLayout {
 }
 
 export class BindGroups {
-  /** By a hash of the key: a string of it would take as long to make as the rest of a launch. */
+  /**
+   * The cache, keyed by a hash: building a string key would take as long as the rest of a launch.
+   */
   readonly #kept = new Map<number, { key: number[]; group: GPUBindGroup }>();
   readonly #layouts = new Map<string, GroupLayout>();
   readonly #ids = new WeakMap<object, number>();
@@ -22,7 +24,7 @@ export class BindGroups {
 
   constructor(private readonly gpu: GPUDevice) {}
 
-  /** Pipelines whose entries are alike get one layout, and so share their groups. */
+  /** The layout for these entries. Pipelines with equal entries share it, and so their groups. */
   layoutOf(entries: GPUBindGroupLayoutEntry[]): GroupLayout {
     const key = JSON.stringify(entries), known = this.#layouts.get(key);
     if (known) return known;
@@ -34,11 +36,11 @@ export class BindGroups {
 
   /** `resources` are in the order of the layout's bindings. */
   get({ layout, bindings }: GroupLayout, resources: readonly Resource[]): GPUBindGroup {
-    const key = [this.#idOf(layout)];
+    const key = [this.#assignId(layout)];
     for (const resource of resources) {
       if ("buffer" in resource) {
-        key.push(this.#idOf(resource.buffer), resource.offset, resource.size);
-      } else key.push(this.#idOf(resource));
+        key.push(this.#assignId(resource.buffer), resource.offset, resource.size);
+      } else key.push(this.#assignId(resource));
     }
     const digest = hash(...key), kept = this.#kept.get(digest);
     if (kept?.key.every((value, index) => value === key[index])) return kept.group;
@@ -50,7 +52,7 @@ export class BindGroups {
     return group;
   }
 
-  #idOf(object: object): number {
+  #assignId(object: object): number {
     let id = this.#ids.get(object);
     if (id === undefined) this.#ids.set(object, id = this.#idCount++);
     return id;

@@ -2,17 +2,22 @@
 
 import type { Linear } from "../backend.ts";
 import type { Launcher } from "./launcher.ts";
-import { FORMAT_CODES, matrixOf, piecesOf, valuesPerWord } from "./matrix.ts";
+import { asMatrix, FORMAT_CODES, splitIntoPieces, valuesPerWord } from "./matrix.ts";
 import { isSameArray } from "./memory.ts";
 import { LINEAR } from "./shaders.ts";
 import type { Plan } from "./variants.ts";
 
-/** With more rows, tiled products gain more than their extra dispatches cost. */
+/**
+ * The most rows for this kernel. With more, tiled products gain more than their dispatches cost.
+ */
 const MAX_ROWS = 512;
 /** A team's low-rank values must fit in its lanes' registers and in workgroup memory. */
 const MAX_RANK_SHARE = 8;
 const MAX_RANK = 256;
-/** Keeps a thread under the 65,535 loop iterations after which llvmpipe cuts it off. */
+/**
+ * The most inputs, which keeps a thread under the 65,535 loop iterations after which llvmpipe cuts
+ * it off.
+ */
 const MAX_INPUTS = 2 ** 17;
 
 export function isDecodable({ low, lora, rows, inputs }: Linear): boolean {
@@ -21,8 +26,10 @@ export function isDecodable({ low, lora, rows, inputs }: Linear): boolean {
 
 type Tile = Record<"ROWS" | "COLUMNS" | "SLICES" | "ACROSS", number>;
 
-/** Few rows are bound by reading the weights, so a GPU spreads them over many threads. */
-function tileOf({ teams }: Plan, rows: number): Tile {
+/**
+ * A team's tile. With few rows, reading the weights is the bottleneck, so more threads share it.
+ */
+function chooseTile({ teams }: Plan, rows: number): Tile {
   if (teams === "narrow") return { ROWS: 4, COLUMNS: 8, SLICES: 1, ACROSS: 8 };
   const ROWS = rows === 1 ? 1 : rows <= 4 ? 4 : 8;
   if (rows <= 16) return { ROWS, COLUMNS: 4, SLICES: 32, ACROSS: 8 };
@@ -32,7 +39,7 @@ function tileOf({ teams }: Plan, rows: number): Tile {
 export function decodeLinear(launcher: Launcher, plan: Plan, args: Linear): void {
   const { x, y, rows, inputs, sections, format, lora, norm, bias, residual } = args;
   const rank = lora?.rank ?? 0;
-  const tile = tileOf(plan, rows);
+  const tile = chooseTile(plan, rows);
   while (rank > MAX_RANK_SHARE * tile.ACROSS) {
     tile.ACROSS *= 2;
     tile.SLICES = Math.ceil(tile.SLICES / 2);
@@ -52,8 +59,8 @@ export function decodeLinear(launcher: Launcher, plan: Plan, args: Linear): void
 
   const outputs = sections.reduce((sum, size) => sum + size);
   const accumulate = residual !== undefined && isSameArray(residual, y);
-  const weights = matrixOf(args.weight, outputs, inputs, format);
-  for (const piece of piecesOf(weights, launcher.maxBindingWords)) {
+  const weights = asMatrix(args.weight, outputs, inputs, format);
+  for (const piece of splitIntoPieces(weights, launcher.maxBindingWords)) {
     const [first, end] = [piece.firstRow, piece.firstRow + piece.rows];
     const [second, third] = [sections[0], sections[0] + (sections[1] ?? 0)]
       .map((edge) => Math.min(Math.max(edge, first), end));

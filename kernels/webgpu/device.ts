@@ -11,7 +11,7 @@ const RAISED_LIMITS = [
   "maxTextureDimension2D",
 ] as const;
 
-/** Running out of memory comes first, as it goes on to cause validation errors. */
+/** The error scopes, by priority: running out of memory goes on to cause validation errors. */
 const ERROR_KINDS = ["out-of-memory", "internal", "validation"] as const;
 
 export class Device implements Disposable {
@@ -40,12 +40,12 @@ export class Device implements Disposable {
     this.usage.peakBytes = Math.max(this.usage.peakBytes, this.#heldBytes);
   }
 
-  /** Throws the first failure known, now and ever after: no later result can be trusted. */
+  /** Throws the first known failure, at every call from then on: no later result can be trusted. */
   check(): void {
     if (this.#failure) throw this.#failure;
   }
 
-  /** Waits for `work`, and throws if it or anything before it failed. WebGPU tells no sooner. */
+  /** Waits for `work`, and throws if it or anything before it failed. WebGPU reports no sooner. */
   async confirm(work: Promise<unknown>): Promise<void> {
     const errors = Promise.all(ERROR_KINDS.map(() => this.gpu.popErrorScope()));
     this.#openScopes();

@@ -4,8 +4,8 @@ import type { AdamW, DeviceArray, Kernels, Policies } from "../backend.ts";
 import { attention, attentionBackward } from "./attention.ts";
 import type { Launcher } from "./launcher.ts";
 import { linear, linearBackward, matmul } from "./linear.ts";
-import { runsOf } from "./matrix.ts";
-import { viewOf } from "./memory.ts";
+import { splitIntoRanges } from "./matrix.ts";
+import { createView } from "./memory.ts";
 import * as rows from "./rows.ts";
 import type { Constants } from "./shader.ts";
 import * as shaders from "./shaders.ts";
@@ -17,14 +17,14 @@ function policyTeam({ columns }: Policies): Constants {
 
 const MAX_NORM_PARTS = 2 ** 14;
 
-/** Every piece adds to the one norm before any is updated. */
+/** An AdamW step in pieces. The gradient's norm is summed over all pieces before any is updated. */
 function adamW(launcher: Launcher, args: AdamW): void {
   const { step, learningRate, beta1, beta2 } = args;
-  const pieces = [...runsOf(args.length, launcher.pieceWords)];
+  const pieces = [...splitIntoRanges(args.length, launcher.pieceWords)];
   const parts = Math.min(Math.ceil(pieces[0][1] / 64), MAX_NORM_PARTS);
   using partials = launcher.scratch(2 * parts);
   for (const [first, length] of pieces) {
-    const gradients = viewOf(args.gradients, first, length), accumulate = first > 0;
+    const gradients = createView(args.gradients, first, length), accumulate = first > 0;
     launcher.launch(shaders.SQUARE_SUMS, { gradients, length, accumulate, partials, jobs: parts });
   }
   launcher.launch(shaders.NORM, { ...args, partials, parts, jobs: 1 }, { TEAM: 64 });
@@ -35,7 +35,7 @@ function adamW(launcher: Launcher, args: AdamW): void {
       args.gradients,
       args.mean,
       args.variance,
-    ].map((array): DeviceArray => viewOf(array, first, length));
+    ].map((array): DeviceArray => createView(array, first, length));
     launcher.launch(shaders.ADAMW, {
       ...args,
       ...{ weights, gradients, mean, variance },

@@ -5,7 +5,7 @@ import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
 import { type Batch, SLOT_WORDS } from "./batch.ts";
 import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";
 import type { Device } from "./device.ts";
-import { bindingOf, type Memory } from "./memory.ts";
+import { type Memory, toBinding } from "./memory.ts";
 import { MAX_MIRROR_WORDS, MIRROR_LAYOUT, type Mirrors, readingMirrors } from "./mirrors.ts";
 import { assemble, type Constants, type Program, type Shader } from "./shader.ts";
 
@@ -16,34 +16,36 @@ interface Pipeline {
 
 interface Compiled extends Program {
   label: string;
-  /** By the names of the arrays that are mirrored. */
+  /** Pipelines, keyed by the names of the arrays that are mirrored. */
   pipelines: Map<string, Pipeline>;
 }
 
 export interface LauncherOptions {
   mirrors?: Mirrors;
-  /** Lowers the adapter's limit. */
+  /** A limit on bindings that is lower than the adapter's. */
   maxBindingWords?: number;
   isSoftware?: boolean;
 }
 
 export interface Launch {
   jobs: number;
-  /** Multiply-adds, where there are enough to matter: see `MAX_WORK`. */
+  /** The number of multiply-adds, for a kernel with enough to matter: see `MAX_WORK`. */
   work?: number;
 }
 
 const LARGEST_F32 = 3.4e38;
-/** Byte offsets within a binding are 32 bits, which some drivers take as signed. */
+/** The longest binding: byte offsets within one are 32 bits, which some drivers take as signed. */
 const LONGEST_BINDING_WORDS = 2 ** 29 - VIEW_ALIGNMENT;
 
-/** One for all launches, as a dispatch copies it at once. */
+/** The buffer for a launch's parameters. All launches share it, as a dispatch copies it at once. */
 const WORDS = new Uint32Array(SLOT_WORDS), FLOATS = new Float32Array(WORDS.buffer);
 
-/** An infinite setting, such as "never clip", becomes finite: WGSL leaves infinities undefined. */
-function packParams({ params }: Program, valueOf: (name: string) => unknown): Uint32Array {
+/**
+ * Fills the uniform's words. An infinite setting becomes finite, as WGSL leaves those undefined.
+ */
+function packParams({ params }: Program, readArgument: (name: string) => unknown): Uint32Array {
   params.forEach(({ name, isFloat }, index) => {
-    const value = Number(valueOf(name));
+    const value = Number(readArgument(name));
     if (isFloat) FLOATS[index] = Math.min(value, LARGEST_F32);
     else WORDS[index] = value;
   });
@@ -56,8 +58,8 @@ export class Launcher {
   readonly pieceWords: number;
   readonly #compiled = new Map<string, Compiled>();
   readonly #bindGroups: BindGroups;
-  /** Bound in place of an input that is absent. */
-  readonly #nothing: DeviceArray;
+  /** An empty array that is bound in place of an absent input. */
+  readonly #placeholder: DeviceArray;
 
   constructor(
     private readonly device: Device,
@@ -74,7 +76,7 @@ export class Launcher {
     this.maxBindingWords = words - words % VIEW_ALIGNMENT;
     this.pieceWords = Math.min(this.maxBindingWords, options.mirrors ? MAX_MIRROR_WORDS : Infinity);
     this.#bindGroups = new BindGroups(device.gpu);
-    this.#nothing = memory.allocate(0);
+    this.#placeholder = memory.allocate(0);
   }
 
   /**
@@ -85,7 +87,7 @@ export class Launcher {
     this.device.check();
     if (args.jobs === 0) return;
     const compiled = this.#assemble(shader, constants);
-    const valueOf = (name: string): unknown => {
+    const readArgument = (name: string): unknown => {
       const value = name === "cutOff" ? this.memory.cutOff : args[name as keyof Args];
       if (value === undefined) throw new TypeError(`The ${shader.name} shader needs ${name}`);
       return value;
@@ -94,21 +96,21 @@ export class Launcher {
     const { mirrors } = this.options, mirrored: string[] = [], taken: GPUTexture[] = [];
     const resources: Resource[][] = [[this.batch.uniform]], buffers: GPUBuffer[] = [];
     for (const { name, group, writable, holdsQuads } of compiled.arrays) {
-      const array = valueOf(name) as DeviceArray | null;
+      const array = readArgument(name) as DeviceArray | null;
       this.#requireBindable(shader, name, array?.length ?? 0);
-      const source = bindingOf(array ?? this.#nothing);
-      const suits = array && holdsQuads && !writable && array.length <= MAX_MIRROR_WORDS;
-      const isMirrored = mirrors && suits && !shader.sparse?.includes(name);
+      const source = toBinding(array ?? this.#placeholder);
+      const canBeMirrored = array && holdsQuads && !writable && array.length <= MAX_MIRROR_WORDS;
+      const isMirrored = mirrors && canBeMirrored && !shader.sparse?.includes(name);
       if (isMirrored) mirrored.push(name);
       else buffers.push(source.buffer);
       (resources[group] ??= []).push(isMirrored ? mirrors.fill(source, taken) : source);
     }
-    const { pipeline, layouts } = this.#pipelineOf(compiled, mirrored);
+    const { pipeline, layouts } = this.#getOrCompilePipeline(compiled, mirrored);
     this.batch.dispatch({
       pipeline,
       groups: layouts.map((layout, group) => this.#bindGroups.get(layout, resources[group])),
       buffers,
-      params: packParams(compiled, valueOf),
+      params: packParams(compiled, readArgument),
       workgroups: Math.ceil(args.jobs / compiled.jobsPerWorkgroup),
       work: args.work ?? 0,
     });
@@ -139,7 +141,7 @@ export class Launcher {
     return compiled;
   }
 
-  #pipelineOf(
+  #getOrCompilePipeline(
     { label, code, arrays, entryPoint, pipelines }: Compiled,
     mirrored: string[],
   ): Pipeline {

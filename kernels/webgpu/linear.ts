@@ -3,15 +3,17 @@
 import type { DeviceArray, Linear, LinearBackward, LinearOperands, Matmul } from "../backend.ts";
 import { decodeLinear, isDecodable } from "./decode.ts";
 import type { Launcher } from "./launcher.ts";
-import { columnsOf, type Matrix, matrixOf, rowsOf } from "./matrix.ts";
-import { isSameArray, viewOf } from "./memory.ts";
+import { asMatrix, type Matrix, sliceColumns, sliceRows } from "./matrix.ts";
+import { createView, isSameArray } from "./memory.ts";
 import { multiply, type Product } from "./product.ts";
 import { rmsNorm } from "./rows.ts";
 import { ADD_BIAS } from "./shaders.ts";
 import { addRows } from "./split.ts";
 import type { Plan } from "./variants.ts";
 
-/** So few rows, as in a decoding step's output head, would leave most of a tile idle. */
+/**
+ * The most rows that a product sends to the decoding kernel: so few would leave a tile mostly idle.
+ */
 const DECODE_MAX_ROWS = 8;
 
 export function matmul(launcher: Launcher, plan: Plan, args: Matmul): void {
@@ -23,36 +25,36 @@ export function matmul(launcher: Launcher, plan: Plan, args: Matmul): void {
   }
   multiply(launcher, plan.tiling, {
     layout,
-    a: layout === "tn" ? matrixOf(a, k, m) : matrixOf(a, m, k),
-    b: layout === "nt" ? matrixOf(b, n, k, format) : matrixOf(b, k, n, format),
-    c: matrixOf(c, m, n),
+    a: layout === "tn" ? asMatrix(a, k, m) : asMatrix(a, m, k),
+    b: layout === "nt" ? asMatrix(b, n, k, format) : asMatrix(b, k, n, format),
+    c: asMatrix(c, m, n),
     accumulate,
   });
 }
 
-function outputsOf({ sections }: LinearOperands): number {
+function countOutputs({ sections }: LinearOperands): number {
   return sections.reduce((sum, size) => sum + size);
 }
 
-/** What one section has of the matrices that span them all. */
+/** One section's slices of the matrices that span all sections. */
 interface Section {
-  /** Its columns of y or dy. */
+  /** The section's columns of y or dy. */
   outputs(matrix: Matrix): Matrix;
-  /** Its columns of low or dLow. */
+  /** The section's columns of low or dLow. */
   ranks(array: DeviceArray): Matrix;
-  /** Its rows of b or db. */
+  /** The section's rows of b or db. */
   rows(array: DeviceArray): Matrix;
 }
 
-function sectionsOf(args: LinearOperands, rank: number): Section[] {
+function listSections(args: LinearOperands, rank: number): Section[] {
   const { sections, rows } = args;
   return sections.map((size, index) => {
     const first = sections.slice(0, index).reduce((sum, earlier) => sum + earlier, 0);
     return {
-      outputs: (matrix) => columnsOf(matrix, first, size),
+      outputs: (matrix) => sliceColumns(matrix, first, size),
       ranks: (array) =>
-        columnsOf(matrixOf(array, rows, sections.length * rank), index * rank, rank),
-      rows: (array) => rowsOf(matrixOf(array, outputsOf(args), rank), first, size),
+        sliceColumns(asMatrix(array, rows, sections.length * rank), index * rank, rank),
+      rows: (array) => sliceRows(asMatrix(array, countOutputs(args), rank), first, size),
     };
   });
 }
@@ -67,12 +69,12 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
   }
 
   const run = (product: Product): void => multiply(launcher, plan.tiling, product);
-  const outputs = outputsOf(args);
-  const [x, y] = [matrixOf(args.x, rows, inputs), matrixOf(args.y, rows, outputs)];
+  const outputs = countOutputs(args);
+  const [x, y] = [asMatrix(args.x, rows, inputs), asMatrix(args.y, rows, outputs)];
   if (residual && !isSameArray(residual, args.y)) {
-    launcher.memory.copy(viewOf(residual, 0, rows * outputs), args.y);
+    launcher.memory.copy(createView(residual, 0, rows * outputs), args.y);
   }
-  const weight = matrixOf(args.weight, outputs, inputs, args.format);
+  const weight = asMatrix(args.weight, outputs, inputs, args.format);
   run({ layout: "nt", a: x, b: weight, c: y, accumulate: Boolean(residual) });
   if (bias) {
     launcher.launch(ADD_BIAS, { bias, y: args.y, width: outputs, jobs: rows * outputs / 4 });
@@ -82,9 +84,9 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
   const { rank, scale } = lora, ranks = args.sections.length * rank;
   using spare = launcher.scratch(args.low ? 0 : rows * ranks);
   const low = args.low ?? spare;
-  const down = matrixOf(lora.a, ranks, inputs);
-  run({ layout: "nt", a: x, b: down, c: matrixOf(low, rows, ranks), accumulate: false, scale });
-  for (const { ranks, rows, outputs } of sectionsOf(args, rank)) {
+  const down = asMatrix(lora.a, ranks, inputs);
+  run({ layout: "nt", a: x, b: down, c: asMatrix(low, rows, ranks), accumulate: false, scale });
+  for (const { ranks, rows, outputs } of listSections(args, rank)) {
     run({ layout: "nt", a: ranks(low), b: rows(lora.b), c: outputs(y), accumulate: true });
   }
 }
@@ -92,30 +94,30 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
 export function linearBackward(launcher: Launcher, { tiling }: Plan, args: LinearBackward): void {
   const { rows, inputs, lora, dWeight, dBias, da, db } = args;
   const run = (product: Product): void => multiply(launcher, tiling, product);
-  const outputs = outputsOf(args);
-  const [x, dy] = [matrixOf(args.x, rows, inputs), matrixOf(args.dy, rows, outputs)];
-  const dx = args.dx && matrixOf(args.dx, rows, inputs);
-  const weight = matrixOf(args.weight, outputs, inputs, args.format);
+  const outputs = countOutputs(args);
+  const [x, dy] = [asMatrix(args.x, rows, inputs), asMatrix(args.dy, rows, outputs)];
+  const dx = args.dx && asMatrix(args.dx, rows, inputs);
+  const weight = asMatrix(args.weight, outputs, inputs, args.format);
   if (dx) run({ layout: "nn", a: dy, b: weight, c: dx, accumulate: false });
   if (dWeight) {
-    run({ layout: "tn", a: dy, b: x, c: matrixOf(dWeight, outputs, inputs), accumulate: true });
+    run({ layout: "tn", a: dy, b: x, c: asMatrix(dWeight, outputs, inputs), accumulate: true });
   }
-  if (dBias) addRows(launcher, dy, matrixOf(dBias, 1, outputs));
+  if (dBias) addRows(launcher, dy, asMatrix(dBias, 1, outputs));
   if (!lora) return;
 
   const { rank, scale } = lora, ranks = args.sections.length * rank;
   using dLows = launcher.scratch(rows * ranks);
   using spare = launcher.scratch(args.low ? 0 : rows * ranks);
-  const low = args.low ?? spare, down = matrixOf(lora.a, ranks, inputs);
+  const low = args.low ?? spare, down = asMatrix(lora.a, ranks, inputs);
   if (!args.low) {
-    run({ layout: "nt", a: x, b: down, c: matrixOf(low, rows, ranks), accumulate: false, scale });
+    run({ layout: "nt", a: x, b: down, c: asMatrix(low, rows, ranks), accumulate: false, scale });
   }
-  for (const { ranks, rows, outputs } of sectionsOf(args, rank)) {
+  for (const { ranks, rows, outputs } of listSections(args, rank)) {
     const a = outputs(dy);
     run({ layout: "nn", a, b: rows(lora.b), c: ranks(dLows), accumulate: false, scale });
     if (db) run({ layout: "tn", a, b: ranks(low), c: rows(db), accumulate: true });
   }
-  const a = matrixOf(dLows, rows, ranks);
+  const a = asMatrix(dLows, rows, ranks);
   if (dx) run({ layout: "nn", a, b: down, c: dx, accumulate: true });
-  if (da) run({ layout: "tn", a, b: x, c: matrixOf(da, ranks, inputs), accumulate: true });
+  if (da) run({ layout: "tn", a, b: x, c: asMatrix(da, ranks, inputs), accumulate: true });
 }

@@ -1,9 +1,9 @@
 /** Rectangles of an array, and the pieces in which a large one is bound. */
 
 import { type DeviceArray, VIEW_ALIGNMENT, type WeightFormat } from "../backend.ts";
-import { viewOf } from "./memory.ts";
+import { createView } from "./memory.ts";
 
-/** Every size counts values, whatever their format. */
+/** A strided matrix within an array. Every size counts values, whatever their format. */
 export interface Matrix {
   array: DeviceArray;
   format: WeightFormat;
@@ -21,7 +21,7 @@ export function valuesPerWord(format: WeightFormat): number {
   return format === "f32" ? 1 : 2;
 }
 
-export function matrixOf(
+export function asMatrix(
   array: DeviceArray,
   rows: number,
   columns: number,
@@ -30,11 +30,11 @@ export function matrixOf(
   return { array, format, rows, columns, start: 0, stride: columns };
 }
 
-export function rowsOf(matrix: Matrix, first: number, rows: number): Matrix {
+export function sliceRows(matrix: Matrix, first: number, rows: number): Matrix {
   return { ...matrix, rows, start: matrix.start + first * matrix.stride };
 }
 
-export function columnsOf(matrix: Matrix, first: number, columns: number): Matrix {
+export function sliceColumns(matrix: Matrix, first: number, columns: number): Matrix {
   return { ...matrix, columns, start: matrix.start + first };
 }
 
@@ -48,22 +48,26 @@ export function cropped(matrix: Matrix): Matrix {
   const packing = valuesPerWord(format);
   const offset = Math.floor(start / packing / VIEW_ALIGNMENT) * VIEW_ALIGNMENT;
   const end = Math.ceil((start + (rows - 1) * stride + columns) / packing);
-  return { ...matrix, array: viewOf(array, offset, end - offset), start: start - offset * packing };
+  return {
+    ...matrix,
+    array: createView(array, offset, end - offset),
+    start: start - offset * packing,
+  };
 }
 
-/** Cuts `length` into runs of at most `longest`, as [first, length]. */
-export function* runsOf(length: number, longest: number): Generator<[number, number]> {
+/** Cuts `length` into ranges of at most `longest`, as [first, length]. */
+export function* splitIntoRanges(length: number, longest: number): Generator<[number, number]> {
   for (let first = 0; first < length; first += longest) {
     yield [first, Math.min(longest, length - first)];
   }
 }
 
-/** A cropped run of a matrix's rows, and the first of them. */
+/** A range of a matrix's rows in a view of their own, with the index of the first. */
 export type Piece = Matrix & { firstRow: number };
 
-/** Runs of a multiple of four rows, each of which fits in `words` if four rows do. */
-export function piecesOf(matrix: Matrix, words: number): Piece[] {
+/** Cuts a matrix at multiples of four rows, into pieces that fit in `words` if four rows do. */
+export function splitIntoPieces(matrix: Matrix, words: number): Piece[] {
   const fitting = (words - VIEW_ALIGNMENT) * valuesPerWord(matrix.format) / matrix.stride;
-  return [...runsOf(matrix.rows, Math.max(1, Math.floor(fitting / 4)) * 4)]
-    .map(([firstRow, rows]) => ({ ...cropped(rowsOf(matrix, firstRow, rows)), firstRow }));
+  return [...splitIntoRanges(matrix.rows, Math.max(1, Math.floor(fitting / 4)) * 4)]
+    .map(([firstRow, rows]) => ({ ...cropped(sliceRows(matrix, firstRow, rows)), firstRow }));
 }

@@ -16,8 +16,10 @@ interface GpuArray extends DeviceArray {
   readonly byteOffset: number;
 }
 
-/** Rounded up to whole quads, which a pooled buffer always has room for, and never empty. */
-export function bindingOf(array: DeviceArray): Required<GPUBufferBinding> {
+/**
+ * An array's binding: never empty, and rounded up to whole quads, for which its buffer has room.
+ */
+export function toBinding(array: DeviceArray): Required<GPUBufferBinding> {
   const { buffer, byteOffset, length } = array as GpuArray;
   return { buffer, offset: byteOffset, size: Math.max(1, Math.ceil(length / 4)) * QUAD_BYTES };
 }
@@ -33,7 +35,7 @@ function requireRoom(array: DeviceArray, length: number): void {
   }
 }
 
-export function viewOf(array: DeviceArray, offset: number, length: number): DeviceArray {
+export function createView(array: DeviceArray, offset: number, length: number): DeviceArray {
   if (offset % VIEW_ALIGNMENT !== 0) {
     throw new RangeError(`A view's offset must be a multiple of ${VIEW_ALIGNMENT}, not ${offset}`);
   }
@@ -52,7 +54,7 @@ interface Staged {
 
 export class Memory {
   readonly maxArrayWords: number;
-  /** One word, which loop_check.wgsl sets. */
+  /** A flag that loop_check.wgsl sets if a software adapter has cut a kernel's loops short. */
   readonly cutOff: DeviceArray;
   readonly #storage: BufferPool;
   readonly #staging: BufferPool;
@@ -89,13 +91,13 @@ export class Memory {
     requireRoom(array, data.length);
     const { buffer, byteOffset } = array as GpuArray;
     const bytes = new Uint8Array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength);
-    // No piece is empty, on which Deno would panic.
+    // Deno panics on an empty write, which this loop never makes.
     for (let first = 0; first < bytes.length; first += TRANSFER_BYTES) {
       this.batch.write(buffer, byteOffset + first, bytes.subarray(first, first + TRANSFER_BYTES));
     }
   }
 
-  /** Waits for the device even with nothing to read. */
+  /** Copies arrays to the host. The call waits for the device even with nothing to read. */
   async read(arrays: readonly DeviceArray[]): Promise<ArrayBuffer[]> {
     this.device.check();
     this.device.usage.reads++;

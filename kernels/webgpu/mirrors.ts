@@ -10,7 +10,9 @@
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
 
-/** Mirrors take memory, so a longer array is cut into pieces or read where it is. */
+/**
+ * The longest mirror. To save memory, a longer array is cut into pieces or read from its buffer.
+ */
 export const MAX_MIRROR_WORDS = 2 ** 22;
 
 /** Quads in a row of a mirror. */
@@ -45,7 +47,7 @@ interface Mirror {
 }
 
 export class Mirrors {
-  /** Shortest first. There are never more than the arrays that one dispatch has mirrored. */
+  /** The textures, shortest first. There are only as many as one dispatch has needed. */
   readonly #mirrors: Mirror[] = [];
 
   constructor(private readonly device: Device, private readonly batch: Batch) {}

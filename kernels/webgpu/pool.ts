@@ -4,7 +4,10 @@ import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
 
 const SMALLEST_BYTES = 256;
-/** Size classes are powers of two up to here, then sixteen per doubling, then this far apart. */
+/**
+ * Size classes are powers of two up to `COARSE_BYTES`, then 16 per doubling, then `WIDEST_STEP`
+ * apart.
+ */
 const COARSE_BYTES = 2 ** 16;
 const WIDEST_STEP = 2 ** 20;
 /** An idle buffer serves a request that it exceeds by up to this share. */
@@ -13,7 +16,7 @@ const LOOSE_FIT = 1 / 8;
 const SPARE_SHARE = 1 / 32;
 const SPARE_BYTES = 2 ** 24;
 
-function sizeClassOf(bytes: number): number {
+function roundUpToSizeClass(bytes: number): number {
   const power = 2 ** Math.ceil(Math.log2(Math.max(bytes, SMALLEST_BYTES)));
   if (power <= COARSE_BYTES) return power;
   const step = Math.min(power / 32, WIDEST_STEP);
@@ -26,7 +29,7 @@ export function largestBufferBytes({ limits }: GPUDevice): number {
 }
 
 export class BufferPool {
-  /** Longest idle first, with their sizes. */
+  /** The unused buffers, least recently used first. */
   readonly #idle: { buffer: GPUBuffer; size: number }[] = [];
   #idleBytes = 0;
   #busyBytes = 0;
@@ -39,7 +42,7 @@ export class BufferPool {
   ) {}
 
   take(bytes: number): GPUBuffer {
-    const wanted = sizeClassOf(bytes);
+    const wanted = roundUpToSizeClass(bytes);
     let index = this.#idle.findLastIndex(({ size }) => size === wanted);
     if (index < 0) {
       index = this.#idle.findLastIndex(({ size }) =>
@@ -68,7 +71,7 @@ export class BufferPool {
   trim(bytes: number): void {
     while (this.#idleBytes > bytes) {
       const stale = this.#removeIdle(0);
-      this.batch.settle(stale);
+      this.batch.submitIfUsed(stale);
       this.device.hold(-stale.size);
       stale.destroy();
     }

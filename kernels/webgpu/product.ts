@@ -3,13 +3,13 @@
 import { MAX_WORK } from "./batch.ts";
 import type { Launcher } from "./launcher.ts";
 import {
-  columnsOf,
+  asMatrix,
   cropped,
   FORMAT_CODES,
   hasWholeQuads,
   type Matrix,
-  matrixOf,
-  rowsOf,
+  sliceColumns,
+  sliceRows,
 } from "./matrix.ts";
 import { PAD_ROWS } from "./shaders.ts";
 import { quadsIn, sumInParts } from "./split.ts";
@@ -36,19 +36,19 @@ const AXES = {
 } as const;
 const OPERANDS = ["a", "b", "c"] as const;
 
-/** With fewer outputs than this, a device is only kept busy by also dividing the sum. */
+/** The outputs that keep a device busy. A product with fewer also divides its sum (split-k). */
 const BUSY_OUTPUTS = 2 ** 17;
 const MIN_PART_DEPTH = 256;
-/** Keeps a thread well under the 65,535 loop iterations after which llvmpipe cuts it off. */
+/** The longest sum in one thread, well under the 65,535 loop iterations that llvmpipe allows. */
 const MAX_DEPTH = 2 ** 15;
 
-function sizesOf({ layout, a, c }: Product): Record<Axis, number> {
+function measureAxes({ layout, a, c }: Product): Record<Axis, number> {
   return { m: c.rows, n: c.columns, k: layout === "tn" ? a.rows : a.columns };
 }
 
 /** An axis along which the product is too long for one dispatch. */
 function axisToCut(launcher: Launcher, product: Product): Axis | undefined {
-  const { m, n, k } = sizesOf(product);
+  const { m, n, k } = measureAxes(product);
   for (const name of OPERANDS) {
     const matrix = product[name];
     const padded = hasWholeQuads(matrix) ? 0 : matrix.rows * quadsIn(matrix.columns) * 4;
@@ -60,38 +60,38 @@ function axisToCut(launcher: Launcher, product: Product): Axis | undefined {
   if (m * n * k > MAX_WORK) return m > n ? "m" : "n";
 }
 
-function sliceOf(product: Product, axis: Axis, first: number, length: number): Product {
+function sliceProduct(product: Product, axis: Axis, first: number, length: number): Product {
   const slice = { ...product, accumulate: product.accumulate || (axis === "k" && first > 0) };
   for (const name of OPERANDS) {
     const [down, across] = AXES[product.layout][name];
-    if (axis === down) slice[name] = rowsOf(product[name], first, length);
-    if (axis === across) slice[name] = columnsOf(product[name], first, length);
+    if (axis === down) slice[name] = sliceRows(product[name], first, length);
+    if (axis === across) slice[name] = sliceColumns(product[name], first, length);
   }
   return slice;
 }
 
 /** The matrix in rows of whole quads: itself, or a copy padded with zeros. */
-function inQuads(launcher: Launcher, matrix: Matrix): Matrix & Disposable {
+function padToQuads(launcher: Launcher, matrix: Matrix): Matrix & Disposable {
   const source = cropped(matrix);
   if (hasWholeQuads(source)) return { ...source, [Symbol.dispose]: () => {} };
   const { array, rows, columns: width, start, stride } = source;
   const jobs = rows * quadsIn(width);
   const padded = launcher.scratch(jobs * 4);
   launcher.launch(PAD_ROWS, { matrix: array, padded, width, start, stride, jobs });
-  const copy = matrixOf(padded, rows, quadsIn(width) * 4);
+  const copy = asMatrix(padded, rows, quadsIn(width) * 4);
   return { ...copy, [Symbol.dispose]: padded[Symbol.dispose] };
 }
 
 function launchProduct(launcher: Launcher, tiling: Tiling, product: Product): void {
   const { layout, scale = 1 } = product;
-  const { m, n, k } = sizesOf(product);
+  const { m, n, k } = measureAxes(product);
   const width = quadsIn(n) * 4;
   const room = Math.min(BUSY_OUTPUTS, launcher.pieceWords) / (m * width);
   const span = quadsIn(k / Math.max(1, Math.floor(Math.min(room, k / MIN_PART_DEPTH))));
   const parts = Math.ceil(quadsIn(k) / span);
 
-  using a = inQuads(launcher, product.a);
-  using b = inQuads(launcher, product.b);
+  using a = padToQuads(launcher, product.a);
+  using b = padToQuads(launcher, product.b);
   const constants = {
     ...tiling.constants,
     A_TRANSPOSED: layout === "tn",
@@ -111,7 +111,7 @@ function launchProduct(launcher: Launcher, tiling: Tiling, product: Product): vo
   const { c: out, accumulate } = product;
   if (parts === 1 && hasWholeQuads(out)) return multiplyInto(cropped(out), accumulate);
   sumInParts(launcher, { out, parts, accumulate }, (partials) => {
-    multiplyInto(matrixOf(partials, parts * m, width), false);
+    multiplyInto(asMatrix(partials, parts * m, width), false);
   });
 }
 
@@ -119,9 +119,9 @@ export function multiply(launcher: Launcher, tiling: Tiling, product: Product): 
   const axis = axisToCut(launcher, product);
   if (!axis) return launchProduct(launcher, tiling, product);
   // A cut at a multiple of 64 spoils no tile, and one at a multiple of 8 no packed weights.
-  const length = sizesOf(product)[axis];
+  const length = measureAxes(product)[axis];
   const step = length > 128 ? 64 : length > 8 ? 8 : 1;
   const half = Math.ceil(length / 2 / step) * step;
-  multiply(launcher, tiling, sliceOf(product, axis, 0, half));
-  multiply(launcher, tiling, sliceOf(product, axis, half, length - half));
+  multiply(launcher, tiling, sliceProduct(product, axis, 0, half));
+  multiply(launcher, tiling, sliceProduct(product, axis, half, length - half));
 }

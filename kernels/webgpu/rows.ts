@@ -11,25 +11,25 @@ import type {
 } from "../backend.ts";
 import type { Launcher } from "./launcher.ts";
 import {
-  columnsOf,
+  asMatrix,
   FORMAT_CODES,
-  matrixOf,
   type Piece,
-  piecesOf,
-  rowsOf,
+  sliceColumns,
+  sliceRows,
+  splitIntoPieces,
   valuesPerWord,
 } from "./matrix.ts";
 import type { Constants } from "./shader.ts";
 import * as shaders from "./shaders.ts";
 import { addRows, splitRows, sumInParts } from "./split.ts";
 
-/** Only the device knows which rows are picked, so every piece of the table gets a dispatch. */
+/** A table's pieces. Each needs a dispatch, as only the device knows which rows are picked. */
 function tablePieces(
   launcher: Launcher,
   { table, width, format = "f32" }: Pick<Gather, "table" | "width" | "format">,
 ): (Piece & { tableRows: number; tableStart: number })[] {
   const rows = Math.floor(table.length * valuesPerWord(format) / width);
-  return piecesOf(matrixOf(table, rows, width, format), launcher.maxBindingWords)
+  return splitIntoPieces(asMatrix(table, rows, width, format), launcher.maxBindingWords)
     .map((piece) => ({ ...piece, tableRows: piece.rows, tableStart: piece.start / 4 }));
 }
 
@@ -48,7 +48,7 @@ export function gatherBackward(launcher: Launcher, args: GatherBackward): void {
   }
 }
 
-/** A narrow row is one thread's work, with no barriers. A wide one is shared within a team. */
+/** The threads for each row: one for a narrow row, with no barriers, and a team for a wide one. */
 function normTeam(width: number): Constants {
   const TEAM = width <= 64 ? 1 : width <= 1024 ? 32 : 128;
   return { TEAM, SHARE: Math.ceil(width / 4 / TEAM) };
@@ -65,7 +65,7 @@ export function rmsNormBackward(launcher: Launcher, args: RmsNormBackward): void
   launcher.launch(shaders.RMS_NORM_BACKWARD, { ...args, factors, jobs: rows }, team);
   if (!dGain) return;
   const { parts, span } = splitRows(rows), jobs = parts * width / 4;
-  sumInParts(launcher, { out: matrixOf(dGain, 1, width), parts, accumulate: true }, (partials) => {
+  sumInParts(launcher, { out: asMatrix(dGain, 1, width), parts, accumulate: true }, (partials) => {
     launcher.launch(shaders.RMS_NORM_GAIN, { ...args, factors, partials, span, jobs });
   });
 }
@@ -98,9 +98,9 @@ export function splitHeadsBackward(launcher: Launcher, args: SplitHeadsBackward)
 
   using headSums = launcher.scratch(normedWidth);
   launcher.memory.clear(headSums);
-  const terms = columnsOf(matrixOf(gainTerms, rows, width), 0, normedWidth);
-  addRows(launcher, terms, matrixOf(headSums, 1, normedWidth));
-  const [sums, out] = [matrixOf(headSums, heads + kvHeads, headDim), matrixOf(dGains, 2, headDim)];
-  addRows(launcher, rowsOf(sums, 0, heads), rowsOf(out, 0, 1));
-  addRows(launcher, rowsOf(sums, heads, kvHeads), rowsOf(out, 1, 1));
+  const terms = sliceColumns(asMatrix(gainTerms, rows, width), 0, normedWidth);
+  addRows(launcher, terms, asMatrix(headSums, 1, normedWidth));
+  const [sums, out] = [asMatrix(headSums, heads + kvHeads, headDim), asMatrix(dGains, 2, headDim)];
+  addRows(launcher, sliceRows(sums, 0, heads), sliceRows(out, 0, 1));
+  addRows(launcher, sliceRows(sums, heads, kvHeads), sliceRows(out, 1, 1));
 }

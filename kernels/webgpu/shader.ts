@@ -10,7 +10,7 @@ export interface Shader {
   readonly name: string;
   /** The files that the kernel builds on, then its own. */
   readonly sources: readonly string[];
-  /** Inputs of which so little is read that a mirror would not pay. */
+  /** Inputs of which too little is read to be worth copying into a texture (see mirrors.ts). */
   readonly sparse?: readonly string[];
 }
 
@@ -20,8 +20,8 @@ export type Constants = Readonly<Record<string, number | boolean> & { TEAM?: num
 export interface StorageArray {
   name: string;
   /**
-   * Group 0 has the uniform. A kernel puts a layer's own arrays in group 1, so that both groups
-   * repeat: one from layer to layer, and the other from pass to pass.
+   * The bind group. Group 0 has the uniform. A kernel puts a layer's own arrays in group 1, so that
+   * both groups repeat: one from layer to layer, and the other from pass to pass.
    */
   group: number;
   binding: number;
@@ -40,7 +40,7 @@ export interface Program {
 
 /** Threads in a workgroup of one-thread teams. */
 const SOLO_WORKGROUP_SIZE = 32;
-/** A thread that works alone keeps whole heads in its registers. */
+/** The longest loop to unroll. A lone thread needs more, as it keeps whole heads in registers. */
 const MAX_UNROLLED_STEPS = { alone: 32, inTeam: 16 };
 
 /** A loop from 0 to a literal or a constant, up to the closing brace at its own indentation. */
@@ -66,7 +66,7 @@ function unroll(code: string, constants: Constants): string {
   );
 }
 
-/** A team of one shares nothing and waits for nobody. */
+/** Rewrites a kernel for teams of one thread: workgroup memory becomes private, and barriers go. */
 function withoutSharing(code: string): string {
   return code.replaceAll("var<workgroup>", "var<private>").replace(
     /(workgroup|storage)Barrier\(\);/g,

@@ -28,7 +28,9 @@ export interface SplitSum {
   accumulate: boolean;
 }
 
-/** Has `fill` write partials[parts, rows, columns], padded to whole quads, then adds the parts. */
+/**
+ * Calls `fill` to write partials[parts, rows, columns], padded to whole quads, then adds the parts.
+ */
 export function sumInParts(
   launcher: Launcher,
   sum: SplitSum,

@@ -33,7 +33,7 @@ function sharedTiling(size: number, side: number, depth: number): Tiling {
   return { shader: MATMUL_SHARED, constants, rows: size, columns: size };
 }
 
-/** All of these add in the same order, so timing may choose among them. */
+/** The tilings to choose from by timing. All add in the same order, and so give the same bits. */
 export const MATMUL_VARIANTS: Readonly<Record<string, Tiling>> = {
   "register-4x4": registerTiling(4, 4),
   "register-8x8": registerTiling(8, 8),

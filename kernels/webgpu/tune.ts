@@ -2,12 +2,12 @@
 
 import { RandomStream } from "../random.ts";
 import type { Launcher } from "./launcher.ts";
-import { matrixOf } from "./matrix.ts";
-import { viewOf } from "./memory.ts";
+import { asMatrix } from "./matrix.ts";
+import { createView } from "./memory.ts";
 import { multiply, type Product } from "./product.ts";
 import { MATMUL_VARIANTS, type Tiling } from "./tilings.ts";
 
-/** Long enough to stand out from the 12 ms that a read takes by itself. */
+/** The products to time, which are large enough to stand out from the 12 ms that a read takes. */
 const PROBES = {
   software: { m: 512, n: 128, k: 128, repeats: 4 },
   hardware: { m: 1024, n: 1024, k: 1024, repeats: 12 },
@@ -31,9 +31,9 @@ export async function fastestMatmul(
   }
   const product: Product = {
     layout: "nt",
-    a: matrixOf(a, m, k),
-    b: matrixOf(b, n, k),
-    c: matrixOf(c, m, n),
+    a: asMatrix(a, m, k),
+    b: asMatrix(b, n, k),
+    c: asMatrix(c, m, n),
     accumulate: false,
   };
 
@@ -43,7 +43,7 @@ export async function fastestMatmul(
   ): Promise<{ bits: Uint32Array; elapsed: number }> {
     const start = performance.now();
     for (let i = 0; i < times; i++) multiply(launcher, tiling, product);
-    const [corner] = await memory.read([viewOf(c, 0, 16 * n)]);
+    const [corner] = await memory.read([createView(c, 0, 16 * n)]);
     return { bits: new Uint32Array(corner), elapsed: performance.now() - start };
   }
 

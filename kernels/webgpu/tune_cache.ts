@@ -9,14 +9,14 @@ import { MATMUL_VARIANTS } from "./tilings.ts";
 
 const ENTRY = z.object({ matmul: z.enum(Object.keys(MATMUL_VARIANTS)) });
 
-/** Asking first keeps Deno from prompting. */
+/** Whether the permissions for the cache are granted. Asking first keeps Deno from prompting. */
 function mayUseCache(): boolean {
   return (["env", "sys", "read", "write"] as const)
     .every((name) => Deno.permissions.querySync({ name }).state === "granted");
 }
 
-/** Named by all that a timing depends on, so that a new compiler or a new kernel is timed again. */
-function fileOf({ vendor, device, description }: GPUAdapterInfo, reads: string): string {
+/** The cache file. Its name hashes all that a timing depends on, so a new driver is timed again. */
+function cacheFilePath({ vendor, device, description }: GPUAdapterInfo, reads: string): string {
   const conditions = [vendor, device, description, reads, Deno.version.deno, MATMUL_VARIANTS];
   const hash = createHash("sha256").update(JSON.stringify(conditions)).digest("hex");
   const userCache = Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache");
@@ -30,7 +30,7 @@ export async function remembered(
   time: () => Promise<string>,
 ): Promise<string> {
   if (!mayUseCache()) return await time();
-  const file = fileOf(adapter, reads);
+  const file = cacheFilePath(adapter, reads);
   const entry = await readJson(ENTRY, file).catch(() => undefined);
   if (entry) return entry.matmul;
 

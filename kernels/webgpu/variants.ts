@@ -24,7 +24,9 @@ const KNOWN: { [Kind in keyof Variants]: readonly Variants[Kind][] } = {
   teams: ["wide", "narrow"],
 };
 
-/** Leaves out what this release does not have: a run recorded by another must still resume. */
+/**
+ * The variants that this release has. Others are dropped, so that another release's run resumes.
+ */
 export function knownVariants(variants: Readonly<Record<string, string>>): Partial<Variants> {
   return Object.fromEntries(
     Object.entries<readonly string[]>(KNOWN)

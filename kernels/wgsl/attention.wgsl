@@ -76,7 +76,7 @@ fn main(id: Invocation) {
     }
   }
 
-  // The best key alone weighs 1, so this changes only an empty part, which `top` rules out.
+  // The top key has a weight of 1, so this floor affects only a part that is empty.
   mass = max(mass, vec4f(0.5));
   let result = (params.firstBundle + job) * BUNDLE;
   for (var h = 0u; h < BUNDLE; h++) {

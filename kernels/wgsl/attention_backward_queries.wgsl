@@ -19,7 +19,7 @@ var<workgroup> queries: array<Head, BUNDLE>;
 var<workgroup> slopes: array<Head, BUNDLE>;
 var<workgroup> keys: array<u32, TEAM>;
 
-// Fills `queries` and `slopes` for the team.
+// Loads a bundle's q into `queries` and its dOut into `slopes`, for the whole team.
 fn loadBundle(lane: u32, query: u32) -> Summary {
   var summary: Summary;
   for (var h = 0u; h < BUNDLE; h++) {

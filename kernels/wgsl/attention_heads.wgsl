@@ -14,7 +14,7 @@ alias Head = array<vec4f, HEAD_QUADS>;
 
 const SCORE_SCALE = inverseSqrt(f32(4u * HEAD_QUADS));
 
-// The key head read by a query head, which may be counted from the first row.
+// The key head that a query head reads. `query` may count heads across rows.
 fn kvHeadOf(query: u32) -> u32 {
   return query % params.heads / (params.heads / params.kvHeads);
 }
@@ -33,7 +33,7 @@ fn ownsQuad(lane: u32, i: u32) -> bool {
 // weights' gradients, under the weights.
 struct Summary { logSums: vec4f, averages: vec4f }
 
-// From the products q · k.
+// The softmax weights, rebuilt from the products q · k.
 fn weightsOf(summary: Summary, products: vec4f) -> vec4f {
   return exp(SCORE_SCALE * products - summary.logSums);
 }

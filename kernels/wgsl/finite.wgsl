@@ -1,4 +1,4 @@
-// Compilers may assume that no float is NaN or infinite, so only the bits can tell.
+// A test for finite numbers. It reads the bits, as compilers may assume that all floats are finite.
 
 const EXPONENT_BITS = 0x7f800000u;
 const NAN_BITS = 0x7fc00000u;

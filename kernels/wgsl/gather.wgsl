@@ -13,7 +13,7 @@ fn main(id: Invocation) {
   let job = jobOf(id);
   if job >= params.jobs { return; }
   let quads = params.width / 4u;
-  // An earlier row wraps around, to past the end.
+  // An index before `firstRow` wraps around in u32, and so is also past the end.
   let row = indices[job / quads] - params.firstRow;
   if row >= params.tableRows { return; }
   let index = params.tableStart + row * quads + job % quads;

@@ -47,7 +47,7 @@ fn meanProduct(left: Pair, right: Pair) -> f32 {
   return (dot(left[0], right[0]) + dot(left[1], right[1])) / f32(8u * params.half);
 }
 
-// 1 / rms
+// The factor of a head's RMSNorm: 1 / rms.
 fn factorOf(head: Head) -> f32 {
   var mean = 0.0;
   for (var i = 0u; i < params.half; i++) {
@@ -57,7 +57,7 @@ fn factorOf(head: Head) -> f32 {
   return inverseSqrt(mean + params.epsilon);
 }
 
-// A direction of −1 turns back.
+// The rotary position embedding. A direction of −1 gives its inverse.
 fn turn(head: Head, i: u32, pair: Pair, direction: f32) -> Pair {
   let cosines = angles[head.angle + i];
   let sines = direction * angles[head.angle + params.half + i];

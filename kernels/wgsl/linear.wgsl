@@ -19,7 +19,7 @@ struct Params {
   second: u32,
   third: u32,
   end: u32,
-  // In quads.
+  // The offset of the bound weights, in quads.
   weightStart: u32,
   scale: f32,
   epsilon: f32,
@@ -39,7 +39,7 @@ struct Params {
 @group(0) @binding(8) var<storage, read_write> y: array<vec4f>;
 
 const TILE_WIDTH = ACROSS * COLUMNS;
-// WGSL has no empty arrays.
+// Lengths are at least 1, because WGSL has no empty arrays.
 const OWN_RANKS = max(RANK_SHARE, 1u);
 
 alias Column = array<vec4f, HEIGHT>;
@@ -52,7 +52,7 @@ var<private> squares: Column;
 // A lane's first row and output, and its section with that section's end.
 struct Place { row: u32, column: u32, section: u32, end: u32 }
 
-// Neighbouring jobs lie one above the other, so they read the same weights.
+// A job's tile. Consecutive jobs take different rows of the same outputs, and so share weights.
 fn placeOf(job: u32, across: u32) -> Place {
   let down = (params.rows + ROWS - 1u) / ROWS;
   let starts = vec3u(params.first, params.second, params.third);
@@ -127,7 +127,7 @@ fn quadOfB(column: u32, firstRank: u32) -> vec4f {
   return select(vec4f(), quad, firstRank + vec4u(0u, 1u, 2u, 3u) < vec4u(RANK));
 }
 
-// The whole team must call this together. The slices divide the ranks among them.
+// Adds the LoRA update, with the ranks divided among the slices. The whole team must call this.
 fn addAdapter(lane: u32, place: Place) {
   for (var i = 0u; i < RANK_SHARE; i++) {
     let rank = lane / SLICES + i * ACROSS;

@@ -26,7 +26,7 @@ struct Params {
 // A job's first block of c, and its blocks `start .. end` along k.
 struct Tile { part: u32, row: u32, column: u32, start: u32, end: u32 }
 
-// Neighbouring jobs lie side by side, so they read the same blocks of a.
+// A job's tile. Consecutive jobs take neighbouring columns, and so read the same blocks of a.
 fn tileOf(job: u32, height: u32, width: u32) -> Tile {
   let across = (quadsIn(params.n) + width - 1u) / width;
   let down = (quadsIn(params.m) + height - 1u) / height;

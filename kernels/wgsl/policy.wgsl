@@ -9,7 +9,7 @@
 struct Policy {
   rowStart: u32,
   listStart: u32,
-  // 0 when every column is allowed.
+  // The number of listed columns, which is 0 when every column is allowed.
   listed: u32,
   options: u32,
   top: f32,
@@ -40,7 +40,7 @@ fn logProbOf(policy: Policy, column: u32) -> f32 {
   return -gapOf(policy, column) - policy.logSum;
 }
 
-// The whole team must call this together.
+// A row's softmax. The whole team must call this together.
 fn policyOf(lane: u32, row: u32) -> Policy {
   var policy: Policy;
   policy.rowStart = row * params.columns;

@@ -21,13 +21,13 @@ struct Targets { advantage: f32, sampled: f32, reference: f32, entropyWeight: f3
 struct Term { value: f32, slope: f32 }
 
 const MAX_KL = 10.0;
-// Far past every clip, yet far from an overflow, which WGSL leaves undefined.
+// A cap on exponents: far past every clip, yet far from an overflow, which WGSL leaves undefined.
 const MAX_LOG_RATIO = 60.0;
 
 fn gainOf(logProb: f32, aim: Targets) -> Term {
   if params.clipped == 0u { return Term(-aim.advantage * logProb, -aim.advantage); }
   let ratio = exp(min(logProb - aim.sampled, MAX_LOG_RATIO));
-  // The pessimistic bound is the same as holding the ratio to one interval.
+  // PPO's pessimistic maximum equals a clamp of the ratio to one interval.
   var held = min(ratio, 1.0 + params.clip);
   if aim.advantage < 0.0 { held = min(max(ratio, 1.0 - params.clip), params.dualClip); }
   let gain = -aim.advantage * held;

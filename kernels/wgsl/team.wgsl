@@ -1,4 +1,5 @@
-// Precedes every kernel. A kernel's work is a list of jobs, each done by a team of TEAM threads.
+// The prelude of every kernel. A kernel's work is a list of jobs, each done by a team of TEAM
+// threads. A lane is one thread of a team, and a quad is four consecutive values, read as one vec4.
 //
 // A team of several threads is a whole workgroup. For a team of one, the host makes workgroup
 // memory private and drops the barriers, so the same source serves wide rows and narrow ones.
@@ -9,7 +10,7 @@ struct Invocation {
   @builtin(local_invocation_index) thread: u32,
 }
 
-// May be past the last job: the grid is rounded up.
+// This thread's job, which may be past the last one, as the grid is rounded up.
 fn jobOf(id: Invocation) -> u32 {
   let group = id.group.y * id.groups.x + id.group.x;
   if TEAM > 1u { return group; }
@@ -24,14 +25,14 @@ fn total(quad: vec4f) -> f32 {
   return (quad.x + quad.y) + (quad.z + quad.w);
 }
 
-// Below every score, yet finite: WGSL leaves arithmetic on infinities undefined.
+// A finite stand-in for −infinity: WGSL leaves arithmetic on infinities undefined.
 const LOWEST = -1e30f;
 
 var<workgroup> board: array<vec4f, TEAM>;
 
 // The whole team must call the functions below together.
 
-// Shows a lane's value to the others, in `board[lane]`.
+// Shares a lane's value with its team, through `board[lane]` in workgroup memory.
 fn post(lane: u32, value: vec4f) {
   workgroupBarrier();
   board[lane] = value;

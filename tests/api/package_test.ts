@@ -77,7 +77,7 @@ testOnWebGpu("a program that opens an adapter gets no noise from the driver", as
   assert.equal(await new Blob([stdout, stderr]).text(), "webgpu false\n");
 });
 
-/** The local modules that Deno loads before `entry` runs. */
+/** The modules that Deno loads before `entry` runs. */
 async function listStaticImports(entry: string) {
   const { modules } = JSON.parse(await runDeno(["info", "--json", entry])) as {
     modules: {

@@ -26,7 +26,9 @@ const OLDER = JSON.parse(
   JSON.stringify(SCORED, (key, value) => key === "latestReward" ? undefined : value),
 );
 
-/** Makes a run folder of four iterations with these results everywhere, and renders it every way. */
+/**
+ * Makes a run folder of four iterations with these results everywhere, and renders it every way.
+ */
 async function render(results: object, evaluation: object = {}) {
   using folder = temporaryFolder();
   const runs = [folder.file("a"), folder.file("b")], opponents = { x: results, y: results };
@@ -96,12 +98,15 @@ Deno.test("tables and pages name the iteration, dropped context and each warning
     warnings: ["Edited."],
   });
   for (const shown of Object.values(untrained)) {
-    assert.match(shown, /arning: (a: )?these results are of iteration 0 of 4, before any training/);
+    assert.match(shown, /before\s+any\s+training\s+\(iteration\s+0\s+of\s+4\)/);
     assert.match(shown, /arning: (a: )?contexts that dropped their oldest history: 1,234/);
     assert.match(shown, /arning: (a: )?Edited\./);
   }
-  assert.match((await render(SCORED, { iteration: 2 })).text, /iteration 2, short of the run's 4/);
+  assert.match(
+    (await render(SCORED, { iteration: 2 })).text,
+    /after\s+only\s+2\s+of\s+4\s+iterations/,
+  );
   const finished = await render(SCORED, { iteration: 4 });
-  for (const shown of [finished.text, finished.report]) assert.match(shown, /, at iteration 4\b/);
+  for (const shown of Object.values(finished)) assert.match(shown, /after\s+4\s+iterations/);
   for (const shown of Object.values(finished)) assert.doesNotMatch(shown, /warning: /i);
 });

@@ -59,7 +59,7 @@ Deno.test("the latest reward equals the reward while no rollout has ended", () =
   const { reward, latestReward, intervals } = summarize(ROLLOUTS.slice(1), 2);
   assert.deepEqual([latestReward, intervals.latestReward], [reward, intervals.reward]);
   // 2, -1, -2 and 0: the interval counts all four rollouts, though one plays this attempt.
-  assertWithin(summarize(ROLLOUTS, 3).intervals.latestReward[2]!, [-1.9237, 1.4237], 5e-5);
+  assertWithin(summarize(ROLLOUTS, 3).intervals.latestReward[2]!, [-1.9236, 1.4236], 5e-5);
 });
 
 Deno.test("results are kept per opponent", () => {

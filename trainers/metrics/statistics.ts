@@ -22,7 +22,9 @@ export interface Results {
    * attempts are played only by the losers, so compare attempts by `latestReward` instead.
    */
   reward: (number | null)[];
-  /** The mean reward by this attempt over all rollouts: one that has ended keeps its last reward. */
+  /**
+   * The mean reward by this attempt over all rollouts: one that has ended keeps its last reward.
+   */
   latestReward: number[];
   /** The share of this attempt's games that were drawn. */
   draws: (number | null)[];

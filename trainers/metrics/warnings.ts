@@ -6,7 +6,10 @@ import { mean } from "./statistics.ts";
 
 /** A trend is judged over this many iterations, since a single one is noisy. */
 const WINDOW = 10;
-/** The entropy, in nats per token, that counts as collapsed. A choice between two has this much when one is taken 99.7% of the time. */
+/**
+ * The entropy, in nats per token, that counts as collapsed. A choice between two has this much when
+ * one is taken 99.7% of the time.
+ */
 const COLLAPSED_ENTROPY = 0.02;
 /** An agent that wins this often at its last attempt has little left to learn. */
 const SOLVED = 0.9;
