@@ -31,8 +31,11 @@ import "./util/require_deno.ts";
 
 export { train } from "./trainers/train.ts";
 export type { Progress, TrainOptions, TrainResult } from "./trainers/train.ts";
+export type { RunOptions } from "./trainers/config/resolve.ts";
+export type { Watchers } from "./trainers/progress.ts";
 export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
+export type { EvaluationSettings } from "./trainers/evaluation/evaluate_model.ts";
 export { writeComparison, writeReport } from "./report/write.ts";
 export { loadAgent } from "./trainers/agent.ts";
 export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";

@@ -99,7 +99,7 @@ Deno.test("an old Deno is told the version, before it meets an import that it ca
   assert.deepEqual(await listStaticImports("cli/main.ts"), ["cli/main.ts", "util/deno_version.ts"]);
   const imports = await listStaticImports("mod.ts");
   assert.equal(imports[1], "util/require_deno.ts");
-  assert.deepEqual(imports.filter((name) => /\.(wgsl|css)$|observablehq/.test(name)), []);
+  assert.deepEqual(imports.filter((name) => /\.(wgsl|css|wasm)$|observablehq/.test(name)), []);
 
   const runAs = async (version: string, ...args: string[]) => {
     const pretend = `Object.defineProperty(Deno, "version", { value: { deno: "${version}" } })`;
