@@ -6,7 +6,7 @@ import cliProgress from "npm:cli-progress@3.12.0";
 import { count, decimal, size } from "../../report/numbers.ts";
 import type { Progress } from "../../trainers/train.ts";
 import { withoutControls } from "../../util/text.ts";
-import { inform, wrap } from "./terminal.ts";
+import { beforeNextLine, inform, wrap } from "./terminal.ts";
 
 /** The time between redraws of the bar, and between plain lines. */
 const REDRAW_MILLISECONDS = { terminal: 200, plain: 5000 };
@@ -107,7 +107,6 @@ export class ProgressDisplay implements Disposable {
 
   /** Prints a line below the bar. */
   say(text: string): void {
-    this.#closeBar();
     inform(text);
   }
 
@@ -121,6 +120,7 @@ export class ProgressDisplay implements Disposable {
       this.#closeBar();
       const bar = createBar(total > 0).on("redraw-post", () => this.#drawnAt = Date.now());
       this.#current = { name, done, bar };
+      beforeNextLine(() => this.#closeBar());
       return bar.start(total, done, payload);
     }
     const current = this.#current;

@@ -7,8 +7,17 @@ export const EXIT = { failure: 1, badInput: 2, SIGINT: 130, SIGTERM: 143 } as co
 /** The width in columns that tables and notes fit. */
 export const WIDTH = 100;
 
+let closeBar: (() => void) | undefined;
+
+/** Registers how to close a progress bar, so that the next line is not printed on the bar's own. */
+export function beforeNextLine(close: () => void): void {
+  closeBar = close;
+}
+
 /** Writes a line, and returns false if the reader has closed the pipe. */
 function writeLine(stream: Pick<Deno.FsFile, "writeSync">, line: string): boolean {
+  closeBar?.();
+  closeBar = undefined;
   let bytes = new TextEncoder().encode(`${line}\n`);
   try {
     while (bytes.length > 0) bytes = bytes.subarray(stream.writeSync(bytes));

@@ -48,3 +48,17 @@ Deno.test("off a terminal, a step that never yields shows life each time it repe
     "evaluating 2,000/2,000 instances, 0s left [19s]",
   ]);
 });
+
+Deno.test("a result is printed only after the bar's last line", async () => {
+  const script = `import { ProgressDisplay } from "${
+    import.meta.resolve("../../cli/output/progress.ts")
+  }";
+    import { print } from "${import.meta.resolve("../../cli/output/terminal.ts")}";
+    const display = new ProgressDisplay();
+    for (const done of [0, 8]) display.show({ phase: "evaluate", done, total: 8 });
+    print("a table");
+    console.error("printed");
+    display[Symbol.dispose]();`;
+  const { stderr } = await new Deno.Command(Deno.execPath(), { args: ["eval", script] }).output();
+  assert.match(new TextDecoder().decode(stderr), /^evaluating 8\/8 .*\nprinted\n$/m);
+});

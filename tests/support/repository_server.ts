@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { posix } from "node:path";
 import { serveFiles } from "./file_server.ts";
 import { REPOSITORY } from "./scripts.ts";
@@ -12,7 +13,9 @@ const CONTENT_TYPES: Record<string, string> = {
 /** Serves the repository on a loopback port, as a static host would. */
 export function serveRepository() {
   return serveFiles((path) => {
+    const file = new URL(`.${path}`, REPOSITORY);
+    if (!existsSync(file)) return undefined;
     const headers = { "content-type": CONTENT_TYPES[posix.extname(path)] ?? "text/plain" };
-    return new Response(Deno.readFileSync(new URL(`.${path}`, REPOSITORY)), { headers });
+    return new Response(Deno.readFileSync(file), { headers });
   });
 }
