@@ -1,19 +1,30 @@
-/** Fetching a file: resumed after an interruption, checked, and never half there under its name. */
+/** Downloads that resume after an interruption, and get their final name only once checked. */
 
 import { createHash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, messageOf } from "./errors.ts";
-import { exists } from "./fs.ts";
+import { exists, rename, writeAll, WriteError } from "./fs.ts";
 import { waitForLock } from "./lock.ts";
 
 const MAX_REDIRECTS = 10;
-/** Tries in a row that bring no new byte. */
+/** The most tries in a row that bring no new byte. */
 const MAX_TRIES = 4;
+/** The longest wait that a server may ask for. Hugging Face counts requests over five minutes. */
+const MAX_WAIT_SECONDS = 600;
+/** How many times the usual pause to wait at a rate limit whose end the server does not give. */
+const RATE_LIMIT_FACTOR = 20;
 
 /** The server cannot be reached or has failed, so another try may succeed. */
 export class NetworkError extends InputError {}
+
+/** The server is busy or limits our rate, and may have said how many seconds to wait. */
+class BusyError extends NetworkError {
+  constructor(message: string, readonly seconds?: number) {
+    super(message);
+  }
+}
 
 export interface RequestOptions {
   /** A bearer token. It goes only to the origin of the first address. */
@@ -23,15 +34,17 @@ export interface RequestOptions {
   stallSeconds?: number;
   /** The pause before the second try, which then doubles. Default 0.5. */
   retrySeconds?: number;
+  /** Receives the reason for each wait that a server asks for. */
+  onWarning?: (message: string) => void;
 }
 
 export interface DownloadOptions extends RequestOptions {
-  /** In hexadecimal: a SHA-256, or the SHA-1 that Git gives a blob. */
+  /** The file's SHA-256, or the SHA-1 that Git gives a blob, in hexadecimal. */
   checksum?: string;
   maxBytes: number;
   /** The file that other processes lock to fetch the same path. Default: PATH.lock. */
   lock?: string;
-  /** In bytes. `total` is 0 while it is unknown. */
+  /** Receives counts of bytes. `total` is 0 while it is unknown. */
   onProgress?: (done: number, total: number) => void;
 }
 
@@ -47,7 +60,17 @@ export function baseAddress(text: string, source: string): URL {
   throw new InputError(`${source} must be an address that starts with https:// or http://`);
 }
 
-/** One exchange with a server, in which every wait is limited. */
+/** Parses the wait in `Retry-After`, as seconds or a date, or else in Hugging Face's `RateLimit`. */
+function parseWait(headers: Headers): number | undefined {
+  const text = headers.get("retry-after") ?? /\bt=(\d+)/.exec(headers.get("ratelimit") ?? "")?.[1];
+  if (!text) return undefined;
+  // The server's own clock is the one that its dates go by.
+  const now = Date.parse(headers.get("date") ?? "") || Date.now();
+  const seconds = /^[\d.]+$/.test(text) ? Number(text) : (Date.parse(text) - now) / 1000;
+  return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
+}
+
+/** One request and its response, with a time limit on every wait for the server. */
 class Exchange implements Disposable {
   readonly #controller = new AbortController();
 
@@ -78,14 +101,14 @@ class Exchange implements Disposable {
     return new NetworkError(`cannot fetch ${publicAddress(this.url)}: ${cause}`);
   }
 
-  /** Follows redirects itself, to decide who sees the token. */
+  /** Sends the request. Redirects are followed here, so that no other origin gets the token. */
   async open(
     method: string,
     wanted: Record<string, string>,
     suffices?: (headers: Headers) => boolean,
   ): Promise<Response> {
-    const { token, signal: callers } = this.options;
-    const signal = AbortSignal.any([this.#controller.signal, ...callers ? [callers] : []]);
+    const { token, signal: stop } = this.options;
+    const signal = AbortSignal.any([this.#controller.signal, ...stop ? [stop] : []]);
     let url = this.url;
     for (let hop = 0; hop <= MAX_REDIRECTS; hop++) {
       // Ranges and lengths have to count the file's own bytes.
@@ -93,7 +116,14 @@ class Exchange implements Disposable {
       if (token && url.origin === this.url.origin) headers.set("authorization", `Bearer ${token}`);
       const response = await this.wait(fetch(url, { method, headers, signal, redirect: "manual" }));
       const { status } = response, location = response.headers.get("location");
-      if (status >= 500 || status === 429 || status === 408) throw this.failure(`HTTP ${status}`);
+      if (status >= 500 || status === 429 || status === 408) {
+        const failure = this.failure(
+          `HTTP ${status}${status === 429 ? ", too many requests" : ""}`,
+        );
+        const seconds = parseWait(response.headers);
+        const isBusy = status === 429 || (status === 503 && response.headers.has("retry-after"));
+        throw isBusy ? new BusyError(failure.message, seconds) : failure;
+      }
       if (status < 300 || status >= 400 || !location || suffices?.(response.headers)) {
         return response;
       }
@@ -110,26 +140,35 @@ class Exchange implements Disposable {
   }
 }
 
-/** Repeats after a network error. Each time that `reached` sets a record, the count starts again. */
+/** Repeats `attempt` after a network error. The count of tries restarts when `countBytes` grows. */
 async function retrying<T>(
   attempt: () => Promise<T>,
-  { retrySeconds = 0.5, signal }: RequestOptions,
-  reached = (): Promise<number> => Promise.resolve(0),
+  { retrySeconds = 0.5, signal, onWarning }: RequestOptions,
+  countBytes = (): Promise<number> => Promise.resolve(0),
 ): Promise<T> {
-  for (let tries = 1, record = await reached();; tries++) {
+  for (let tries = 1, mostBytes = await countBytes();; tries++) {
     try {
       return await attempt();
     } catch (error) {
-      const now = await reached();
-      if (now > record) [record, tries] = [now, 1];
+      const bytes = await countBytes();
+      if (bytes > mostBytes) [mostBytes, tries] = [bytes, 1];
       if (!(error instanceof NetworkError) || tries >= MAX_TRIES) throw error;
+      let seconds = retrySeconds * 2 ** (tries - 1);
+      if (error instanceof BusyError) {
+        seconds = Math.max(seconds, error.seconds ?? RATE_LIMIT_FACTOR * seconds);
+        if (seconds > MAX_WAIT_SECONDS) {
+          throw new NetworkError(
+            `${error.message}. Try again in ${Math.ceil(seconds / 60)} minutes`,
+          );
+        }
+        onWarning?.(`${error.message}. Trying again in ${seconds} s`);
+      }
+      await sleep(1000 * seconds, null, { signal }).catch(() => signal?.throwIfAborted());
     }
-    await sleep(retrySeconds * 500 * 2 ** tries, null, { signal })
-      .catch(() => signal?.throwIfAborted());
   }
 }
 
-/** A HEAD request. It stops at a redirect whose headers suffice. */
+/** Sends a HEAD request, and follows redirects until one has headers that suffice. */
 export function probe(
   url: URL,
   suffices: (headers: Headers) => boolean,
@@ -144,39 +183,43 @@ export function probe(
 
 /** Fetches `url` to `path` unless that exists. What has arrived is kept in PATH.incomplete. */
 export async function download(url: URL, path: string, options: DownloadOptions): Promise<void> {
-  const { checksum, signal, lock = `${path}.lock` } = options, draft = `${path}.incomplete`;
+  const { checksum, signal, lock = `${path}.lock` } = options, incomplete = `${path}.incomplete`;
   if (await exists(path)) return;
   try {
     using _lock = await waitForLock(lock, signal);
     if (await exists(path)) return;
     await Deno.mkdir(dirname(path), { recursive: true });
-    // What an earlier process left may be damaged, so that gets a second round, from the start.
-    for (let rounds = await exists(draft) ? 2 : 1;;) {
-      await retrying(() => extend(url, draft, options), options, () => sizeOf(draft));
-      await rm(`${draft}.version`, { force: true });
-      if (!checksum || await digestOf(draft, checksum) === checksum) break;
-      await Deno.remove(draft);
+    // An earlier process's bytes may be damaged, so after a wrong checksum the download starts over.
+    for (let rounds = await exists(incomplete) ? 2 : 1;;) {
+      await retrying(
+        () => fetchRest(url, incomplete, options),
+        options,
+        () => readSize(incomplete),
+      );
+      await rm(`${incomplete}.version`, { force: true });
+      if (!checksum || await hashFile(incomplete, checksum) === checksum) break;
+      await Deno.remove(incomplete);
       if (--rounds === 0) {
         throw new InputError(`${publicAddress(url)} does not match its checksum, ${checksum}`);
       }
     }
-    await Deno.rename(draft, path);
+    await rename(incomplete, path);
   } catch (error) {
     if (error instanceof InputError || signal?.aborted) throw error;
-    throw new InputError(`cannot write ${path}: ${messageOf(error)}`, { cause: error });
+    throw new WriteError(path, error);
   }
 }
 
-function sizeOf(path: string): Promise<number> {
+function readSize(path: string): Promise<number> {
   return Deno.stat(path).then(({ size }) => size, () => 0);
 }
 
-/** Adds the rest of the file to the draft. */
-async function extend(url: URL, draft: string, options: DownloadOptions): Promise<void> {
-  const { checksum, maxBytes, onProgress } = options, versionFile = `${draft}.version`;
+/** Downloads the bytes that the incomplete file lacks. */
+async function fetchRest(url: URL, incomplete: string, options: DownloadOptions): Promise<void> {
+  const { checksum, maxBytes, onProgress } = options, versionFile = `${incomplete}.version`;
   // Parts are joined only if a checksum, or else the server, vouches that they are of one file.
   const version = checksum ? "" : await Deno.readTextFile(versionFile).catch(() => "");
-  const kept = checksum || version ? await sizeOf(draft) : 0;
+  const kept = checksum || version ? await readSize(incomplete) : 0;
   const range = { range: `bytes=${kept}-`, ...version && { "if-range": version } };
 
   using exchange = new Exchange(url, options);
@@ -185,7 +228,7 @@ async function extend(url: URL, draft: string, options: DownloadOptions): Promis
     /^bytes (\d+|\*)[-\d]*\/(\d+)$/.exec(headers.get("content-range") ?? "") ?? [];
   if (status === 416 && Number(whole) === kept) return;
   if (status === 416 || (status === 206 && Number(start) !== kept)) {
-    await rm(draft, { force: true });
+    await rm(incomplete, { force: true });
     throw exchange.failure("the server did not send the part that was asked for");
   }
   if (!body || (status !== 200 && status !== 206)) {
@@ -199,7 +242,7 @@ async function extend(url: URL, draft: string, options: DownloadOptions): Promis
     throw new InputError(`${publicAddress(url)} is larger than the limit of ${maxBytes} bytes`);
   };
   checkSize(total);
-  using file = await Deno.open(draft, { create: true, write: true, truncate: done === 0 });
+  using file = await Deno.open(incomplete, { create: true, write: true, truncate: done === 0 });
   await file.seek(done, Deno.SeekMode.Start);
   if (done === 0 && !checksum) {
     const strongTag = headers.get("etag")?.match(/^".*"$/)?.[0];
@@ -207,20 +250,20 @@ async function extend(url: URL, draft: string, options: DownloadOptions): Promis
   }
   onProgress?.(done, total);
   for (const reader = body.getReader();;) {
-    let { value: bytes } = await exchange.wait(reader.read());
+    const { value: bytes } = await exchange.wait(reader.read());
     if (!bytes) break;
     checkSize(done += bytes.length);
-    while (bytes.length > 0) bytes = bytes.subarray(await file.write(bytes));
+    await writeAll(file, bytes);
     onProgress?.(done, total);
   }
   if (done < total) throw exchange.failure(`it ended after ${done} of ${total} bytes`);
   await file.syncData();
 }
 
-/** The file's checksum of the same kind as `like`. */
-async function digestOf(path: string, like: string): Promise<string> {
+/** Computes a file's checksum, of the same kind as `like`. */
+async function hashFile(path: string, like: string): Promise<string> {
   const hash = like.length === 40
-    ? createHash("sha1").update(`blob ${await sizeOf(path)}\0`)
+    ? createHash("sha1").update(`blob ${await readSize(path)}\0`)
     : createHash("sha256");
   for await (const bytes of (await Deno.open(path)).readable) hash.update(bytes);
   return hash.digest("hex");

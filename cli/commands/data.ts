@@ -36,6 +36,7 @@ async function runData(given: string, { mirror }: { mirror?: string }): Promise<
       mirror: mirror === undefined ? undefined : baseAddress(mirror, "--mirror"),
       onDownload: (file, done, total) => display.show({ phase: "download", file, done, total }),
       onUnpack: (done, total) => display.advance({ name: "unpacking", unit: "files", done, total }),
+      onWarning: (message) => display.show({ phase: "warning", message }),
       signal,
     });
   } catch (error) {

@@ -6,7 +6,7 @@ export const BYTES_PER_VALUE: Record<WeightFormat, number> = { f32: 4, bf16: 2, 
 
 const EXPONENTS: Record<WeightFormat, number> = { f32: 0x7f800000, bf16: 0x7f80, f16: 0x7c00 };
 
-function bitsOf(bytes: Uint8Array, format: WeightFormat): Uint16Array | Uint32Array {
+function viewBits(bytes: Uint8Array, format: WeightFormat): Uint16Array | Uint32Array {
   const { buffer, byteOffset, length } = bytes;
   return format === "f32"
     ? new Uint32Array(buffer, byteOffset, length / 4)
@@ -18,7 +18,7 @@ export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Ui
 }
 
 export function allFinite(bytes: Uint8Array, format: WeightFormat): boolean {
-  const bits = bitsOf(bytes, format), exponent = EXPONENTS[format];
+  const bits = viewBits(bytes, format), exponent = EXPONENTS[format];
   for (let i = 0; i < bits.length; i++) if ((bits[i] & exponent) === exponent) return false;
   return true;
 }
@@ -30,7 +30,7 @@ export function decode(bytes: Uint8Array, format: WeightFormat, out: Float32Arra
   else if (format === "f16") {
     values.set(new Float16Array(bytes.buffer, bytes.byteOffset, values.length));
   } else {
-    const halves = bitsOf(bytes, format), words = bitsOf(bytesOf(values), "f32");
+    const halves = viewBits(bytes, format), words = viewBits(bytesOf(values), "f32");
     for (let i = 0; i < halves.length; i++) words[i] = halves[i] << 16;
   }
   return values;
@@ -40,7 +40,7 @@ export function decode(bytes: Uint8Array, format: WeightFormat, out: Float32Arra
 export function encode(values: Float32Array, format: WeightFormat): Uint8Array {
   if (format === "f32") return bytesOf(values);
   if (format === "f16") return bytesOf(new Float16Array(values));
-  const words = bitsOf(bytesOf(values), "f32"), halves = new Uint16Array(words.length);
+  const words = viewBits(bytesOf(values), "f32"), halves = new Uint16Array(words.length);
   for (let i = 0; i < words.length; i++) {
     halves[i] = (words[i] + 0x7fff + (words[i] >>> 16 & 1)) >>> 16;
   }

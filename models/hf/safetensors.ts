@@ -3,7 +3,7 @@
 import { z } from "npm:zod@4.6.7";
 import type { WeightFormat } from "../../kernels/backend.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
-import { MAX_TEXT_BYTES } from "../../util/fs.ts";
+import { MAX_TEXT_BYTES, writeAll, writeAtomically } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 import { elementCount, roundUp, type Shapes, type Tensors } from "../parameters.ts";
 import { allFinite, BYTES_PER_VALUE, bytesOf, decode } from "./dtypes.ts";
@@ -11,7 +11,7 @@ import { allFinite, BYTES_PER_VALUE, bytesOf, decode } from "./dtypes.ts";
 /** How many values are read at a time. */
 export const CHUNK_VALUES = 2 ** 20;
 
-/** A tensor takes four. */
+/** The most JSON keys in a header. Each tensor has four. */
 const MAX_HEADER_KEYS = 2 ** 18;
 
 const count = z.int().nonnegative();
@@ -103,7 +103,10 @@ export async function readHeader(
   return { stored, metadata: __metadata__ ?? {} };
 }
 
-/** A tensor's bytes, as many values at a time as `buffer` would hold in f32. Each overwrites the last. */
+/**
+ * Reads a tensor's bytes into `buffer`, in chunks of as many values as that would hold in f32. Each
+ * chunk overwrites the last.
+ */
 export async function* readChunks(
   { path, name, format, shape, start }: StoredTensor,
   buffer: Uint8Array,
@@ -139,12 +142,12 @@ export async function readTensors(path: string): Promise<TensorFile> {
   return { tensors: await readStored(stored), metadata };
 }
 
-/** A tensor whose bytes are made when its turn comes. */
+/** A tensor to write, whose bytes are computed only as they are written. */
 export interface TensorSource extends Pick<StoredTensor, "name" | "format" | "shape"> {
   chunks(): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 }
 
-/** Replaces the file in one step, so a crash leaves the old contents or the new. */
+/** Writes a safetensors file in one step, so a crash leaves the old contents or the new. */
 export async function streamTensors(
   path: string,
   sources: readonly TensorSource[],
@@ -161,14 +164,12 @@ export async function streamTensors(
   new DataView(header.buffer).setBigUint64(0, BigInt(header.length - 8), true);
   header.set(json, 8);
 
-  const draft = `${path}.partial`;
-  {
-    using file = await Deno.create(draft);
+  await writeAtomically(path, async (file) => {
     // An adapter has a thousand small tensors, and each write is a round trip to another thread.
     const buffer = new Uint8Array(Math.min(4 * CHUNK_VALUES, header.length + size));
     let filled = 0;
     const flush = async (): Promise<void> => {
-      for (let done = 0; done < filled;) done += await file.write(buffer.subarray(done, filled));
+      await writeAll(file, buffer.subarray(0, filled));
       filled = 0;
     };
     const write = async (bytes: Uint8Array): Promise<void> => {
@@ -182,9 +183,7 @@ export async function streamTensors(
     await write(header);
     for (const source of sources) for await (const chunk of source.chunks()) await write(chunk);
     await flush();
-    await file.syncData();
-  }
-  await Deno.rename(draft, path);
+  });
 }
 
 export function writeTensors(

@@ -10,7 +10,7 @@ const body = Array.from({ length: 2000 }, (_, index) => index).join(" ");
 const checksum = createHash("sha256").update(body).digest("hex");
 
 /** Gives the replies in turn, and the last one from then on. */
-function scripted(...replies: (Served | number)[]) {
+function scripted(...replies: (Served | Response | number)[]) {
   const folder = temporaryFolder(), path = folder.file("file");
   const server = serveFiles(() => {
     const next = replies.length > 1 ? replies.shift()! : replies[0];
@@ -114,4 +114,27 @@ Deno.test("two downloads of one file make one request", async () => {
   await Promise.all([site.get(), site.get()]);
   assert.equal(site.text(), body);
   assert.equal(site.ranges().length, 1);
+});
+
+Deno.test("a rate limit is waited out for as long as the server asks, however it says so", async () => {
+  const date = "Tue, 01 Jan 2030 00:00:00 GMT";
+  const cases: [number, Record<string, string>, number][] = [
+    [429, { "retry-after": "120" }, 120],
+    [503, { "retry-after": date.replace("00:00:00", "00:01:30"), date }, 90],
+    [429, { ratelimit: '"resolvers";r=0;t=45' }, 45],
+    [429, { "retry-after": "soon" }, 10],
+  ];
+  for (const [status, headers, seconds] of cases) {
+    await using site = scripted(new Response(null, { status, headers }));
+    const stop = new AbortController();
+    const onWarning = (message: string) => stop.abort(new Error(message));
+    await assert.rejects(
+      site.get({ retrySeconds: undefined, onWarning, signal: stop.signal }),
+      new RegExp(`HTTP ${status}.*Trying again in ${seconds} s$`),
+    );
+  }
+  await using site = scripted(
+    new Response(null, { status: 429, headers: { "retry-after": "3600" } }),
+  );
+  await assertRefused(site.get(), /too many requests. Try again in 60 minutes/);
 });

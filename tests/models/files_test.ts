@@ -80,7 +80,7 @@ Deno.test("a model and its adapter come back from their folders unchanged", asyn
   await saveModel(folder.path, base);
   await saveAdapter(folder.path, architecture, adapter);
   const { tokenizer, ...rest } = await loadModel(folder.path);
-  assert.deepEqual(rest, { architecture, tensors: base.tensors });
+  assert.deepEqual(rest, { kind: "builtin", architecture, tensors: base.tensors });
   assert.deepEqual(tokenizer.words, base.tokenizer.words);
   assert.deepEqual(await loadAdapter(folder.path, architecture), adapter);
 });
