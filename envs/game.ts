@@ -5,7 +5,7 @@ import type { Outcome, Play, Seat, Setup, TextStyle, Turn } from "./environment.
 
 /** The rules and wording of a game. Positions are immutable, so solvers can branch from them. */
 export interface Game<Position> {
-  /** Where a game can start. Each is as likely. */
+  /** The starting positions, which are equally likely. */
   starts: readonly Position[];
   /** What `seat` knows of a start. Everything that happens later is seen by both players. */
   privateView(start: Position, seat: Seat): string;

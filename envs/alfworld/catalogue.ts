@@ -6,7 +6,7 @@ import { readGameFile } from "./game_file.ts";
 
 export const SPLITS = ["train", "valid_train", "valid_seen", "valid_unseen"] as const;
 
-/** In the order in which the makers number them. */
+/** The task types, in the order in which ALFWorld numbers them. */
 export const TASK_TYPES = [
   "pick_and_place_simple",
   "look_at_obj_in_light",
@@ -17,7 +17,7 @@ export const TASK_TYPES = [
 ] as const;
 
 const GAME_FILE = "game.tw-pddl";
-/** A folder of data roots is five above its games. */
+/** The deepest folder that is searched. Games lie five levels below a folder of data roots. */
 const MAX_DEPTH = 7;
 const MAX_ENTRIES = 200_000;
 

@@ -13,7 +13,7 @@ const APPLIANCES: Partial<Record<Task["verb"], string>> = {
   cool: "fridge",
 };
 
-/** How often a search turns next to the right kind of receptacle, which teaches where things are kept. */
+/** The chance that a search tries a fitting receptacle next, which teaches where things are kept. */
 const LUCK = 0.2;
 
 /** The game's own walkthrough if it has one, and else a plan that knows where everything is. */
@@ -33,7 +33,7 @@ export function walkthrough(game: Game): Demonstration | undefined {
   return position.won && terse ? { terse, full: [...game.walkthrough] } : plan(game);
 }
 
-/** With `random`, it has to look for things, as an agent must. Without, it goes straight to them. */
+/** Plans an attempt. With `random` it searches for things, as an agent must, and else goes straight. */
 export function plan(game: Game, random?: Random): Demonstration | undefined {
   const task = taskOf(game.start.text);
   if (!task) return undefined;
@@ -59,7 +59,7 @@ export function plan(game: Game, random?: Random): Demonstration | undefined {
 }
 
 /** The kinds of receptacle that can hold a kind of object. */
-function containersOf(game: Game, kind: string): string[] {
+function findContainers(game: Game, kind: string): string[] {
   return game.namedFacts(game.start, "cancontain")
     .filter(([, content]) => content === `${kind}type`)
     .map(([container]) => container.replace(/type$/, ""));
@@ -68,7 +68,7 @@ function containersOf(game: Game, kind: string): string[] {
 class Script {
   readonly #view: TerseView;
   readonly #lines: Demonstration = { terse: [], full: [] };
-  /** In the order of the opening text. */
+  /** The receptacles, in the order of the opening text. */
   readonly #receptacles: string[];
   readonly #searched = new Set<string>();
 
@@ -100,7 +100,7 @@ class Script {
       .filter(([object]) => kindOf(object) === kind && !this.#view.delivered.has(object))
       .map(([, receptacle]) => receptacle)
       .filter((receptacle) => this.#receptacles.includes(receptacle));
-    const containers = this.random ? containersOf(this.game, kind) : [];
+    const containers = this.random ? findContainers(this.game, kind) : [];
     while (places.length > 0) {
       const next = places.find((place) => this.#searched.has(place)) ??
         this.#guess(containers, places);

@@ -7,10 +7,10 @@ export type Facts = ReadonlyMap<string, readonly Tuple[]>;
 
 export interface Entities {
   ids: readonly string[];
-  /** What the text calls each, such as "cabinet 3". */
+  /** Each entity's name in the text, such as "cabinet 3". */
   names: readonly string[];
   numbers: ReadonlyMap<string, number>;
-  /** Each one's type and the types above that. */
+  /** Each entity's type and the types above that. */
   types: readonly (readonly string[])[];
   /** The entities of each type. */
   members: ReadonlyMap<string, readonly number[]>;
@@ -18,7 +18,7 @@ export interface Entities {
 
 export const NO_TUPLES: readonly Tuple[] = [];
 
-/** A real game's step takes a few thousand. */
+/** The most work for one question about the facts. A real game's step takes a few thousand. */
 const MAX_WORK = 2_000_000;
 
 /** One question about the facts, with a bound on the work that a file can ask for. */
@@ -41,8 +41,8 @@ export function compareTuples(a: Tuple, b: Tuple): number {
   return a.length - b.length;
 }
 
-/** Where `tuple` is, or else where it and those that it begins belong. */
-export function placeOf(tuples: readonly Tuple[], tuple: Tuple): number {
+/** Finds the first index of a sorted list at which `tuple`, or a tuple that it begins, belongs. */
+export function lowerBound(tuples: readonly Tuple[], tuple: Tuple): number {
   let low = 0, high = tuples.length;
   while (low < high) {
     const middle = (low + high) >> 1;
@@ -53,7 +53,7 @@ export function placeOf(tuples: readonly Tuple[], tuple: Tuple): number {
 }
 
 export function holds(facts: Facts, predicate: string, tuple: Tuple): boolean {
-  const tuples = facts.get(predicate) ?? NO_TUPLES, found = tuples[placeOf(tuples, tuple)];
+  const tuples = facts.get(predicate) ?? NO_TUPLES, found = tuples[lowerBound(tuples, tuple)];
   return found !== undefined && compareTuples(found, tuple) === 0;
 }
 
@@ -65,7 +65,7 @@ export function setFact(
   truth: boolean,
 ): boolean {
   if (holds(facts, predicate, tuple) === truth) return false;
-  const tuples = facts.get(predicate) ?? NO_TUPLES, at = placeOf(tuples, tuple);
+  const tuples = facts.get(predicate) ?? NO_TUPLES, at = lowerBound(tuples, tuple);
   facts.set(predicate, truth ? tuples.toSpliced(at, 0, tuple) : tuples.toSpliced(at, 1));
   return true;
 }

@@ -1,18 +1,18 @@
 /** One game, played by its own domain and grammar. Positions never change, so rollouts share them. */
 
+import { Cache } from "../../util/cache.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { type Entities, type Facts, Inquiry, setFact, type Tuple } from "./facts.ts";
 import type { GameFile } from "./game_file.ts";
 import { type Grammar, parseGrammar, type Piece, type Wording } from "./grammar.ts";
-import { Memo } from "./memo.ts";
-import { type Cast, Narrator } from "./narrator.ts";
+import { type Bindings, Narrator } from "./narrator.ts";
 import { parseProblem, type Problem, substitute } from "./pddl.ts";
 import { furnish } from "./room.ts";
 import { compileDomain, type Rule, type Rules } from "./rules.ts";
 import { excerpt } from "./sexpr.ts";
 import { type Search, Solver, STOP } from "./solver.ts";
 
-/** Records where the agent has looked, which nothing in a real game reads. */
+/** The predicate that records where the agent has looked, which nothing in a real game reads. */
 const BOOKKEEPING = "checked";
 
 export interface Move {
@@ -23,7 +23,7 @@ export interface Move {
 /** An action that the grammar has words for. */
 interface Spoken extends Wording {
   rule: Rule;
-  /** Its commands by their arguments, if they do not depend on the position. */
+  /** The action's commands by their arguments, if they do not depend on the position. */
   commands?: Map<string, string>;
 }
 
@@ -44,14 +44,15 @@ export interface Position extends Menu {
   readonly state: string;
 }
 
-/** By room and state. Listing the commands is most of a step's work. */
-const menus = new Memo<string, Menu>(8192);
+const MAX_CACHED_COMMANDS = 2 ** 18;
+/** The admissible commands by room and state. Listing them is most of a step's work. */
+const menus = new Cache<string, Menu>(MAX_CACHED_COMMANDS, ({ commands }) => commands.length + 1);
 let rooms = 0;
 
-/** All that a file says, compiled. */
+/** The compiled contents of a game file. */
 interface Parts {
   path: string;
-  /** Its key in `menus`, unless its commands are worded by more than the state. */
+  /** The game's key in `menus`. It has none if its commands' wording depends on more than the state. */
   room?: number;
   rules: Rules;
   actions: readonly Spoken[];
@@ -113,7 +114,7 @@ export class Game {
     );
   }
 
-  /** The same room with another opening text, and with some constants of the goal replaced. */
+  /** Makes a game in the same room, with another opening text and other constants in its goal. */
   retasked(text: string, constants: ReadonlyMap<string, string>): Game {
     const { condition, types } = this.parts.goal;
     return new Game({
@@ -144,7 +145,7 @@ export class Game {
         const fact = `${predicate}(${tuple})`;
         if (!changed.delete(fact)) changed.add(fact);
       }
-      return this.#position(facts, changed, reply, castOf(rule, args));
+      return this.#position(facts, changed, reply, bindParameters(rule, args));
     });
   }
 
@@ -153,7 +154,7 @@ export class Game {
     return this.entities.names[args[action.rule.parameters.indexOf(parameter)]];
   }
 
-  #position(facts: Facts, changed: Set<string>, reply: Piece[], cast: Cast): Position {
+  #position(facts: Facts, changed: Set<string>, reply: Piece[], cast: Bindings): Position {
     const { room, entities, symbols } = this.parts, state = [...changed].sort().join(" ");
     const inquiry = new Inquiry(entities, facts), narrator = new Narrator(symbols, inquiry);
     const list = (): Menu => this.#menu(inquiry, narrator);
@@ -169,7 +170,7 @@ export class Game {
         const key = String.fromCharCode(...args);
         let command = action.commands?.get(key);
         if (command === undefined) {
-          command = narrator.tell(action.command, castOf(action.rule, args));
+          command = narrator.tell(action.command, bindParameters(action.rule, args));
           action.commands?.set(key, command);
         }
         if (!moves.has(command)) moves.set(command, { action, args });
@@ -187,7 +188,7 @@ function blame<T>(path: string, part: string, read: () => T): T {
   }
 }
 
-function castOf({ parameters }: Rule, args: Tuple): Cast {
+function bindParameters({ parameters }: Rule, args: Tuple): Bindings {
   return new Map(parameters.map((name, at) => [name, args[at]]));
 }
 

@@ -2,10 +2,10 @@
 
 import { z } from "npm:zod@4.6.7";
 import { InputError } from "../../util/errors.ts";
-import { readText } from "../../util/fs.ts";
+import { readUtf8 } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 
-/** The largest real game has about a tenth of this. */
+/** The most characters in a game file. The largest real game has about a tenth as many. */
 const MAX_GAME_LENGTH = 2 ** 21;
 
 const fileSchema = z.object({
@@ -19,7 +19,7 @@ const fileSchema = z.object({
 export type GameFile = z.output<typeof fileSchema>;
 
 export async function readGameFile(path: string): Promise<GameFile> {
-  const text = await readText(path);
+  const text = await readUtf8(path);
   if (text.length > MAX_GAME_LENGTH) {
     throw new InputError(
       `${path} has ${text.length} characters, and the limit is ${MAX_GAME_LENGTH}`,

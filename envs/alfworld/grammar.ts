@@ -24,7 +24,7 @@ export interface Wording {
 export interface Grammar {
   /** The first alternative whose condition has a solution is the one expanded. */
   symbols: Map<string, { condition: Query; pieces: Piece[] }[]>;
-  /** By the action's name in lower case. */
+  /** Each action's command and reply, by its name in lower case. */
   wordings: Map<string, Wording>;
 }
 
@@ -36,7 +36,7 @@ const tableSchema = z.record(
   z.array(z.object({ condition: z.string().optional(), rhs: z.string() })),
 );
 
-/** Opens an action, closes it, or is a field. */
+/** A statement of a grammar: the start of an action, its end, or a field. */
 const STATEMENT =
   /\s*(?:action\s+([\w-]+)\s*\{|(\})|(\w+)\s*::\s*(?:"""([^]*?)"""|"([^"]*)")\s*;|$)/y;
 const PIECE = /#([^#]+)#|\[\{([^{}|]+)\|([^{}]+)\}\]|\{([^{}]+)\}|([^#[{]+|\[(?!\{))/y;

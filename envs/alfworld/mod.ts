@@ -1,6 +1,7 @@
 /** ALFWorld's household tasks, played from the original game files. docs/alfworld.md describes it. */
 
 import { z } from "npm:zod@4.6.7";
+import { Cache } from "../../util/cache.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { requireData } from "../data_folder.ts";
@@ -9,15 +10,14 @@ import { findGames, isFolder, SPLITS, TASK_TYPES } from "./catalogue.ts";
 import { plan, walkthrough } from "./expert.ts";
 import { compileGame, type Game } from "./game.ts";
 import { readGameFile } from "./game_file.ts";
-import { Memo } from "./memo.ts";
 import { withNewTask } from "./new_tasks.ts";
 import { defaults, presets } from "./settings.ts";
 import { recap, TERSE_WORDS, TerseView } from "./terse.ts";
 
 const MAX_LOADED_GAMES = 1024;
-/** With fewer, a model learns each game's answer by heart. */
+/** The number of training games below which a model learns each game's answer by heart. */
 const FEW_GAMES = 1000;
-/** Rooms number up to about half as many receptacles of one kind. */
+/** The numbers in entities' names. Real rooms use about the first half. */
 const NUMBERS = Array.from({ length: 50 }, (_, index) => String(index + 1));
 
 const optionsSchema = z.strictObject({
@@ -50,7 +50,7 @@ export async function alfworld(options: AlfworldOptions = {}): Promise<Environme
     ? await findGames(data, settings)
     : { training: [data], evaluation: [data] };
 
-  const files = new Memo<string, Promise<Game>>(MAX_LOADED_GAMES);
+  const files = new Cache<string, Promise<Game>>(MAX_LOADED_GAMES);
   const load = (path: string): Promise<Game> =>
     files.get(path, async () => compileGame(await readGameFile(path), path));
   const original = (instance: number): Promise<Game> => {
@@ -65,7 +65,7 @@ export async function alfworld(options: AlfworldOptions = {}): Promise<Environme
     );
   };
   const { newTasks = training.length > 1 && training.length < FEW_GAMES } = settings;
-  const invented = new Memo<number, Game>(MAX_LOADED_GAMES);
+  const invented = new Cache<number, Game>(MAX_LOADED_GAMES);
   const gameOf = async (instance: number): Promise<Game> => {
     const game = await original(instance);
     if (!newTasks || instance < training.length || instance >= FIRST_HELD_OUT) return game;

@@ -6,14 +6,14 @@ import type { Grammar, Operand, Piece, Query } from "./grammar.ts";
 import { excerpt } from "./sexpr.ts";
 
 /** The entity that each variable stands for. */
-export type Cast = ReadonlyMap<string, number>;
+export type Bindings = ReadonlyMap<string, number>;
 
 export class Narrator {
   #depth = 0;
 
   constructor(private readonly symbols: Grammar["symbols"], private readonly inquiry: Inquiry) {}
 
-  tell(pieces: readonly Piece[], cast: Cast): string {
+  tell(pieces: readonly Piece[], cast: Bindings): string {
     let text = "";
     for (const piece of pieces) {
       const part = this.#piece(piece, cast);
@@ -23,7 +23,7 @@ export class Narrator {
     return text;
   }
 
-  expand(symbol: string, cast: Cast): string {
+  expand(symbol: string, cast: Bindings): string {
     const alternatives = this.symbols.get(symbol);
     if (!alternatives) throw new Error(`the grammar has no symbol ${excerpt(symbol)}`);
     if (++this.#depth > MAX_NESTING) {
@@ -35,7 +35,7 @@ export class Narrator {
     return text;
   }
 
-  #piece(piece: Piece, cast: Cast): string {
+  #piece(piece: Piece, cast: Bindings): string {
     switch (piece.kind) {
       case "text":
         return piece.text;
@@ -60,7 +60,7 @@ export class Narrator {
     return this.symbols.has(symbol) ? this.expand(symbol, new Map()) : otherwise;
   }
 
-  #operand(operand: Operand, cast: Cast): string {
+  #operand(operand: Operand, cast: Bindings): string {
     if (typeof operand === "string") return operand;
     const entity = cast.get(operand.variable);
     if (entity === undefined) {
@@ -72,7 +72,7 @@ export class Narrator {
   }
 
   /** Terms are solved left to right, and different variables take different entities. */
-  #solve(query: Query, cast: Cast): Cast[] {
+  #solve(query: Query, cast: Bindings): Bindings[] {
     const { inquiry } = this;
     let solutions = [cast];
     for (const { predicate, variables, types } of query) {

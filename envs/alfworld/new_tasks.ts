@@ -2,7 +2,7 @@
 
 import { plan } from "./expert.ts";
 import type { Game } from "./game.ts";
-import { kindOf, sentenceOf, type Task, taskOf } from "./task.ts";
+import { describeTask, kindOf, type Task, taskOf } from "./task.ts";
 
 const ABILITIES: Partial<Record<Task["verb"], string>> = {
   clean: "cleanable",
@@ -14,7 +14,7 @@ const listed = new WeakMap<Game, Task[]>();
 
 /** The task numbered `index` among those the room allows, or the next that can be won. */
 export function withNewTask(game: Game, index: number): Game {
-  const { text } = game.start, task = taskOf(text), sentence = sentenceOf(text);
+  const { text } = game.start, task = taskOf(text), sentence = describeTask(text);
   if (!task) return game;
   if (!listed.has(game)) listed.set(game, tasksIn(game, task));
   const tasks = listed.get(game)!;

@@ -27,7 +27,7 @@ export interface Effect {
 
 export interface Action {
   name: string;
-  /** Without the "?". They take the first slots. */
+  /** The parameters' names without the "?". They take the first slots. */
   parameters: string[];
   /** The type of each slot. */
   types: string[];
@@ -44,34 +44,34 @@ export interface Domain {
 export interface Problem {
   /** The type of each id. */
   objects: Map<string, string>;
-  /** Each is a predicate, then ids. */
+  /** The initial facts, each as a predicate followed by ids. */
   facts: string[][];
   goal: { condition: Condition; types: string[] };
 }
 
-/** Every other type is one of these. */
+/** The type from which every other type descends. */
 export const ROOT_TYPE = "object";
 const MAX_ACTIONS = 256;
-/** Of an action or a goal, which bounds how deep its solver recurses. */
+/** The most parts in an action or a goal, which bounds how deep its solver recurses. */
 const MAX_PARTS = 256;
 
 export function parseDomain(text: string): Domain {
-  const sections = sectionsOf(text, "domain");
+  const sections = parseSections(text, "domain");
   const actions = sections.filter(([head]) => head === ":action");
   if (actions.length === 0 || actions.length > MAX_ACTIONS) {
     throw new Error(`it has ${actions.length} actions, not 1 to ${MAX_ACTIONS}`);
   }
   return {
-    supertypes: typedNames(bodyOf(sections, ":types") ?? []),
-    constants: typedNames(bodyOf(sections, ":constants") ?? []),
+    supertypes: typedNames(parseBody(sections, ":types") ?? []),
+    constants: typedNames(parseBody(sections, ":constants") ?? []),
     actions: actions.map(parseAction),
   };
 }
 
 export function parseProblem(text: string): Problem {
-  const sections = sectionsOf(text, "problem");
+  const sections = parseSections(text, "problem");
   const [objects, init, goal] = [":objects", ":init", ":goal"].map((head) => {
-    const body = bodyOf(sections, head);
+    const body = parseBody(sections, head);
     if (!body) throw new Error(`it has no ${head}`);
     return body;
   });
@@ -94,7 +94,7 @@ export function substitute(condition: Condition, constants: ReadonlyMap<Term, st
     : { ...condition, parts: condition.parts.map((part) => substitute(part, constants)) };
 }
 
-function sectionsOf(text: string, kind: string): Expression[][] {
+function parseSections(text: string, kind: string): Expression[][] {
   const [define, title, ...sections] = parseList(text);
   if (define !== "define" || title?.[0] !== kind) {
     throw new Error(`expected (define (${kind} …) …)`);
@@ -102,7 +102,7 @@ function sectionsOf(text: string, kind: string): Expression[][] {
   return sections.map(asList);
 }
 
-function bodyOf(sections: Expression[][], head: string): Expression[] | undefined {
+function parseBody(sections: Expression[][], head: string): Expression[] | undefined {
   return sections.find(([first]) => first === head)?.slice(1);
 }
 

@@ -40,7 +40,7 @@ export function furnish(rules: Rules, problem: Problem): { entities: Entities; f
       (members.get(type) ?? members.set(type, []).get(type)!).push(entity);
     }
   });
-  return { entities: { ids, numbers, types, members, names: namesOf(ids, mentioned) }, facts };
+  return { entities: { ids, numbers, types, members, names: nameEntities(ids, mentioned) }, facts };
 }
 
 function lineage({ supertypes }: Rules, type: string): string[] {
@@ -55,7 +55,7 @@ function lineage({ supertypes }: Rules, type: string): string[] {
 }
 
 /** Those of a kind are numbered downwards: the last id is number 1. */
-function namesOf(ids: readonly string[], mentioned: ReadonlySet<string>): string[] {
+function nameEntities(ids: readonly string[], mentioned: ReadonlySet<string>): string[] {
   const counts = new Map<string, number>();
   return ids.toReversed().map((id) => {
     if (!mentioned.has(id) || !id.includes("_bar_")) return id;

@@ -1,9 +1,9 @@
 /** A domain's actions, compiled once for all the games that share it. */
 
+import { Cache } from "../../util/cache.ts";
 import type { Inquiry, Tuple } from "./facts.ts";
-import { Memo } from "./memo.ts";
 import { type Action, type Atom, type Condition, type Domain, parseDomain } from "./pddl.ts";
-import { conjuncts, Solver, tupleOf, valueOf } from "./solver.ts";
+import { conjuncts, evaluateTerm, evaluateTuple, Solver } from "./solver.ts";
 
 export interface Change {
   predicate: string;
@@ -14,7 +14,7 @@ export interface Change {
 export interface Rule {
   name: string;
   parameters: readonly string[];
-  /** The arguments with which it applies. Some may come more than once. */
+  /** Lists the arguments with which the action applies. Some may come more than once. */
   uses(inquiry: Inquiry): Tuple[];
   /** Deletions come first, so that a fact both deleted and added stays. */
   changes(inquiry: Inquiry, args: Tuple): Change[];
@@ -28,8 +28,8 @@ export interface Rules extends Omit<Domain, "actions"> {
   tested: ReadonlySet<string>;
 }
 
-const domains = new Memo<string, Rules>(16);
-/** A solution is kept, and so costs more than a look at a fact. */
+const domains = new Cache<string, Rules>(16);
+/** The work that one solution counts as. It is stored, so it costs more than testing a fact. */
 const USE_COST = 100;
 
 export function compileDomain(text: string): Rules {
@@ -39,7 +39,7 @@ export function compileDomain(text: string): Rules {
       actions.flatMap(({ effects }) => effects.map(({ atom }) => atom.predicate)),
     );
     const tested = new Set(
-      actions.flatMap(({ precondition }) => atomsOf(precondition)).map(({ predicate }) =>
+      actions.flatMap(({ precondition }) => listAtoms(precondition)).map(({ predicate }) =>
         predicate
       ),
     );
@@ -52,9 +52,9 @@ export function compileDomain(text: string): Rules {
   });
 }
 
-function atomsOf(condition: Condition): Atom[] {
+function listAtoms(condition: Condition): Atom[] {
   if (condition.kind === "atom") return [condition];
-  return "part" in condition ? atomsOf(condition.part) : condition.parts.flatMap(atomsOf);
+  return "part" in condition ? listAtoms(condition.part) : condition.parts.flatMap(listAtoms);
 }
 
 function compileAction(action: Action, fluents: ReadonlySet<string>): Rule {
@@ -70,7 +70,7 @@ function compileAction(action: Action, fluents: ReadonlySet<string>): Rule {
   });
   const findChanges = effects.toSorted((a, b) => Number(a.adds) - Number(b.adds)).map((effect) =>
     solver.search(effect.when, slots, effect.slots, (inquiry) => {
-      const { atom: { predicate, terms }, adds } = effect, tuple = tupleOf(terms, inquiry);
+      const { atom: { predicate, terms }, adds } = effect, tuple = evaluateTuple(terms, inquiry);
       inquiry.spend(USE_COST + tuple.length);
       if (tuple.includes(-1)) throw new Error(`${name} changes an object that is not declared`);
       changes.push({ predicate, tuple, adds });
@@ -111,7 +111,7 @@ function idleTest({ precondition, effects }: Action): (inquiry: Inquiry) => bool
       others.some((other) => {
         inquiry.spend(atom.terms.length);
         return atom.terms.every((term, at) =>
-          valueOf(term, inquiry) === valueOf(other.terms[at], inquiry)
+          evaluateTerm(term, inquiry) === evaluateTerm(other.terms[at], inquiry)
         );
       })
     );

@@ -3,7 +3,7 @@
  * compiled domain serves every game, and a step looks only at what is near the agent.
  */
 
-import { holds, type Inquiry, NO_TUPLES, placeOf, type Tuple } from "./facts.ts";
+import { holds, type Inquiry, lowerBound, NO_TUPLES, type Tuple } from "./facts.ts";
 import type { Atom, Condition, Term } from "./pddl.ts";
 
 /** Fills slots of `inquiry.values` with one solution after another, until something returns true. */
@@ -12,12 +12,12 @@ export type Search = (inquiry: Inquiry) => boolean;
 export const STOP: Search = () => true;
 
 /** The entity that a term stands for, or -1. */
-export function valueOf(term: Term, { values, entities }: Inquiry): number {
+export function evaluateTerm(term: Term, { values, entities }: Inquiry): number {
   return (typeof term === "number" ? values[term] : entities.numbers.get(term)) ?? -1;
 }
 
-export function tupleOf(terms: readonly Term[], inquiry: Inquiry): Tuple {
-  return terms.map((term) => valueOf(term, inquiry));
+export function evaluateTuple(terms: readonly Term[], inquiry: Inquiry): Tuple {
+  return terms.map((term) => evaluateTerm(term, inquiry));
 }
 
 export class Solver {
@@ -73,7 +73,7 @@ export class Solver {
       const { predicate, terms } = condition;
       return (inquiry) => {
         inquiry.spend(terms.length + 1);
-        const tuple = tupleOf(terms, inquiry);
+        const tuple = evaluateTuple(terms, inquiry);
         return predicate === "=" ? tuple[0] === tuple[1] : holds(inquiry.facts, predicate, tuple);
       };
     }
@@ -93,8 +93,8 @@ export class Solver {
     const firsts = terms.map((term) => terms.indexOf(term));
     return (inquiry) => {
       const { values, entities, facts } = inquiry, tuples = facts.get(predicate) ?? NO_TUPLES;
-      const given = tupleOf(terms, inquiry);
-      const start = leading > 0 ? placeOf(tuples, given.slice(0, leading)) : 0;
+      const given = evaluateTuple(terms, inquiry);
+      const start = leading > 0 ? lowerBound(tuples, given.slice(0, leading)) : 0;
       candidates: for (let index = start; index < tuples.length; index++) {
         const tuple = tuples[index];
         inquiry.spend(terms.length);

@@ -18,13 +18,13 @@ const SENTENCES: readonly [Task["verb"], RegExp][] = [
   ["light", /^(?:look at|examine the) (\w+) (?:under|with) the (\w+)$/],
 ];
 
-export function sentenceOf(opening: string): string {
+export function describeTask(opening: string): string {
   return /Your task is to: (.*?)\.?$/m.exec(opening)?.[1] ?? "";
 }
 
-/** Undefined for a task of none of the six types. */
+/** Parses the task in an opening text. Returns undefined if it is of none of the six types. */
 export function taskOf(opening: string): Task | undefined {
-  const sentence = sentenceOf(opening);
+  const sentence = describeTask(opening);
   for (const [verb, pattern] of SENTENCES) {
     const [, object, target] = pattern.exec(sentence) ?? [];
     if (object) return { verb, object, target };

@@ -5,11 +5,11 @@
 
 import type { Line, Outcome } from "../environment.ts";
 import type { Game, Move, Position } from "./game.ts";
-import { kindOf, sentenceOf, taskOf } from "./task.ts";
+import { describeTask, kindOf, taskOf } from "./task.ts";
 
 const FOUND = "here";
 
-/** Going to a receptacle and examining one at hand both just show it. */
+/** The actions that only show a receptacle: going to it, and examining it. */
 const FACING = ["gotolocation", "examinereceptacle"];
 /** The verb of each action that can help with a task, and the parameter that it names. */
 const VERBS: ReadonlyMap<string, readonly [verb: string, parameter?: string]> = new Map([
@@ -52,7 +52,7 @@ export class TerseView {
   constructor(private readonly game: Game) {
     this.position = game.start;
     const task = taskOf(game.start.text);
-    this.task = task ? `${task.verb} ${task.object} ${task.target}` : sentenceOf(game.start.text);
+    this.task = task ? `${task.verb} ${task.object} ${task.target}` : describeTask(game.start.text);
     this.#taskWords = this.task.split(" ");
     this.#listActions();
   }
@@ -95,7 +95,7 @@ export class TerseView {
   }
 }
 
-/** Where the task's objects were seen. */
+/** Summarizes an attempt by where the task's objects were seen. */
 export function recap({ turns, actions }: Line, outcome: Outcome): string {
   const sightings = new Map<string, string>();
   let faced = "";

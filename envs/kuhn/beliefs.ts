@@ -10,7 +10,7 @@ import { dot, sum } from "../numbers.ts";
 /** One way an attempt can end, as the agent sees it. */
 export interface Ending {
   outcome: Outcome;
-  /** Its chance under each hypothesis, provided that the agent takes the actions leading to it. */
+  /** The ending's chance under each hypothesis, if the agent takes the actions that lead to it. */
   likelihood: readonly number[];
 }
 
@@ -25,7 +25,7 @@ interface Node {
   next: Map<Ending, { chance: number; node?: Node }>;
 }
 
-/** About half a second's worth of beliefs times endings. A count keeps results repeatable. */
+/** The most beliefs times endings to solve: about half a second. A time limit would not repeat. */
 const WORK_LIMIT = 250_000;
 
 /** The most that one attempt can give, when each ending adds `worth(ending)`. */
@@ -43,9 +43,9 @@ function endings(outlook: Outlook): Ending[] {
   return outlook.flatMap((next) => "options" in next ? next.options.flatMap(endings) : [next]);
 }
 
-/** What the agent maximizes over a run of attempts. */
+/** The score that the agent maximizes over a run of attempts. */
 export interface Goal {
-  /** What the outcome is worth if no attempt follows it. */
+  /** The value of an outcome if no attempt follows it. */
   score(outcome: Outcome): number;
   /** Whether the outcome ends the run, even with attempts left. */
   settles(outcome: Outcome): boolean;

@@ -22,7 +22,7 @@ interface World {
   chance: number;
 }
 
-/** What stays fixed during a rollout: its chance, and how each attempt may then start. */
+/** One value of what is fixed during a rollout, with its chance and the ways an attempt may start. */
 interface Hypothesis {
   prior: number;
   starts: readonly World[];

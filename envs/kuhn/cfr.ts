@@ -4,7 +4,7 @@ import type { Seat } from "../environment.ts";
 import { SEATS } from "../game.ts";
 import { game, type Hand, payoff } from "./game.ts";
 
-/** What is learned for one `Turn.state`, which is all that its mover knows. */
+/** The regrets and the average strategy for one `Turn.state`, which is all that its mover knows. */
 class InformationSet {
   betChance = 0.5;
   passRegret = 0;

@@ -3,7 +3,7 @@
 import type { Outcome, Seat, TextStyle, Turn } from "../environment.ts";
 import { type Game, otherSeat, SEATS } from "../game.ts";
 
-/** From lowest to highest. */
+/** The cards, from lowest to highest. */
 const CARDS = ["J", "Q", "K"] as const;
 const ACTIONS = ["pass", "bet"];
 

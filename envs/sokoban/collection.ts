@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { InputError, messageOf } from "../../util/errors.ts";
-import { readText } from "../../util/fs.ts";
+import { readText, readUtf8 } from "../../util/fs.ts";
 import { requireData } from "../data_folder.ts";
 import type { Random } from "../environment.ts";
 import type { Level } from "./level.ts";
@@ -22,9 +22,11 @@ export class Collection {
   static async load(data: string): Promise<Collection> {
     const path = data === "boxoban" ? await requireData(data) : data;
     const isFolder = await Deno.stat(path).then(({ isDirectory }) => isDirectory, () => false);
+    // Nobody has edited the downloaded files, and detecting their encoding would double the wait.
+    const read = data === "boxoban" ? readUtf8 : readText;
     const drawings: Drawing[] = [];
     for (const file of isFolder ? await levelFiles(path) : [path]) {
-      const found = findDrawings(await readText(file), file);
+      const found = findDrawings(await read(file), file);
       for (const drawing of found) {
         // The last one shows whether the file is cut short.
         if (drawings.push(drawing) <= CHECKED_ON_LOAD || drawing === found.at(-1)) {

@@ -1,7 +1,7 @@
 /** One attempt at a level, with gym-sokoban's rewards. */
 
 import type { Outcome, TextStyle, Turn } from "../environment.ts";
-import { advance, keyOf, type Level, MOVES, type Position, type Room } from "./level.ts";
+import { advance, type Level, MOVES, type Position, positionKey, type Room } from "./level.ts";
 import type { Solver } from "./solver.ts";
 import { Narrator, terseWords } from "./terse.ts";
 
@@ -12,7 +12,7 @@ export interface Rules {
 
 export const MAX_MOVES_PER_TURN = 4;
 
-/** In tenths, so that sums are exact. */
+/** The rewards in tenths, so that sums are exact. */
 const REWARD = { move: -1, placed: 10, solved: 100 };
 
 const ENDINGS = {
@@ -71,7 +71,7 @@ export function* playLevel(
       observation: text === "terse" ? narrator.tell(position) : draw(room, position),
       actions: ACTIONS[movesPerTurn[text]],
       reward: tenths / 10,
-      state: keyOf(position),
+      state: positionKey(position),
     };
     tenths = 0;
     for (const name of action.split(" ")) {

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../util/errors.ts";
 import type { Random } from "../environment.ts";
-import { ascending, connected, keyOf, type Level, type Move, Room } from "./level.ts";
+import { ascending, connected, type Level, type Move, positionKey, Room } from "./level.ts";
 import { Solver } from "./solver.ts";
 import { isHeldOut } from "./split.ts";
 
@@ -15,7 +15,7 @@ export interface Recipe {
   maxMoves: number;
 }
 
-/** What the carver stamps around itself, as moves from its cell: two bars, two corners, a block. */
+/** The shapes that are carved around a cell, as moves from it: two bars, two corners, a block. */
 const [UP, DOWN, LEFT, RIGHT] = [0, 1, 2, 3];
 const STAMPS = [
   [[LEFT], [RIGHT]],
@@ -26,10 +26,10 @@ const STAMPS = [
 ];
 const TURN_CHANCE = 0.35;
 const MAX_PULL_DEPTH = 100;
-/** A tenth of the original's, which makes large rooms quick. A 6×6 room does not reach it. */
+/** The most positions in a backward search: a tenth of gym-sokoban's. A 6×6 room has fewer. */
 const MAX_PULL_POSITIONS = 30_000;
 const SOLVER_BUDGET = 20_000;
-/** Roughly in positions looked at: a second or two. */
+/** The most positions to look at for one level, which takes a second or two. */
 const MAX_EFFORT = 3_000_000;
 
 /** A level on the given side of the split. */
@@ -101,7 +101,7 @@ function pullAway({ room, start }: Level): { pulled?: Required<Level>; positions
   const visit = (player: number, boxes: readonly number[], last: number, changes: number): void => {
     if (undo.length + 1 >= MAX_PULL_DEPTH || seen.size >= MAX_PULL_POSITIONS) return;
     const position = { player, boxes: boxes.length > 1 ? ascending(boxes) : boxes };
-    if (seen.size === seen.add(keyOf(position)).size) return;
+    if (seen.size === seen.add(positionKey(position)).size) return;
     const score = changes *
       boxes.reduce((sum, box, i) => sum + room.distance(box, room.targets[i]), 0);
     if (score > best && room.placed([player, ...boxes]) === 0) {

@@ -7,10 +7,10 @@ export type Move = number;
 
 export const MAX_SIDE = 100;
 
-/** What never changes. The outermost cells are walls. */
+/** A level's walls and targets, which never change. The outermost cells are walls. */
 export class Room {
   readonly height: number;
-  /** What each move adds to a cell. */
+  /** The number that each move adds to a cell's index. */
   readonly steps: readonly number[];
 
   constructor(
@@ -31,7 +31,7 @@ export class Room {
     return cell % this.width;
   }
 
-  /** In moves, were there no walls. */
+  /** Counts the moves between two cells, ignoring walls. */
   distance(from: number, to: number): number {
     return Math.abs(this.row(from) - this.row(to)) + Math.abs(this.column(from) - this.column(to));
   }
@@ -40,7 +40,7 @@ export class Room {
     return this.floor[cell] === 1 && !boxes.includes(cell);
   }
 
-  /** How many of the boxes are on targets. */
+  /** Counts the boxes that are on targets. */
   placed(boxes: readonly number[]): number {
     return boxes.filter((box) => this.targets.includes(box)).length;
   }
@@ -48,7 +48,7 @@ export class Room {
 
 export interface Position {
   player: number;
-  /** Ascending. A move that pushes nothing keeps this very array. */
+  /** The boxes' cells, ascending. A move that pushes nothing keeps the same array object. */
   boxes: readonly number[];
 }
 
@@ -71,7 +71,7 @@ export function advance(room: Room, position: Position, move: Move): Position {
   return { player, boxes: ascending(boxes.map((box) => box === player ? box + step : box)) };
 }
 
-export function keyOf({ player, boxes }: Position): string {
+export function positionKey({ player, boxes }: Position): string {
   return String.fromCharCode(player, ...boxes);
 }
 

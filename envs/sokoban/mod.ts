@@ -1,4 +1,5 @@
 import { z } from "npm:zod@4.6.7";
+import { Cache } from "../../util/cache.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { type Environment, FIRST_HELD_OUT, type Setup } from "../environment.ts";
@@ -43,17 +44,14 @@ export async function sokoban(given: z.input<typeof optionsSchema> = {}): Promis
   const collection = data ? await Collection.load(data) : undefined;
 
   // A group's rollouts and attempts all replay one level, and meet the same dead ends.
-  const cache = new Map<number, { level: Level; solver: Solver }>();
-  const open = ({ instance, random }: Pick<Setup, "instance" | "random">) => {
-    if (!cache.has(instance)) {
+  const levels = new Cache<number, { level: Level; solver: Solver }>(MAX_CACHED_LEVELS);
+  const open = ({ instance, random }: Pick<Setup, "instance" | "random">) =>
+    levels.get(instance, () => {
       const heldOut = instance >= FIRST_HELD_OUT;
       const level = collection?.level(instance, random, heldOut) ??
         generate(recipe, random, heldOut);
-      if (cache.size >= MAX_CACHED_LEVELS) cache.delete(cache.keys().next().value!);
-      cache.set(instance, { level, solver: new Solver(level.room) });
-    }
-    return cache.get(instance)!;
-  };
+      return { level, solver: new Solver(level.room) };
+    });
 
   const maxTurns = Math.min(maxMoves, MAX_TURNS);
   return {

@@ -1,6 +1,7 @@
 /** A* over moves, for shortest solutions and for dead ends. Every search has a budget. */
 
-import { advance, keyOf, type Move, type Position, type Room } from "./level.ts";
+import { Cache } from "../../util/cache.ts";
+import { advance, type Move, type Position, positionKey, type Room } from "./level.ts";
 
 export interface Limits {
   /** The most positions to look at. */
@@ -17,19 +18,19 @@ export type Verdict = readonly Move[] | "none" | "unknown";
 interface Visit {
   position: Position;
   moves: number;
-  /** No solution from here has fewer pushes. */
+  /** A lower bound on the pushes that are still needed. */
   pushes: number;
   last?: { move: Move; from: Visit };
 }
 
-/** Enough to settle any position of a 6×6 room with three boxes, in a few milliseconds. */
+/** The positions searched for a dead end: enough for a 6×6 room with three boxes, in milliseconds. */
 const DEAD_END_BUDGET = 8000;
-const MAX_REMEMBERED = 4096;
+const MAX_CACHED_POSITIONS = 4096;
 
 export class Solver {
-  /** From each cell to the nearest target, for a lone box. Infinite where it can reach none. */
+  /** The fewest pushes that take a lone box from each cell to a target, or infinity. */
   readonly #pushes: Float32Array;
-  readonly #deadEnds = new Map<string, boolean>();
+  readonly #deadEnds = new Cache<string, boolean>(MAX_CACHED_POSITIONS);
 
   constructor(private readonly room: Room) {
     const pushes = this.#pushes = new Float32Array(room.floor.length).fill(Infinity);
@@ -47,16 +48,11 @@ export class Solver {
 
   /** True only when it is proved that no solution is left. */
   isDeadEnd(position: Position): boolean {
-    const key = keyOf(position);
-    let dead = this.#deadEnds.get(key);
-    if (dead === undefined) {
+    return this.#deadEnds.get(positionKey(position), () => {
       // A position costs in proportion to its boxes, so crowded levels get fewer.
       const budget = DEAD_END_BUDGET / Math.max(1, position.boxes.length - 2);
-      dead = this.solve(position, { budget, greed: 4 }) === "none";
-      if (this.#deadEnds.size >= MAX_REMEMBERED) this.#deadEnds.clear();
-      this.#deadEnds.set(key, dead);
-    }
-    return dead;
+      return this.solve(position, { budget, greed: 4 }) === "none";
+    });
   }
 
   solve(start: Position, { budget, maxMoves = Infinity, greed = 1 }: Limits): Verdict {
@@ -77,7 +73,7 @@ export class Solver {
         continue;
       }
       if (from.pushes === 0) return movesTo(from);
-      if (seen.size === seen.add(keyOf(from.position)).size) continue;
+      if (seen.size === seen.add(positionKey(from.position)).size) continue;
       if (seen.size > budget) return "unknown";
       for (let move = 0; move < 4; move++) {
         const position = advance(this.room, from.position, move);
@@ -99,7 +95,7 @@ export class Solver {
     return sum;
   }
 
-  /** In a 2×2 block of walls and boxes, no box can ever move. */
+  /** Whether a box is in a 2×2 block of walls and boxes, where no box can ever move. */
   #isJammed(box: number, boxes: readonly number[]): boolean {
     const { room } = this, blocks = (step: number): boolean => !room.isFree(box + step, boxes);
     const closes = (vertical: number): boolean =>

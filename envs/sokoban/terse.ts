@@ -14,7 +14,7 @@
 
 import type { Position, Room } from "./level.ts";
 
-/** Counts stop here, which is exact for a 6×6 room. */
+/** The highest count of cells that is shown, which is enough for a 6×6 room. */
 const REACH = 3;
 /** The most other boxes, and the most targets, that are named. */
 const MAX_NAMED = 3;
@@ -30,7 +30,7 @@ function blockedWord(kind: keyof typeof NEIGHBOURS, isBlocked: (index: number) =
   return `${kind}:${NEIGHBOURS[kind].filter((_, index) => isBlocked(index)).join("+") || "none"}`;
 }
 
-/** Words the turns of one attempt. */
+/** The writer of one attempt's terse observations. */
 export class Narrator {
   #box = -1;
   #boxes?: readonly number[];

@@ -7,7 +7,7 @@ import { connected, type Level, MAX_SIDE, Room } from "./level.ts";
 /** One level's lines as they stand in a file. */
 export interface Drawing {
   path: string;
-  /** Of its first row, from 1. */
+  /** The line number of the level's first row, from 1. */
   line: number;
   text: string;
 }
@@ -31,7 +31,7 @@ function isRow(line: string): boolean {
 }
 
 /** A file's lines, with its comments blank: what follows `;`, and `Comment:` to `Comment-End:`. */
-function linesOf(text: string, path: string): string[] {
+function splitLines(text: string, path: string): string[] {
   const written = text.split(/\r\n?|\n/, MAX_LINES + 1);
   if (written.length > MAX_LINES) throw new InputError(`${path} has more than ${MAX_LINES} lines`);
   const lines = written.map(withoutComment);
@@ -50,7 +50,7 @@ function linesOf(text: string, path: string): string[] {
 export function findDrawings(text: string, path: string): Drawing[] {
   const drawings: Drawing[] = [];
   let rows: string[] = [];
-  [...linesOf(text, path), ""].forEach((line, index) => {
+  [...splitLines(text, path), ""].forEach((line, index) => {
     if (isRow(line)) return void rows.push(line);
     if (rows.length === 0) return;
     const block = rows.join("\n");

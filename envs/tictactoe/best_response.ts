@@ -11,16 +11,16 @@ import { boardKey, canonical } from "./board.ts";
 import { game, type Position } from "./game.ts";
 import { isSearch } from "./opponents.ts";
 
-/** What the agent maximizes. */
+/** The score of an outcome, which the agent maximizes. */
 export type Objective = (outcome: Outcome) => number;
 
-/** Choosing samples each position with this many simulations in all, within the two bounds. */
+/** The simulations spent on each position when the agent's moves are chosen, within two bounds. */
 const SIMULATIONS_PER_POSITION = 40_000;
 const FEWEST_SAMPLES = 8;
 const MOST_SAMPLES = 400;
 /** A user's opponent has no known symmetry, so it has some twenty times the positions to sample. */
 const SAMPLES_OF_UNKNOWN = 32;
-/** Scoring visits only the few positions that the chosen moves lead to, so it can afford more. */
+/** How many times more samples scoring takes, as it visits only the chosen moves' positions. */
 const SCORING_FACTOR = 8;
 
 type Memo<T> = (position: Position) => Promise<T>;

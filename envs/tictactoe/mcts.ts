@@ -43,11 +43,11 @@ export class TreeSearch {
   readonly #visits: Int32Array;
   readonly #total: Int32Array;
   readonly #proven: Int8Array;
-  /** Of each number of visits. */
+  /** The logarithm of each number of visits. */
   readonly #logs: Float64Array;
   #nodes = 0;
 
-  /** Needs two simulations or more, as the first only visits the root. */
+  /** `simulations` must be two or more, as the first only visits the root. */
   constructor(readonly simulations: number, private readonly exploration: number = 1.4) {
     this.#cell = new Uint8Array(simulations);
     this.#untried = new Uint16Array(simulations);

@@ -15,7 +15,7 @@ const MAX_ASIN_LENGTH = 10;
 
 export type GoalKind = "synthetic" | "human";
 
-/** What someone wants of a product. */
+/** A shopper's request for a product. */
 export interface Instruction {
   product: Product;
   text: string;
@@ -28,7 +28,7 @@ export interface Catalogue {
   /** The file that the instructions came from. */
   source: string;
   products: readonly Product[];
-  /** In the order of their products. */
+  /** The instructions, in the order of their products. */
   instructions: readonly Instruction[];
 }
 

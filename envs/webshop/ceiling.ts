@@ -7,9 +7,9 @@ import type { Ceiling } from "../environment.ts";
 import type { Goal, GoalList } from "./goals.ts";
 import { clickableIn } from "./pages.ts";
 import type { Product } from "./product.ts";
-import { satisfies, scoreOf } from "./score.ts";
+import { satisfies, scorePurchase } from "./score.ts";
 
-/** The small catalogue takes a second or two. */
+/** The most pairs of a goal and a product to try. The small catalogue takes a second or two. */
 const MAX_PAIRS = 10_000_000;
 
 export function ceiling(goals: GoalList, products: readonly Product[]): Ceiling | undefined {
@@ -19,13 +19,14 @@ export function ceiling(goals: GoalList, products: readonly Product[]): Ceiling 
   let winnable = 0;
   for (const goal of goals) {
     if (
-      scoreOf(goal, goal.product, goal.options.map(({ value }) => value)) === 1 && isListed(goal)
+      scorePurchase(goal, goal.product, goal.options.map(({ value }) => value)) === 1 &&
+      isListed(goal)
     ) {
       winnable++;
       continue;
     }
     const fitting = substitutes.get(goal.attributes) ??
-      products.filter((product) => scoreOf({ ...goal, options: [] }, product, []) === 1);
+      products.filter((product) => scorePurchase({ ...goal, options: [] }, product, []) === 1);
     substitutes.set(goal.attributes, fitting);
     if (fitting.some((product) => canSatisfy(product, goal.options))) winnable++;
   }

@@ -65,7 +65,7 @@ function cutShort(path: string, shape: Shape): InputError {
   return new InputError(`${path} is cut short: it does not end as a JSON ${shape} of records does`);
 }
 
-/** A file small enough to have been through an editor may be in any encoding; a large one is UTF-8. */
+/** Reads a file as UTF-8 chunks. A small file may have been saved in another encoding by an editor. */
 async function* chunksOf(path: string, shape: Shape): AsyncGenerator<Uint8Array> {
   const size = await Deno.stat(path).then(({ size }) => size, () => 0);
   if (size <= MAX_TEXT_BYTES) {

@@ -1,8 +1,8 @@
 /** The token-set ratio of `thefuzz`, down to its cleaning and rounding, on which a win can turn. */
 
-/** From 0 to 100. If one text's words are all in the other, it is 100. */
+/** Computes a similarity from 0 to 100. It is 100 if one text's words are all in the other. */
 export function tokenSetRatio(first: string, second: string): number {
-  const a = tokensOf(first), b = tokensOf(second);
+  const a = splitTokens(first), b = splitTokens(second);
   if (a.size === 0 || b.size === 0) return 0;
   const common = sorted(a.intersection(b));
   const [shared, left, right] = [[], sorted(a.difference(b)), sorted(b.difference(a))]
@@ -25,7 +25,7 @@ export function pairText(name: string, value: string): string {
 }
 
 /** "Forcing ASCII" drops only the upper half of Latin-1. */
-function tokensOf(text: string): Set<string> {
+function splitTokens(text: string): Set<string> {
   const words = text.replace(/[\x80-\xff]/g, "").match(/[\p{L}\p{N}]+/gu) ?? [];
   // Python's side maps one character to one, whatever its neighbours.
   const lower = (letter: string): string => [...letter.toLowerCase()][0];

@@ -10,10 +10,10 @@ const HIGHEST_LIMIT = 990;
 
 export interface Goal {
   product: Product;
-  /** All that the shopper is told. */
+  /** The goal as the shopper reads it. */
   text: string;
   attributes: readonly string[];
-  /** A person's have no names. */
+  /** The wanted options. In an instruction that a person wrote, they have no names. */
   options: readonly { name?: string; value: string }[];
   priceLimit: number;
 }
@@ -22,7 +22,7 @@ export interface Goal {
 export class GoalList {
   readonly count: number;
   readonly instructions: readonly Instruction[];
-  /** How many goals come before each instruction's. */
+  /** The number of each instruction's first goal. */
   readonly #starts: number[];
 
   constructor(instructions: readonly Instruction[]) {
@@ -43,13 +43,13 @@ export class GoalList {
       if (this.#starts[middle] <= index) low = middle;
       else high = middle;
     }
-    return goalOf(this.instructions[low], index - this.#starts[low]);
+    return makeGoal(this.instructions[low], index - this.#starts[low]);
   }
 
   /** Goes round the instructions, so that each comes up as often, however many goals it has. */
   inTurn(index: number): Goal {
     const { length } = this.instructions, instruction = this.instructions[index % length];
-    return goalOf(instruction, Math.floor(index / length));
+    return makeGoal(instruction, Math.floor(index / length));
   }
 
   *[Symbol.iterator](): Generator<Goal> {
@@ -61,7 +61,7 @@ function goalCount({ product, options }: Instruction): number {
   return options ? 1 : product.options.reduce((count, { values }) => count * values.length, 1);
 }
 
-function goalOf({ product, text, attributes, options }: Instruction, index: number): Goal {
+function makeGoal({ product, text, attributes, options }: Instruction, index: number): Goal {
   const priceLimit = limitFor(product, options ? text : "");
   const price = priceLimit === NO_LIMIT
     ? ""

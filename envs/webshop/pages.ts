@@ -11,7 +11,7 @@ export interface Listing {
   price: string;
 }
 
-/** Only what the shopper can see, so whatever is worded from it gives nothing away. */
+/** A page's contents. They hold only what the shopper can see, so no wording can leak more. */
 export type Page =
   | { kind: "start" }
   | { kind: "results"; number: number; total: number; listings: readonly Listing[] }
@@ -24,7 +24,7 @@ export interface Receipt {
   score: number;
 }
 
-export function buttonsOf(page: Page): string[] {
+export function listButtons(page: Page): string[] {
   switch (page.kind) {
     case "start":
       return [];
@@ -41,11 +41,11 @@ export function click(label: string): string {
   return `click[${label.toLowerCase()}]`;
 }
 
-/** Buttons, then products, then option values. */
-export function clicksOf(page: Page): string[] {
+/** Lists what can be clicked: buttons, then products, then option values. */
+export function listClicks(page: Page): string[] {
   const asins = page.kind === "results" ? page.listings.map(({ asin }) => asin) : [];
   const values = page.kind === "item" ? page.options.flatMap(({ values }) => values) : [];
-  return [...new Set([...buttonsOf(page), ...asins, ...values].filter(Boolean).map(click))];
+  return [...new Set([...listButtons(page), ...asins, ...values].filter(Boolean).map(click))];
 }
 
 /** The values whose click goes to this group. Of two groups with one value, the later gets it. */
@@ -56,15 +56,15 @@ export function clickableIn(group: OptionGroup, groups: readonly OptionGroup[]):
 
 export function pageText(page: Page, goal: string): string {
   if (page.kind === "start") return joined(["WebShop", "Instruction:", goal, "Search"]);
-  return joined(["Instruction:", goal, BACK, ...bodyOf(page)]);
+  return joined(["Instruction:", goal, BACK, ...renderBody(page)]);
 }
 
-function bodyOf(page: Exclude<Page, { kind: "start" }>): string[] {
+function renderBody(page: Exclude<Page, { kind: "start" }>): string[] {
   switch (page.kind) {
     case "results":
       return [
         `Page ${page.number} (Total results: ${page.total})`,
-        ...buttonsOf(page).slice(1),
+        ...listButtons(page).slice(1),
         ...page.listings.flatMap(({ asin, title, price }) => [asin, title, price]),
       ];
     case "item":

@@ -28,7 +28,7 @@ export interface Product {
   /** Categories joined by `›`. */
   path: string;
   attributes: readonly string[];
-  /** Most of a catalogue's bytes, and seldom read, so they stay off the JavaScript heap. */
+  /** The long texts. They are most of a catalogue and seldom read, so they stay off the heap. */
   packedDetails: Buffer;
 }
 
@@ -100,7 +100,7 @@ export function drawFor({ asin }: Product, purpose: string): number {
   return createHash("sha256").update(`${purpose} ${asin}`).digest().readUInt32BE(0) / 2 ** 32;
 }
 
-/** What a purchase costs: a fixed, hidden point of a range. */
+/** Computes the price of a purchase: a fixed, hidden point of the product's range. */
 export function priceOf(product: Product): number {
   const [low, high = low] = product.prices;
   return low + (high - low) * drawFor(product, "price");

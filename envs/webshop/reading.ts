@@ -1,28 +1,20 @@
 /** Compares a page's strings with the goal's text. It is given nothing but what a shopper sees. */
 
+import { memoize } from "../../util/cache.ts";
 import type { OptionGroup } from "./product.ts";
-import { termsOf, wordsOf } from "./words.ts";
+import { splitWords, termsOf } from "./words.ts";
 
 export const MAX_QUERY_WORDS = 40;
 export const OVERLAPS = ["weak", "fair", "strong"] as const;
 
-const MAX_REMEMBERED_TEXTS = 65536;
-
-/** Rollouts meet the same titles and values over and over. */
-function remembering(split: (text: string) => string[]): (text: string) => ReadonlySet<string> {
-  const known = new Map<string, ReadonlySet<string>>();
-  return (text) => {
-    if (known.size >= MAX_REMEMBERED_TEXTS) known.clear();
-    if (!known.has(text)) known.set(text, new Set(split(text)));
-    return known.get(text)!;
-  };
-}
-const wordsIn = remembering(wordsOf), termsIn = remembering(termsOf);
+// Rollouts meet the same titles and values over and over.
+const wordsIn = memoize((text): ReadonlySet<string> => new Set(splitWords(text)));
+const termsIn = memoize((text): ReadonlySet<string> => new Set(termsOf(text)));
 
 export class Reading {
   /** The goal's words without its price limit, as a search. */
   readonly query: string;
-  /** The same without `name: value` options. */
+  /** The search without the goal's `name: value` options. */
   readonly shortQuery: string;
   readonly #limit: number;
   readonly #wanted: string;
@@ -42,18 +34,18 @@ export class Reading {
     this.#words = wordsIn(this.#wanted);
     this.#terms = termsIn(kind);
     [this.query, this.shortQuery] = [this.#wanted, kind].map((text) =>
-      wordsOf(text).slice(0, MAX_QUERY_WORDS).join(" ")
+      splitWords(text).slice(0, MAX_QUERY_WORDS).join(" ")
     );
   }
 
-  /** How much of the goal's wording, its options aside, a text has: under 20%, under 40%, or more. */
+  /** Grades the share of the goal's terms, options aside, in a text: under 20%, under 40%, or more. */
   overlap(text: string): typeof OVERLAPS[number] {
     const share = this.#terms.intersection(termsIn(text)).size / (this.#terms.size || 1);
     return OVERLAPS[Math.min(2, Math.floor(5 * share))];
   }
 
   /** Whether even the lowest price on a tag is over the limit. */
-  isDear(tag: string): boolean {
+  isOverBudget(tag: string): boolean {
     return parseFloat(tag.slice("$".length)) > this.#limit;
   }
 

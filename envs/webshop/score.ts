@@ -8,7 +8,7 @@ import { STOP_WORDS } from "./words.ts";
 
 type WantedOption = Goal["options"][number];
 
-export function scoreOf(goal: Goal, product: Product, chosen: readonly string[]): number {
+export function scorePurchase(goal: Goal, product: Product, chosen: readonly string[]): number {
   const { description, bullets } = detailsOf(product);
   const texts = [product.title, bullets.join(" "), description].map((text) => text.toLowerCase());
   const attributes = goal.attributes.filter((wanted) =>
@@ -39,10 +39,10 @@ function wording({ name, value }: WantedOption): string {
   return COLOURS.find((colour) => colour === name || colour === value) ?? pairText(name, value);
 }
 
-/** How far the product is the kind of thing that was asked for. */
+/** Computes how well the bought product's kind matches the wanted one's, from 0 to 1. */
 export function typeFactor(wanted: Product, bought: Product): number {
-  const nouns = nounsOf(wanted.title);
-  const shared = new Set(nouns).intersection(new Set(nounsOf(bought.title)));
+  const nouns = guessNouns(wanted.title);
+  const shared = new Set(nouns).intersection(new Set(guessNouns(bought.title)));
   const titleScore = nouns.length === 0 ? 0.2 : shared.size / nouns.length;
   if (titleScore === 0) return 0;
   if (titleScore < 0.1) return 0.1;
@@ -51,7 +51,7 @@ export function typeFactor(wanted: Product, bought: Product): number {
 }
 
 /** Stands in for spaCy's tagger, which takes most capitalised words of a title for nouns. */
-function nounsOf(title: string): string[] {
+function guessNouns(title: string): string[] {
   const words = title.toLowerCase().replace(/['’]s\b/g, "").match(/[\p{L}\p{N}]+/gu) ?? [];
   return words.filter((word) => !STOP_WORDS.has(word) && !/^\p{N}/u.test(word));
 }

@@ -1,12 +1,12 @@
 /** BM25 as Lucene scores it, over an inverted index in flat typed arrays. */
 
-import { termOf, termsOf, wordsOf } from "./words.ts";
+import { splitWords, termsOf, toTerm } from "./words.ts";
 
 const K1 = 0.9, B = 0.4;
 const EXACT_LENGTHS = 24;
 const STOP = -1;
 const BLOCK = 2 ** 20;
-/** A `Map` holds no more than 2²⁴. */
+/** The most distinct words in an index. A `Map` holds no more than 2²⁴ entries. */
 const MAX_WORDS = 16_000_000;
 
 /** Lucene keeps a length in one byte: what is over 24 keeps only its four highest bits. */
@@ -56,7 +56,7 @@ export class SearchIndex {
         throw new Error(`the catalogue has more than the limit of ${MAX_WORDS} distinct words`);
       }
       // A matched word is a view that would keep its whole text alive.
-      const copy = structuredClone(word), term = termOf(copy);
+      const copy = structuredClone(word), term = toTerm(copy);
       if (term !== undefined && !this.#terms.has(term)) {
         this.#terms.set(term, frequencies.push(0) - 1);
       }
@@ -66,7 +66,7 @@ export class SearchIndex {
     };
     let block = new Int32Array(0);
     for (const text of texts) {
-      const words = wordsOf(text);
+      const words = splitWords(text);
       if (block.length < words.length) block = new Int32Array(Math.max(BLOCK, words.length));
       let length = 0;
       for (const word of words) {

@@ -2,9 +2,9 @@
 
 import type { Random } from "../environment.ts";
 import type { Goal } from "./goals.ts";
-import { BACK, buttonsOf, BUY, click, NEXT, type Page, PREVIOUS, type Receipt } from "./pages.ts";
+import { BACK, BUY, click, listButtons, NEXT, type Page, PREVIOUS, type Receipt } from "./pages.ts";
 import { detailsOf, documentOf, priceTag, type Product } from "./product.ts";
-import { scoreOf } from "./score.ts";
+import { scorePurchase } from "./score.ts";
 import { SearchIndex } from "./search.ts";
 
 const MAX_RESULTS = 50;
@@ -67,7 +67,7 @@ export class Session {
     return this.#item?.chosen ?? new Map();
   }
 
-  /** The same for every way of reaching a position. */
+  /** A key for the current page and choices, which does not depend on how they were reached. */
   get state(): string {
     const results = this.#results, item = this.#item;
     const chosen = [...this.chosen].sort();
@@ -97,7 +97,7 @@ export class Session {
   #click(label: string): Receipt | undefined {
     const results = this.#results, item = this.#item;
     if (!results) return;
-    const button = buttonsOf(this.page).find((name) => click(name) === click(label));
+    const button = listButtons(this.page).find((name) => click(name) === click(label));
     if (button === BACK) {
       this.#results = this.#item = undefined;
     } else if (!item) {
@@ -105,7 +105,7 @@ export class Session {
       const product = this.#listed.find(({ asin }) => asin.toLowerCase() === label);
       if (product) this.#item = { product, chosen: new Map() };
     } else if (button === BUY) {
-      const score = scoreOf(this.goal, item.product, [...item.chosen.values()]);
+      const score = scorePurchase(this.goal, item.product, [...item.chosen.values()]);
       return { asin: item.product.asin, options: item.chosen, score };
     } else if (button === PREVIOUS) {
       if (item.section) item.section = undefined;

@@ -1,4 +1,4 @@
-/** The paper's. */
+/** The paper's limit on the turns of an attempt. */
 const MAX_TURNS = 12;
 
 export const defaults = {

@@ -5,10 +5,10 @@
 
 import type { TextStyle, Turn } from "../environment.ts";
 import {
-  buttonsOf,
   click,
   clickableIn,
-  clicksOf,
+  listButtons,
+  listClicks,
   type Page,
   pageText,
   type Receipt,
@@ -16,9 +16,9 @@ import {
 } from "./pages.ts";
 import { MAX_QUERY_WORDS, OVERLAPS, Reading } from "./reading.ts";
 import { PER_PAGE } from "./session.ts";
-import { wordsOf } from "./words.ts";
+import { splitWords } from "./words.ts";
 
-/** Words one attempt. */
+/** The text of one attempt's turns, and the meaning of its actions. */
 export interface Wording {
   /** `chosen` is what the shopper has clicked on this item. */
   show(page: Page, chosen: ReadonlyMap<string, string>): Turn;
@@ -34,12 +34,12 @@ export function wordingFor(style: TextStyle, goal: string): Wording {
 }
 
 function full(goal: string): Wording {
-  const words = [...new Set(wordsOf(goal))];
+  const words = [...new Set(splitWords(goal))];
   const open = { prefix: "search[", suffix: "]", words, maxWords: MAX_QUERY_WORDS };
   return {
     show: (page) => ({
       observation: pageText(page, goal),
-      actions: clicksOf(page),
+      actions: listClicks(page),
       ...page.kind === "start" && { open },
       lenient: true,
     }),
@@ -71,7 +71,7 @@ class Terse implements Wording {
   }
 
   show(page: Page, chosen: ReadonlyMap<string, string>): Turn {
-    const buttons = buttonsOf(page).map((label): Link => [BUTTONS[label], click(label)]);
+    const buttons = listButtons(page).map((label): Link => [BUTTONS[label], click(label)]);
     this.#actions = new Map([...buttons, ...this.#linksOf(page, chosen)]);
     const title = page.kind === "item" ? page.title : undefined;
     const isUnchanged = title !== undefined && title === this.#title;
@@ -107,7 +107,7 @@ class Terse implements Wording {
         return page.listings.map(({ asin, title, price }, at) => {
           const note = this.#taken.has(click(asin))
             ? "seen"
-            : reading.isDear(price)
+            : reading.isOverBudget(price)
             ? "dear"
             : reading.overlap(title);
           return [`${at + 1}:${note}`, click(asin)];

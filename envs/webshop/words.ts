@@ -18,16 +18,16 @@ const EMOJI = String.raw`\p{Extended_Pictographic}[\p{Emoji_Modifier}\ufe0f]?`;
 const WORD = new RegExp(`${RUN}(?:(?:${JOINT})${RUN})*|${IDEOGRAPH}|${EMOJI}`, "gv");
 
 /** The words of a text, lower-cased, by the rules of Unicode's annex 29. */
-export function wordsOf(text: string): string[] {
+export function splitWords(text: string): string[] {
   return text.toLowerCase().match(WORD) ?? [];
 }
 
-/** What a word is indexed as. Undefined for a stop word. */
-export function termOf(word: string): string | undefined {
+/** Returns the term under which a word is indexed, or undefined for a stop word. */
+export function toTerm(word: string): string | undefined {
   const bare = word.replace(/['’]s$/, "");
   return STOP_WORDS.has(bare) || /^_+$/.test(bare) ? undefined : stemmer(bare);
 }
 
 export function termsOf(text: string): string[] {
-  return wordsOf(text).flatMap((word) => termOf(word) ?? []);
+  return splitWords(text).flatMap((word) => toTerm(word) ?? []);
 }

@@ -3,11 +3,12 @@
 import { join } from "node:path";
 import { Tokenizer } from "npm:@huggingface/tokenizers@0.2.0";
 import { z } from "npm:zod@4.6.7";
+import { memoize } from "../../util/cache.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
-import { exists, readBytes, readJson, readText } from "../../util/fs.ts";
+import { exists, readJson, readUtf8 } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 import { splitTemplate, type TemplateSegments } from "./chat_template.ts";
-import { memoize, type TextTokenizer } from "./word.ts";
+import type { TextTokenizer } from "./word.ts";
 
 const MAX_TOKENIZER_BYTES = 64 * 2 ** 20;
 
@@ -30,26 +31,29 @@ const settingsSchema = z.object({
   eos_token: namedToken,
 });
 
-/** A piece of the template: control tokens, with the plain text that touches its neighbours apart. */
+/** The template's text between two messages. Its ends stay text, to be encoded with the messages. */
 export interface TemplateSegment {
+  /** The text before the first control token. */
   head: string;
+  /** The tokens from the first control token to the last. */
   tokens: readonly number[];
+  /** The text after the last control token. */
   tail: string;
 }
 
 export class ChatTokenizer implements TextTokenizer {
-  readonly joints: Readonly<Record<keyof TemplateSegments, TemplateSegment>>;
-  /** Each ends a reply. The first is the template's own. */
+  readonly segments: Readonly<Record<keyof TemplateSegments, TemplateSegment>>;
+  /** The tokens that end a reply. The first is the template's own. */
   readonly ends: readonly number[];
   /** One more than the highest id. */
   readonly size: number;
-  /** Knows no control token, so no text can spell one. */
+  /** A tokenizer without the control tokens, so that no text can spell one. */
   readonly #plain: Tokenizer;
   readonly #controls: Map<number, string>;
 
   constructor(
     json: z.infer<typeof tokenizerSchema>,
-    joints: TemplateSegments,
+    segments: TemplateSegments,
     endTokens: readonly (number | string)[],
   ) {
     const isControl = ({ special, content }: z.infer<typeof addedToken>): boolean =>
@@ -62,19 +66,19 @@ export class ChatTokenizer implements TextTokenizer {
     this.size = [...this.#plain.get_vocab().values(), ...this.#controls.keys()]
       .reduce((size, id) => Math.max(size, id + 1), 0);
     const ids = new Map(Array.from(this.#controls, ([id, content]) => [content, id]));
-    this.joints = {
-      start: this.#joint(joints.start, ids),
-      firstUser: this.#joint(joints.firstUser, ids),
-      pastReply: this.#joint(joints.pastReply, ids),
-      nextUser: this.#joint(joints.nextUser, ids),
-      newReply: this.#joint(joints.newReply, ids),
+    this.segments = {
+      start: this.#encodeSegment(segments.start, ids),
+      firstUser: this.#encodeSegment(segments.firstUser, ids),
+      pastReply: this.#encodeSegment(segments.pastReply, ids),
+      nextUser: this.#encodeSegment(segments.nextUser, ids),
+      newReply: this.#encodeSegment(segments.newReply, ids),
     };
     const named = endTokens.flatMap((end) => typeof end === "number" ? end : ids.get(end) ?? []);
-    this.ends = [...new Set([...this.joints.nextUser.tokens.slice(0, 1), ...named])];
+    this.ends = [...new Set([...this.segments.nextUser.tokens.slice(0, 1), ...named])];
     if (this.ends.length === 0) throw new Error("it names no token that ends a reply");
   }
 
-  #joint(text: string, ids: ReadonlyMap<string, number>): TemplateSegment {
+  #encodeSegment(text: string, ids: ReadonlyMap<string, number>): TemplateSegment {
     const present = [...ids.keys()].filter((content) => text.includes(content))
       .sort((a, b) => b.length - a.length);
     if (present.length === 0) return { head: text, tokens: [], tail: "" };
@@ -98,7 +102,7 @@ export class ChatTokenizer implements TextTokenizer {
     });
   }
 
-  /** A message as the whole chat would encode it: together with the template's text around it. */
+  /** Encodes a message together with the template's text around it, as the whole chat would be. */
   encodeBetween(before: TemplateSegment, text: string, after: TemplateSegment): number[] {
     return [...this.encode(before.tail + text + after.head), ...after.tokens];
   }
@@ -121,30 +125,33 @@ export class ChatTokenizer implements TextTokenizer {
   }
 }
 
-/** `endTokens` are those that the model's config names. */
+/** Loads a tokenizer. `endTokens` are those of the model's config, and errors call the model `name`. */
 export async function loadChatTokenizer(
   folder: string,
-  { thinking, endTokens }: { thinking: boolean; endTokens: readonly number[] },
+  { thinking, endTokens, name = folder }: {
+    thinking: boolean;
+    endTokens: readonly number[];
+    name?: string;
+  },
 ): Promise<ChatTokenizer> {
-  const { chat_template, ...named } = await readJson(
-    settingsSchema,
-    join(folder, "tokenizer_config.json"),
-  );
+  const settings = join(folder, "tokenizer_config.json");
+  const { chat_template, ...named } = await exists(settings)
+    ? await readJson(settingsSchema, settings)
+    : settingsSchema.parse({});
   const own = join(folder, "chat_template.jinja");
-  const template = await exists(own) ? await readText(own) : chat_template;
+  const template = await exists(own) ? await readUtf8(own) : chat_template;
   if (!template) {
-    throw new InputError(`${folder} has no chat template: use the model's instruction-tuned twin`);
+    throw new InputError(`${name} has no chat template: use the model's instruction-tuned version`);
   }
   if (thinking && !template.includes("think")) {
-    throw new InputError(`thinking is set, but the chat template of ${folder} has no such mode`);
+    throw new InputError(`thinking is set, but the chat template of ${name} has no such mode`);
   }
-  const joints = splitTemplate(template, { ...named, enable_thinking: thinking }, folder);
+  const segments = splitTemplate(template, { ...named, enable_thinking: thinking }, name);
 
   const path = join(folder, "tokenizer.json");
-  const text = new TextDecoder().decode(await readBytes(path, MAX_TOKENIZER_BYTES));
-  const json = parseJson(tokenizerSchema, text, path);
+  const json = parseJson(tokenizerSchema, await readUtf8(path, MAX_TOKENIZER_BYTES), path);
   try {
-    return new ChatTokenizer(json, joints, [...endTokens, named.eos_token ?? []].flat());
+    return new ChatTokenizer(json, segments, [...endTokens, named.eos_token ?? []].flat());
   } catch (error) {
     throw new InputError(`cannot use ${path}: ${messageOf(error)}`, { cause: error });
   }

@@ -10,15 +10,16 @@ import { InputError, messageOf } from "../../util/errors.ts";
 export interface TemplateSegments {
   start: string;
   firstUser: string;
-  /** Before a reply that later messages follow. Some templates word it unlike `newReply`. */
+  /** The text before a reply that later messages follow. Some templates word it unlike `newReply`. */
   pastReply: string;
   nextUser: string;
-  /** Before the reply that is about to be sampled. */
+  /** The text before the reply that is about to be sampled. */
   newReply: string;
 }
 
+/** A placeholder for each message's text, at which the rendered chat is split. */
 const MARK = "\ue000";
-/** Llama 3's template prints today's date unless it is given one, and a run must repeat tomorrow. */
+/** A fixed date for templates that would print today's, as Llama 3's does, so that runs repeat. */
 const DATE = "26 Jul 2024";
 
 export function splitTemplate(

@@ -1,6 +1,7 @@
 /** The built-in model's tokenizer: one token per space-separated word, in `tokenizer.json` form. */
 
 import { Tokenizer } from "npm:@huggingface/tokenizers@0.2.0";
+import { memoize } from "../../util/cache.ts";
 import { InputError } from "../../util/errors.ts";
 
 /** The tokens that structure a transcript. They come first in every vocabulary. */
@@ -8,32 +9,40 @@ export const CONTROL_WORDS = ["<unk>", "<start>", "<attempt>", "<reflect>", "<en
 export const [UNKNOWN, START, ATTEMPT, REFLECT, END] = CONTROL_WORDS.map((_, id) => id);
 
 export const MAX_VOCABULARY = 32768;
-const MAX_REMEMBERED_LETTERS = 2 ** 21;
 
 /** What a player needs of any tokenizer. */
 export interface TextTokenizer {
-  /** Each ends a reply. */
+  /** The tokens that end a reply. */
   readonly ends: readonly number[];
-  /** Text stays text: it never gives a control token. */
+  /** Encodes plain text. The result never holds a control token. */
   encode(text: string): readonly number[];
   decode(ids: readonly number[]): string;
 }
 
-/** Environments say the same few things over and over. */
-export function memoize(encode: TextTokenizer["encode"]): TextTokenizer["encode"] {
-  const known = new Map<string, readonly number[]>();
-  let letters = 0;
-  return (text) => {
-    let ids = known.get(text);
-    if (!ids) {
-      if ((letters += text.length + 16) > MAX_REMEMBERED_LETTERS) {
-        known.clear();
-        letters = 0;
-      }
-      known.set(text, ids = encode(text));
+/** The distinct words of some texts. It keeps no text, so its memory is bounded by the vocabulary. */
+export class Vocabulary {
+  /** The total length of the texts that were added. */
+  letters = 0;
+  readonly #words = new Set<string>(CONTROL_WORDS);
+
+  add(text: string): void {
+    this.letters += text.length;
+    if (this.#words.has(text)) return;
+    for (const word of text.match(/\S+/g) ?? []) {
+      // The word is copied, because a slice of a text would keep the whole text in memory.
+      if (!this.#words.has(word)) this.#words.add(structuredClone(word));
     }
-    return ids;
-  };
+    if (this.#words.size > MAX_VOCABULARY) {
+      throw new InputError(
+        `the environment uses at least ${this.#words.size} distinct words, and the built-in model's limit is ${MAX_VOCABULARY}`,
+      );
+    }
+  }
+
+  toTokenizer(): WordTokenizer {
+    const words = [...this.#words].slice(CONTROL_WORDS.length).sort();
+    return new WordTokenizer([...CONTROL_WORDS, ...words]);
+  }
 }
 
 export class WordTokenizer implements TextTokenizer {
@@ -62,17 +71,11 @@ export class WordTokenizer implements TextTokenizer {
     this.#tokenizer = new Tokenizer(this.json, {});
   }
 
-  /** A tokenizer for exactly the words of some texts. */
+  /** Makes a tokenizer for exactly the words of some texts. */
   static learn(texts: Iterable<string>): WordTokenizer {
-    const found = new Set<string>();
-    for (const text of texts) for (const word of text.match(/\S+/g) ?? []) found.add(word);
-    const words = [...new Set([...CONTROL_WORDS, ...[...found].sort()])];
-    if (words.length > MAX_VOCABULARY) {
-      throw new InputError(
-        `the environment uses ${words.length} distinct words, and the built-in model's limit is ${MAX_VOCABULARY}`,
-      );
-    }
-    return new WordTokenizer(words);
+    const vocabulary = new Vocabulary();
+    for (const text of texts) vocabulary.add(text);
+    return vocabulary.toTokenizer();
   }
 
   /** A word that spells a control token is `<unk>`, like any unknown word. */

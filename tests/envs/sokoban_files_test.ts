@@ -37,6 +37,14 @@ Deno.test("a Sokoban level reads the same however it is saved", async () => {
   }
 });
 
+Deno.test("a Sokoban collection with accented titles plays in Windows-1252", async () => {
+  using folder = temporaryFolder();
+  const data = folder.file("levels.xsb");
+  const text = `; Caf\xe9\r\n${LEVEL}\r\nTitle: L\x92\xe9t\xe9\r\nAuthor: Fran\xe7ois\r\n`;
+  Deno.writeFileSync(data, Uint8Array.from(text, (letter) => letter.charCodeAt(0)));
+  assert.deepEqual(await opening(await sokoban({ data }), 0), BOARD);
+});
+
 Deno.test("a broken Sokoban level is named with its line", async () => {
   const faults: [string, RegExp][] = [
     [LEVEL.replace("$ ", "$x"), /levels.xsb, line 10: "x" is not a Sokoban symbol/],

@@ -2,7 +2,12 @@ import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import { loadModel, saveModel } from "../../models/hf/builtin.ts";
-import { CONTROL_WORDS, UNKNOWN, WordTokenizer } from "../../models/tokenizers/word.ts";
+import {
+  CONTROL_WORDS,
+  MAX_VOCABULARY,
+  UNKNOWN,
+  WordTokenizer,
+} from "../../models/tokenizers/word.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { architecture, tokenizer } from "../support/models.ts";
 
@@ -46,4 +51,12 @@ Deno.test("a saved vocabulary keeps its ids, whatever its words", async () => {
     tensors,
   });
   assert.deepEqual((await loadModel(folder.path)).tokenizer.words, learned.words);
+});
+
+Deno.test("a vocabulary that passes its limit is refused without reading further texts", () => {
+  function* texts() {
+    for (let index = 0; index < MAX_VOCABULARY; index++) yield `word${index}`;
+    assert.fail("every text was read");
+  }
+  assert.throws(() => WordTokenizer.learn(texts()), /at least 32769 distinct words/);
 });

@@ -2,114 +2,139 @@
 
 import type { OpenAction, Turn } from "../../envs/environment.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
+import { Cache, memoize } from "../../util/cache.ts";
 
 export const DEFAULT_OPEN_WORDS = 8;
-const MAX_REMEMBERED_TURNS = 8192;
+/** The most tokens in one tokenizer's cached tries. A token takes up to about 400 bytes. */
+const MAX_CACHED_TOKENS = 2 ** 18;
+/** How many letters of a trie's key count as much as one of its tokens. */
+const LETTERS_PER_TOKEN = 64;
 
-/** An action, or a word of an open one, part of whose tokens are chosen. */
+/** An action, or a word of an open action, of which the first `at` tokens have been chosen. */
 interface Prefix {
   tokens: readonly number[];
   at: number;
   /** The action so far, these tokens included. */
   text: string;
-  /** What may follow. Without it the action is whole. */
+  /** Lists what may follow in an open action. Without it, these tokens end the action. */
   next?: () => Prefix[];
 }
 
-/** A point in the trie. Its branches are made when first taken, as an open action has very many. */
+/** A point in the trie. Its children are made when first visited, as an open action has very many. */
 export class TrieNode {
-  /** Ascending. Empty once the action is whole. */
+  /** The tokens that may come next, ascending. The list is empty once the action is whole. */
   readonly allowed: readonly number[];
   /** The actions that end here: several if they differ only in words that the model does not know. */
   readonly actions: string[] = [];
-  readonly #strands: Prefix[] = [];
-  readonly #branches = new Map<number, TrieNode>();
+  readonly #prefixes: Prefix[] = [];
+  readonly #children = new Map<number, TrieNode>();
 
-  /** An action that begins another, as "go" does "go north", is closed by the token `end`. */
-  constructor(strands: readonly Prefix[], private readonly end: number) {
-    const add = (strand: Prefix): void => {
-      if (strand.at < strand.tokens.length) this.#strands.push(strand);
-      else if (strand.next) strand.next().forEach(add);
-      else this.actions.push(strand.text);
+  /** `end` is the token that closes an action which begins another, as "go" begins "go north". */
+  constructor(prefixes: readonly Prefix[], private readonly end: number) {
+    const add = (prefix: Prefix): void => {
+      if (prefix.at < prefix.tokens.length) this.#prefixes.push(prefix);
+      else if (prefix.next) prefix.next().forEach(add);
+      else this.actions.push(prefix.text);
     };
-    strands.forEach(add);
-    if (this.#strands.length > 0) {
-      for (const text of this.actions.splice(0)) this.#strands.push({ tokens: [end], at: 0, text });
+    prefixes.forEach(add);
+    if (this.#prefixes.length > 0) {
+      for (const text of this.actions.splice(0)) {
+        this.#prefixes.push({ tokens: [end], at: 0, text });
+      }
     }
-    this.allowed = [...new Set(this.#strands.map(({ tokens, at }) => tokens[at]))]
+    this.allowed = [...new Set(this.#prefixes.map(({ tokens, at }) => tokens[at]))]
       .sort((a, b) => a - b);
   }
 
   after(token: number): TrieNode {
-    let branch = this.#branches.get(token);
-    if (!branch) {
-      const strands = this.#strands.filter(({ tokens, at }) => tokens[at] === token);
-      branch = new TrieNode(strands.map((strand) => ({ ...strand, at: strand.at + 1 })), this.end);
-      this.#branches.set(token, branch);
+    let child = this.#children.get(token);
+    if (!child) {
+      const prefixes = this.#prefixes.filter(({ tokens, at }) => tokens[at] === token);
+      child = new TrieNode(prefixes.map((prefix) => ({ ...prefix, at: prefix.at + 1 })), this.end);
+      // Each open action that is sampled takes a new path, so keeping those would grow without end.
+      if (!prefixes.some(({ next }) => next)) this.#children.set(token, child);
     }
-    return branch;
+    return child;
   }
 }
 
-/** A turn's trie, and the most tokens on a way down it. */
 export interface ActionTrie {
   root: TrieNode;
+  /** The most tokens on a path from the root. */
   longest: number;
+  /** The number of tokens in the listed actions, plus the number of the open action's words. */
+  size: number;
 }
 
-const spellings = new WeakMap<TextTokenizer, Map<string, ActionTrie>>();
+/** Makes one tokenizer's tries. Recent ones are cached, and all share their actions' prefixes. */
+class TrieCache {
+  readonly #tries = new Cache<string, ActionTrie>(
+    MAX_CACHED_TOKENS,
+    ({ size }, key) => size + Math.ceil(key.length / LETTERS_PER_TOKEN),
+  );
+  readonly #encode = memoize((text): Prefix => ({
+    tokens: this.tokenizer.encode(text),
+    at: 0,
+    text,
+  }));
 
-export function actionTrie(tokenizer: TextTokenizer, { actions, open }: Turn): ActionTrie {
-  const known = spellings.get(tokenizer) ?? spellings.set(tokenizer, new Map()).get(tokenizer)!;
-  const key = JSON.stringify([actions, open]);
-  let spelling = known.get(key);
-  if (!spelling) {
-    const strands: Prefix[] = actions.map((text) => ({
-      tokens: tokenizer.encode(text),
-      at: 0,
-      text,
-    }));
-    let longest = strands.reduce((most, { tokens }) => Math.max(most, tokens.length), 0);
-    if (open) {
-      const opening = spellOpen(tokenizer, open);
-      strands.push(...opening.strands);
-      longest = Math.max(longest, opening.longest);
-    }
-    if (known.size >= MAX_REMEMBERED_TURNS) known.clear();
-    known.set(
-      key,
-      spelling = { root: new TrieNode(strands, tokenizer.ends[0]), longest: longest + 1 },
+  constructor(private readonly tokenizer: TextTokenizer) {}
+
+  get({ actions, open }: Turn): ActionTrie {
+    return this.#tries.get(
+      JSON.stringify([actions, open]),
+      () => buildTrie(this.tokenizer, actions.map(this.#encode), open),
     );
   }
-  return spelling;
 }
 
-function spellOpen(
+const caches = new WeakMap<TextTokenizer, TrieCache>();
+
+/** Returns the trie of a turn's actions, from a cache if a recent turn had the same ones. */
+export function actionTrie(tokenizer: TextTokenizer, turn: Turn): ActionTrie {
+  if (!caches.has(tokenizer)) caches.set(tokenizer, new TrieCache(tokenizer));
+  return caches.get(tokenizer)!.get(turn);
+}
+
+function buildTrie(
+  tokenizer: TextTokenizer,
+  listed: readonly Prefix[],
+  open?: OpenAction,
+): ActionTrie {
+  const { prefixes = [], longest = 0 } = open ? encodeOpen(tokenizer, open) : {};
+  return {
+    root: new TrieNode(listed.concat(prefixes), tokenizer.ends[0]),
+    longest: 1 + listed.reduce((most, { tokens }) => Math.max(most, tokens.length), longest),
+    size: listed.reduce((sum, { tokens }) => sum + tokens.length, open?.words.length ?? 0),
+  };
+}
+
+function encodeOpen(
   tokenizer: TextTokenizer,
   { prefix, suffix, words: all, maxWords = DEFAULT_OPEN_WORDS }: OpenAction,
-): { strands: Prefix[]; longest: number } {
-  // Of words that look alike to the model only the first is kept, or their strands would multiply.
+): { prefixes: Prefix[]; longest: number } {
+  // Of words that look alike to the model only the first is kept, or their prefixes would multiply.
   const words = [...Map.groupBy(all, (word) => `${tokenizer.encode(word)}`).values()]
     .map(([first]) => first);
-  const strand = (before: string, text: string, next?: () => Prefix[]): Prefix => (
+  const part = (before: string, text: string, next?: () => Prefix[]): Prefix => (
     { tokens: tokenizer.encode(text), at: 0, text: before + text, next }
   );
   const after = (before: string, count: number): Prefix[] => [
-    ...count > 0 ? [strand(before, suffix)] : [],
+    ...count > 0 ? [part(before, suffix)] : [],
     ...(count < maxWords ? words : []).map((word) => {
       const text = count > 0 ? ` ${word}` : word;
-      return strand(before, text, () => after(before + text, count + 1));
+      return part(before, text, () => after(before + text, count + 1));
     }),
   ];
   const size = (text: string): number => tokenizer.encode(text).length;
   const widest = words.reduce((most, word) => Math.max(most, size(word), size(` ${word}`)), 0);
   return {
-    strands: words.length > 0 ? [strand("", prefix, () => after(prefix, 0))] : [],
+    prefixes: words.length > 0 ? [part("", prefix, () => after(prefix, 0))] : [],
     longest: size(prefix) + maxWords * widest + size(suffix),
   };
 }
 
-/** The text between an open action's prefix and suffix, if `action` has that form. */
+/** Returns the text between an open action's prefix and suffix, if `action` has that form. */
 export function openText(open: OpenAction | undefined, action: string): string | undefined {
   if (!open || action.length <= open.prefix.length + open.suffix.length) return undefined;
   if (!action.startsWith(open.prefix) || !action.endsWith(open.suffix)) return undefined;
@@ -120,14 +145,14 @@ export function isLegal({ actions, open }: Turn, action: string): boolean {
   return actions.includes(action) || openText(open, action) !== undefined;
 }
 
-/** The way down the trie to one action. */
+/** The path down the trie to one action. */
 export interface Route {
   steps: { token: number; allowed: readonly number[] }[];
   /** How many actions end there. */
   ties: number;
 }
 
-/** Undefined if `choose` mode cannot say the action. */
+/** Finds the path to an action. Returns undefined if `choose` mode cannot produce the action. */
 export function routeTo(tokenizer: TextTokenizer, turn: Turn, action: string): Route | undefined {
   const words = turn.actions.includes(action) ? undefined : openText(turn.open, action)?.split(" ");
   if (!words && !turn.actions.includes(action)) return undefined;
@@ -135,14 +160,14 @@ export function routeTo(tokenizer: TextTokenizer, turn: Turn, action: string): R
     ? [turn.open!.prefix, ...words.map((word, n) => n > 0 ? ` ${word}` : word), turn.open!.suffix]
     : [action];
   const steps: Route["steps"] = [];
-  let fork = actionTrie(tokenizer, turn).root;
+  let node = actionTrie(tokenizer, turn).root;
   const take = (token: number): boolean => {
-    if (!fork.allowed.includes(token)) return false;
-    steps.push({ token, allowed: fork.allowed });
-    fork = fork.after(token);
+    if (!node.allowed.includes(token)) return false;
+    steps.push({ token, allowed: node.allowed });
+    node = node.after(token);
     return true;
   };
   if (!pieces.flatMap((piece) => tokenizer.encode(piece)).every(take)) return undefined;
-  if (fork.allowed.length > 0 && !take(tokenizer.ends[0])) return undefined;
-  return { steps, ties: fork.actions.length };
+  if (node.allowed.length > 0 && !take(tokenizer.ends[0])) return undefined;
+  return { steps, ties: node.actions.length };
 }

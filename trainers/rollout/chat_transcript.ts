@@ -21,12 +21,12 @@ export class ChatTranscript extends Transcript {
   #isFirstMessage = true;
   #attempt = 0;
 
-  constructor(tree: TokenTree, readonly tokenizer: ChatTokenizer, briefing: TranscriptOptions) {
-    super(tree, briefing);
+  constructor(tree: TokenTree, readonly tokenizer: ChatTokenizer, options: TranscriptOptions) {
+    super(tree, options);
   }
 
   answer(tokens: readonly number[]): void {
-    const { tokenizer } = this, { pastReply, nextUser } = tokenizer.joints;
+    const { tokenizer } = this, { pastReply, nextUser } = tokenizer.segments;
     const reply = tokenizer.ends.includes(tokens.at(-1)!) ? tokens.slice(0, -1) : tokens;
     this.node = this.tree.extend(this.node, [
       ...this.#message(this.#asked, "pastReply"),
@@ -39,7 +39,7 @@ export class ChatTranscript extends Transcript {
   }
 
   reflectionPrompt(room: number): number {
-    return this.#ask([INSTRUCTIONS[this.briefing.mode].reflect], room);
+    return this.#ask([INSTRUCTIONS[this.options.mode].reflect], room);
   }
 
   remember(reflection: readonly number[]): void {
@@ -49,7 +49,7 @@ export class ChatTranscript extends Transcript {
   }
 
   protected openingFor(task: string): readonly number[] {
-    const { tokenizer, briefing: { rules, mode } } = this, { start, firstUser } = tokenizer.joints;
+    const { tokenizer, options: { rules, mode } } = this, { start, firstUser } = tokenizer.segments;
     const text = [rules, INSTRUCTIONS[mode].act, task].filter(Boolean).join("\n\n").trim();
     return [
       ...tokenizer.encode(start.head),
@@ -75,8 +75,12 @@ export class ChatTranscript extends Transcript {
   }
 
   protected turnPrompt(turn: Turn, room: number): number {
-    const actions = listActions(turn, this.briefing.mode), isNews = actions !== this.#listed;
-    const node = this.#ask([turn.observation, isNews ? actions : ""], room, isNews ? "" : actions);
+    const actions = listActions(turn, this.options.mode), hasChanged = actions !== this.#listed;
+    const node = this.#ask(
+      [turn.observation, hasChanged ? actions : ""],
+      room,
+      hasChanged ? "" : actions,
+    );
     this.#listed = actions;
     return node;
   }
@@ -85,9 +89,9 @@ export class ChatTranscript extends Transcript {
     this.#pending.push(observation);
   }
 
-  /** `reminder` joins the message if the history that said it is dropped. */
+  /** Adds a user message. `reminder` is appended to it if older history has to be dropped. */
   #ask(lines: readonly string[], room: number, reminder = ""): number {
-    const { tokenizer } = this, { newReply, pastReply, nextUser } = tokenizer.joints;
+    const { tokenizer } = this, { newReply, pastReply, nextUser } = tokenizer.segments;
     const join = (parts: readonly string[]): string => parts.filter(Boolean).join("\n").trim();
     const text = join([...this.#pending.splice(0), ...lines]);
     const frame = [newReply, pastReply, nextUser].reduce(
@@ -109,8 +113,8 @@ export class ChatTranscript extends Transcript {
   }
 
   #message(text: string, reply: "pastReply" | "newReply"): number[] {
-    const { joints } = this.tokenizer;
-    const before = this.#isFirstMessage ? joints.firstUser : joints.nextUser;
-    return this.tokenizer.encodeBetween(before, text, joints[reply]);
+    const { segments } = this.tokenizer;
+    const before = this.#isFirstMessage ? segments.firstUser : segments.nextUser;
+    return this.tokenizer.encodeBetween(before, text, segments[reply]);
   }
 }

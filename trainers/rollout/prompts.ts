@@ -19,10 +19,10 @@ export const INSTRUCTIONS: Record<Config["mode"], { act: string; reflect: string
 /** The observation after a reply that named no legal action. */
 export const REFUSAL = "That was not a legal action between <action> and </action>.";
 
-/** Tags cost six tokens an action, so a longer list goes without. */
+/** The longest list of actions that is shown in tags, which cost six tokens an action. */
 const MAX_TAGGED_ACTIONS = 12;
 
-/** A small model almost never writes tags that it has not just seen around an action. */
+/** Lists the legal actions. `free` mode shows them in tags, which a small model needs to copy. */
 export function listActions({ actions, open }: Turn, mode: Config["mode"]): string {
   const all = open ? [...actions, `${open.prefix}…${open.suffix}`] : actions;
   return mode === "free" && all.length <= MAX_TAGGED_ACTIONS
@@ -30,14 +30,14 @@ export function listActions({ actions, open }: Turn, mode: Config["mode"]): stri
     : `Actions: ${all.join(" | ")}`;
 }
 
-/** The text in the last pair of tags. Tags inside the model's thinking do not count. */
+/** Returns the text in the last pair of tags. Tags inside the model's thinking do not count. */
 export function tagged(reply: string, tag: "action" | "remark"): string | undefined {
   const answer = reply.split("</think>").at(-1)!.split("<think>")[0];
   const end = answer.lastIndexOf(`</${tag}>`), start = answer.lastIndexOf(`<${tag}>`, end);
   return end < 0 || start < 0 ? undefined : answer.slice(start + tag.length + 2, end).trim();
 }
 
-/** The action that some text names, whatever its case and spacing. */
+/** Returns the action that some text names, whatever its case and spacing. */
 export function actionNamed(turn: Turn, text: string): string | undefined {
   if (isLegal(turn, text)) return text;
   const plain = (action: string): string => action.toLowerCase().replace(/\s+/g, " ").trim();

@@ -18,7 +18,10 @@ export interface TranscriptOptions extends Pick<Config, "memory" | "mode" | "con
   rules: string;
 }
 
-/** A prompt takes the `room` that its reply needs, and returns the node that the reply follows. */
+/**
+ * One player's context. Each method that adds a prompt takes `room`, the most tokens in the reply,
+ * and returns the node that the reply follows.
+ */
 export abstract class Transcript {
   /** The last token so far. */
   node = ROOT;
@@ -27,17 +30,17 @@ export abstract class Transcript {
   /** How many words the model could not read. */
   unknownWords = 0;
   abstract readonly tokenizer: TextTokenizer;
-  /** With the current task. It is never dropped. */
+  /** The tokens of the rules and the current task, which are never dropped. */
   #opening: readonly number[] = [];
   /** The depths at which history can be cut. */
-  #marks: number[] = [];
+  #cutPoints: number[] = [];
   #task = "";
   #inAttempt = false;
 
-  constructor(readonly tree: TokenTree, protected readonly briefing: TranscriptOptions) {}
+  constructor(readonly tree: TokenTree, protected readonly options: TranscriptOptions) {}
 
   get reflects(): boolean {
-    return this.briefing.memory === "both" || this.briefing.memory === "reflection";
+    return this.options.memory === "both" || this.options.memory === "reflection";
   }
 
   prompt(turn: Turn, room: number): number {
@@ -57,20 +60,20 @@ export abstract class Transcript {
   abstract remember(reflection: readonly number[]): void;
 
   protected abstract openingFor(task: string): readonly number[];
-  /** After a restart, adds the reflections that memory keeps. */
+  /** Adds the earlier reflections, after the context has started again from the opening. */
   protected abstract recall(): void;
-  /** `task` is empty unless it has changed. */
+  /** Marks the start of an attempt. `task` is empty unless it has changed. */
   protected abstract announceAttempt(task: string): void;
   protected abstract turnPrompt(turn: Turn, room: number): number;
   protected abstract noteOutcome(outcome: Outcome): void;
 
   #beginAttempt(task: string): void {
-    const { memory } = this.briefing, isNew = this.node === ROOT || task !== this.#task;
+    const { memory } = this.options, isNew = this.node === ROOT || task !== this.#task;
     const restarts = this.node === ROOT || memory === "reflection" || memory === "none";
     if (isNew) this.#opening = this.openingFor(task);
     if (restarts) {
       this.node = this.tree.extend(ROOT, this.#opening);
-      this.#marks = [];
+      this.#cutPoints = [];
       this.recall();
     }
     this.announceAttempt(isNew && !restarts ? task : "");
@@ -78,9 +81,9 @@ export abstract class Transcript {
     this.#inAttempt = true;
   }
 
-  /** The most tokens that one piece of history may have beside a reply of `room`. */
+  /** Computes how many tokens one piece of history may have beside a reply of `room` tokens. */
   protected spaceBeside(room: number): number {
-    const { contextTokens } = this.briefing, space = contextTokens - this.#opening.length - room;
+    const { contextTokens } = this.options, space = contextTokens - this.#opening.length - room;
     if (space > 0) return space;
     throw new InputError(
       `the rules and the task take ${this.#opening.length} tokens and a reply ${room}, which fills ` +
@@ -90,18 +93,19 @@ export abstract class Transcript {
 
   /** Starts a piece of history of up to `length` tokens. Returns whether older ones were dropped. */
   protected makeRoom(length: number): boolean {
-    const { tree, briefing: { contextTokens } } = this, used = tree.depths[this.node] + 1;
+    const { tree, options: { contextTokens } } = this, used = tree.depths[this.node] + 1;
     const isFull = used + length > contextTokens;
     if (isFull) {
       // What is kept must be computed again, so dropping half makes that rare.
       const kept = (contextTokens - this.#opening.length - length) / 2;
-      const marks = this.#marks.filter((mark) => used - mark <= kept), from = marks[0] ?? used;
+      const cutPoints = this.#cutPoints.filter((depth) => used - depth <= kept),
+        from = cutPoints[0] ?? used;
       const history = tree.path(this.node).slice(from).map((node) => tree.tokens[node]);
       this.node = tree.extend(tree.extend(ROOT, this.#opening), history);
-      this.#marks = marks.map((mark) => mark - from + this.#opening.length);
+      this.#cutPoints = cutPoints.map((depth) => depth - from + this.#opening.length);
       this.truncations++;
     }
-    this.#marks.push(tree.depths[this.node] + 1);
+    this.#cutPoints.push(tree.depths[this.node] + 1);
     return isFull;
   }
 }

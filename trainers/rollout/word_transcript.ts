@@ -17,12 +17,12 @@ import type { TokenTree } from "../../models/tree.ts";
 import { Transcript, type TranscriptOptions } from "./transcript.ts";
 
 export class WordTranscript extends Transcript {
-  /** The nodes that play itself added, in order; not the rules, nor what memory copied. */
+  /** The nodes of observations, actions and new reflections, in order. The opening is left out. */
   readonly written: number[] = [];
   readonly #reflections: (readonly number[])[] = [];
 
-  constructor(tree: TokenTree, readonly tokenizer: WordTokenizer, briefing: TranscriptOptions) {
-    super(tree, briefing);
+  constructor(tree: TokenTree, readonly tokenizer: WordTokenizer, options: TranscriptOptions) {
+    super(tree, options);
   }
 
   answer(tokens: readonly number[]): void {
@@ -41,7 +41,7 @@ export class WordTranscript extends Transcript {
   }
 
   protected openingFor(task: string): readonly number[] {
-    return [START, ...this.#read(this.briefing.rules), ...this.#read(task)];
+    return [START, ...this.#encode(this.options.rules), ...this.#encode(task)];
   }
 
   protected recall(): void {
@@ -52,25 +52,25 @@ export class WordTranscript extends Transcript {
   }
 
   protected announceAttempt(task: string): void {
-    this.#add([...this.#read(task), ATTEMPT], 0);
+    this.#add([...this.#encode(task), ATTEMPT], 0);
   }
 
   protected turnPrompt({ observation }: Turn, room: number): number {
-    this.#add(this.#read(observation), room);
+    this.#add(this.#encode(observation), room);
     return this.node;
   }
 
   protected noteOutcome({ observation }: Outcome): void {
-    this.#add(this.#read(observation), 0);
+    this.#add(this.#encode(observation), 0);
   }
 
-  #read(text: string): readonly number[] {
+  #encode(text: string): readonly number[] {
     const tokens = this.tokenizer.encode(text);
     for (const token of tokens) if (token === UNKNOWN) this.unknownWords++;
     return tokens;
   }
 
-  /** A text that would not fit even alone keeps its end. */
+  /** Appends tokens. If they would not fit even with no history, only their end is kept. */
   #add(tokens: readonly number[], room: number): void {
     const space = this.spaceBeside(room), isCut = tokens.length > space;
     if (!this.makeRoom(Math.min(tokens.length, space) + room) && isCut) this.truncations++;

@@ -20,10 +20,11 @@ import { actionNamed } from "../rollout/prompts.ts";
 
 /** The value of `demonstrations.from` that asks the environment. */
 export const FROM_ENVIRONMENT = "environment";
+/** The most instances in a row for which the environment may have no demonstration. */
 const MAX_MISSES = 1000;
 
 export interface Demonstration extends Line {
-  /** Absent if the file gave the turns themselves. */
+  /** The instance that was played. It is absent if the file gave the turns themselves. */
   instance?: number;
   outcome?: Outcome;
 }
@@ -47,8 +48,8 @@ const writtenSchema = z.object({
 });
 const recordSchema = z.looseObject({});
 
-/** JSON Lines, which may have comment lines, or one JSON array. Each record comes with its place. */
-function* recordsIn(text: string, path: string): Generator<[record: object, source: string]> {
+/** Parses JSON Lines, which may have comment lines, or one JSON array. Each record has its place. */
+function* parseRecords(text: string, path: string): Generator<[record: object, source: string]> {
   if (text.trimStart().startsWith("[")) {
     for (const [index, record] of parseJson(z.array(recordSchema), text, path).entries()) {
       yield [record, `${path}, record ${index + 1}`];
@@ -64,24 +65,26 @@ function* recordsIn(text: string, path: string): Generator<[record: object, sour
 export async function openDemonstrations(
   env: Environment,
   from: string,
-  protocol: RolloutConfig,
+  config: RolloutConfig,
 ): Promise<Demonstrations> {
-  if (from === FROM_ENVIRONMENT) return fromEnvironment(env, protocol);
+  if (from === FROM_ENVIRONMENT) return fromEnvironment(env, config);
   const all: Demonstration[] = [];
-  for (const [record, source] of recordsIn(await readText(from), from)) {
+  for (const [record, source] of parseRecords(await readText(from), from)) {
     if ("turns" in record) {
       const { task, turns } = validate(writtenSchema, record, source);
       all.push({
         turns: turns.map(({ observation, actions }) => ({ observation, actions, task })),
         actions: turns.map((turn) => actionNamed(turn, turn.action)!),
       });
-    } else all.push(await perform(env, protocol, validate(playedSchema, record, source), source));
+    } else {all.push(
+        await replayActions(env, config, validate(playedSchema, record, source), source),
+      );}
   }
   if (all.length === 0) throw new InputError(`${from} holds no demonstration`);
   return (key) => Promise.resolve(new RandomStream(key).pick(all));
 }
 
-function fromEnvironment(env: Environment, protocol: RolloutConfig): Demonstrations {
+function fromEnvironment(env: Environment, config: RolloutConfig): Demonstrations {
   if (!env.demonstrate) {
     throw new InputError(`${env.name} has no demonstrations: set demonstrations.from to a file`);
   }
@@ -89,19 +92,19 @@ function fromEnvironment(env: Environment, protocol: RolloutConfig): Demonstrati
     for (let miss = 0; miss < MAX_MISSES; miss++) {
       const instance = instanceFor(hash(key, miss), false);
       const random = new RandomStream(hash(instance));
-      const actions = await env.demonstrate!({ instance, random, text: protocol.text ?? "terse" });
+      const actions = await env.demonstrate!({ instance, random, text: config.text ?? "terse" });
       if (!actions?.length) continue;
       const source = `${env.name}'s demonstration of instance ${instance}`;
-      return await perform(env, protocol, { instance, actions }, source);
+      return await replayActions(env, config, { instance, actions }, source);
     }
     throw new InputError(`${env.name} gave no demonstration for ${MAX_MISSES} instances in a row`);
   };
 }
 
-/** Plays the actions to see the turns that they answer. */
-async function perform(
+/** Plays a demonstration's actions in the environment, to record the turns that they answer. */
+async function replayActions(
   env: Environment,
-  protocol: RolloutConfig,
+  config: RolloutConfig,
   { instance, actions }: { instance: number; actions: readonly string[] },
   source: string,
 ): Promise<Demonstration> {
@@ -124,9 +127,9 @@ async function perform(
     conclude: () => {},
     reflect: () => undefined,
   };
-  const once = { ...protocol, attempts: 1, maxTurns: actions.length };
-  const match = { instance, seat: "first", key: instance } as const;
-  const [attempt] = await playRollout(env, once, match, player, () => noOpponent);
+  const once = { ...config, attempts: 1, maxTurns: actions.length };
+  const seed = { instance, seat: "first", key: instance } as const;
+  const [attempt] = await playRollout(env, once, seed, player, () => noOpponent);
   if (step < actions.length) {
     throw new InputError(`${source}: the attempt ends after action ${step} of ${actions.length}`);
   }
