@@ -4,41 +4,40 @@
  */
 
 import { createHash } from "node:crypto";
-import { z } from "npm:zod@4.6.7";
-import { baseAddress, download, NetworkError, probe, publicAddress } from "../../util/download.ts";
+import {
+  baseAddress,
+  download,
+  NetworkError,
+  probe,
+  publicAddress,
+  type RequestOptions,
+} from "../../util/download.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists, readJson } from "../../util/fs.ts";
-import { COMMIT, ModelCache, readToken } from "./hub_cache.ts";
+import { exists, WriteError } from "../../util/fs.ts";
+import {
+  CONFIG,
+  OPTIONAL_FILES,
+  readShardIndex,
+  SHARD_INDEX,
+  TOKENIZER,
+  WEIGHTS,
+} from "./files.ts";
+import { COMMIT, ModelCache, readToken, type Token } from "./hub_cache.ts";
 
 const MAX_FILE_BYTES = 2 ** 37;
 const PROBE_SECONDS = 10;
-
-const CONFIG = "config.json";
-const WEIGHTS = "model.safetensors";
-const INDEX = "model.safetensors.index.json";
-const OPTIONAL = [
-  "generation_config.json",
-  "tokenizer_config.json",
-  "special_tokens_map.json",
-  "chat_template.jinja",
-];
-
-const indexSchema = z.object({
-  weight_map: z.record(
-    z.string(),
-    z.string().regex(/^\w[\w.-]*\.safetensors$/, "expected the name of a safetensors file"),
-  ),
-});
 
 export interface FetchOptions {
   /** A branch, a tag or a commit hash. Default `main`. */
   revision?: string;
   /** With `false`, only the config and the tokenizer are fetched. */
   weights?: boolean;
-  /** Sees the folder once it has all but the weights, and throws to refuse the model. */
+  /** A function that gets the folder before the weights are fetched, and throws to refuse it. */
   check?: (folder: string) => unknown;
-  /** In bytes, for each file that the cache lacks. */
+  /** Receives counts of bytes, for each file that the cache lacks. */
   onProgress?: (progress: { file: string; done: number; total: number }) => void;
+  /** Receives notice of a wait, of a refused token, and of a cache that cannot be updated. */
+  onWarning?: (message: string) => void;
   signal?: AbortSignal;
 }
 
@@ -56,35 +55,55 @@ export function isModelId(text: string): boolean {
 
 /** Finds a model in the standard cache, after fetching whatever that lacks. */
 export async function fetchModel(id: string, options: FetchOptions = {}): Promise<FetchedModel> {
-  const { revision = "main", weights = true, check } = options;
+  const { revision = "main", onWarning } = options;
   if (!isModelId(id)) throw new InputError(`"${id}" is not a Hugging Face id, such as OWNER/NAME`);
   if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(revision)) {
     throw new InputError(`"${revision}" is not a branch, a tag or a commit hash`);
   }
-  const source = new Source(id, await readToken(), options), { cache } = source;
+  const source = new Source(id, await readToken(), options);
+  try {
+    return await fetchRevision(source, revision, options);
+  } catch (error) {
+    if (!(error instanceof WriteError)) throw error;
+    // A cache that cannot be written may already hold the model, perhaps at an earlier commit.
+    source.goOffline(error.message);
+    const cached = await fetchRevision(source, revision, options).catch(() => {
+      throw new InputError(`${error.message}. Set HF_HUB_CACHE to a folder that can take ${id}`);
+    });
+    onWarning?.(`${error.message}. Using ${id} as it is in the cache, at ${cached.revision}`);
+    return cached;
+  }
+}
+
+async function fetchRevision(
+  source: Source,
+  revision: string,
+  { weights = true, check }: FetchOptions,
+): Promise<FetchedModel> {
+  const { cache } = source;
   const commit = COMMIT.test(revision) ? revision : await source.resolve(revision);
   const folder = cache.snapshot(commit);
 
   await source.require(commit, CONFIG);
-  await source.require(commit, "tokenizer.json");
-  for (const file of OPTIONAL) await source.fetch(commit, file);
+  await source.require(commit, TOKENIZER);
+  for (const file of OPTIONAL_FILES) await source.fetch(commit, file);
   await check?.(folder);
   if (weights) await fetchWeights(source, commit);
-  // Only now, so that a failed update leaves the earlier commit usable offline.
-  if (commit !== revision && (weights || !await cache.commitOf(revision))) {
-    await cache.setCommit(revision, commit);
+  // The commit is recorded last, so that a failed update leaves the earlier one usable offline.
+  if (commit !== revision && (weights || !await cache.readCommit(revision))) {
+    await cache.recordCommit(revision, commit);
   }
   return { folder, revision: commit };
 }
 
 async function fetchWeights(source: Source, commit: string): Promise<void> {
-  const index = source.cache.snapshot(commit, INDEX);
+  const index = source.cache.snapshot(commit, SHARD_INDEX);
   if (!await exists(index) && await source.fetch(commit, WEIGHTS)) return;
-  if (!await source.fetch(commit, INDEX)) {
+  if (!await source.fetch(commit, SHARD_INDEX)) {
     throw source.lacks(`${WEIGHTS}: only weights in the safetensors format can be loaded`, WEIGHTS);
   }
-  const { weight_map: shards } = await readJson(indexSchema, index);
-  for (const shard of new Set(Object.values(shards))) await source.require(commit, shard);
+  const shards = new Set((await readShardIndex(index)).values());
+  for (const shard of shards) await source.require(commit, shard);
 }
 
 /** One model's files: from the cache, or else from the hub while that can be reached. */
@@ -94,21 +113,28 @@ class Source {
     Deno.env.get("HF_ENDPOINT") || "https://huggingface.co",
     "HF_ENDPOINT",
   );
-  /** Why the hub is not asked. */
+  /** The reason why the hub is not asked, if there is one. */
   #offline = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
     .filter((name) => /^(1|on|yes|true)$/i.test(Deno.env.get(name) ?? ""))
     .map((name) => `${name} is set`).at(0);
+  /** Whether the hub has refused the token, which is then no longer sent. */
+  #isTokenRefused = false;
 
   constructor(
     private readonly id: string,
-    private readonly token: string | undefined,
+    private readonly token: Token | undefined,
     private readonly options: FetchOptions,
   ) {
     this.cache = new ModelCache(id);
   }
 
+  goOffline(reason: string): void {
+    this.#offline = reason;
+  }
+
+  /** Finds the commit that a branch or a tag names. */
   async resolve(revision: string): Promise<string> {
-    const known = await this.cache.commitOf(revision);
+    const known = await this.cache.readCommit(revision);
     const headers = await this.#ask(revision, CONFIG, known !== undefined);
     if (!headers && known) return known;
     if (!headers) throw this.lacks(CONFIG);
@@ -123,17 +149,19 @@ class Source {
     if (!await this.fetch(commit, file)) throw this.lacks(file);
   }
 
-  /** False if the model has no such file, or if only the hub could tell and it is out of reach. */
+  /** Puts a file in the cache. Returns false if the model lacks it, or the hub cannot be asked. */
   async fetch(commit: string, file: string): Promise<boolean> {
-    const { cache, token, options: { signal, onProgress } } = this;
+    const { cache, options: { onProgress } } = this;
     const has = (name: string): Promise<boolean> => exists(cache.snapshot(commit, name));
     if (await has(file)) return true;
     if (await cache.isAbsent(commit, file)) return false;
-    const canDoWithout = OPTIONAL.includes(file) && (await has(WEIGHTS) || await has(INDEX));
+    const canDoWithout = OPTIONAL_FILES.includes(file) &&
+      (await has(WEIGHTS) || await has(SHARD_INDEX));
     const headers = await this.#ask(commit, file, canDoWithout);
     // To go on would risk a folder that looks whole and lacks, say, its chat template.
     if (
-      this.#offline && OPTIONAL.includes(file) && !canDoWithout && this.options.weights !== false
+      this.#offline && OPTIONAL_FILES.includes(file) && !canDoWithout &&
+      this.options.weights !== false
     ) {
       throw this.lacks(WEIGHTS);
     }
@@ -145,10 +173,9 @@ class Source {
       checksum ?? createHash("sha256").update(`${commit}/${file}`).digest("hex"),
     );
     await download(this.#url(commit, file), path, {
+      ...this.#requestOptions(),
       checksum,
       lock,
-      token,
-      signal,
       maxBytes: MAX_FILE_BYTES,
       onProgress: (done, total) => onProgress?.({ file, done, total }),
     });
@@ -165,16 +192,21 @@ class Source {
   }
 
   #url(revision: string, file: string): URL {
-    return new URL(`${this.id}/resolve/${encodeURIComponent(revision)}/${file}`, this.#endpoint);
+    const path = [revision, file].map(encodeURIComponent).join("/");
+    return new URL(`${this.id}/resolve/${path}`, this.#endpoint);
   }
 
-  /** The file's headers. With a fallback, a hub that fails or refuses us counts as out of reach. */
+  #requestOptions(): RequestOptions {
+    const { signal, onWarning } = this.options;
+    return { token: this.#isTokenRefused ? undefined : this.token?.value, signal, onWarning };
+  }
+
+  /** Fetches a file's headers. With a cached fallback, a hub that fails or refuses is left alone. */
   async #ask(revision: string, file: string, hasFallback: boolean): Promise<Headers | undefined> {
     if (this.#offline) return undefined;
     const describesFile = (headers: Headers): boolean =>
       headers.has("x-linked-etag") && headers.has("x-repo-commit");
-    const { token, options: { signal } } = this;
-    const options = { token, signal, stallSeconds: PROBE_SECONDS, once: hasFallback };
+    const options = { ...this.#requestOptions(), stallSeconds: PROBE_SECONDS, once: hasFallback };
     const reply = await probe(this.#url(revision, file), describesFile, options).catch((error) => {
       if (!(error instanceof NetworkError)) throw error;
       this.#offline = `we ${error.message}`;
@@ -182,18 +214,32 @@ class Source {
     if (!reply) return undefined;
     const { status, headers } = reply, code = headers.get("x-error-code");
     if (status < 400) return headers;
+    if (status === 401 && options.token) {
+      // The hub refuses an expired token even for a public model, which needs none.
+      this.#isTokenRefused = true;
+      this.options.onWarning?.(`${this.#describeRefusedToken()}. Going on without it`);
+      return await this.#ask(revision, file, hasFallback);
+    }
     if (status === 404 && file !== CONFIG) {
       // A mirror's bare 404 may mean only that it has no copy.
-      if (code === "EntryNotFound") await this.cache.setAbsent(revision, file);
+      if (code === "EntryNotFound") await this.cache.recordAbsent(revision, file);
       return undefined;
     }
-    if (!hasFallback) throw new InputError(this.#refusal(status, code, revision));
-    this.#offline = this.#refusal(status, code, revision);
+    if (!hasFallback) throw new InputError(this.#describeRefusal(status, code, revision));
+    this.#offline = this.#describeRefusal(status, code, revision);
     return undefined;
   }
 
-  #refusal(status: number, code: string | null, revision: string): string {
+  #describeRefusedToken(): string {
+    return `the hub refused the token in ${this.token?.source}, which may have expired`;
+  }
+
+  #describeRefusal(status: number, code: string | null, revision: string): string {
     const { id, token } = this, page = publicAddress(new URL(id, this.#endpoint));
+    if (this.#isTokenRefused && (status === 401 || status === 403)) {
+      return `${this.#describeRefusedToken()}, and ${id} cannot be read without one: ` +
+        `make a new token at ${publicAddress(new URL("settings/tokens", this.#endpoint))}`;
+    }
     const access = token ? "check that your token may read it" : "set HF_TOKEN";
     if (code === "GatedRepo") return `${id} is gated: accept its terms at ${page}, and ${access}`;
     if (code === "RevisionNotFound") return `${id} has no revision "${revision}"`;

@@ -1,37 +1,40 @@
 /** One model's folder in the Hugging Face cache, laid out as `huggingface_hub` does, so both share it. */
 
-import { rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { InputError } from "../../util/errors.ts";
-import { exists, readText } from "../../util/fs.ts";
+import { createAtomically, exists, readUtf8, WriteError } from "../../util/fs.ts";
 
 export const COMMIT = /^[0-9a-f]{40}$/;
 
-function pathFrom(variable: string): string | undefined {
+function readPathVariable(variable: string): string | undefined {
   const value = Deno.env.get(variable);
   return value ? resolve(value.replace(/^~(?=$|[\\/])/, homedir())) : undefined;
 }
 
 function hubHome(): string {
-  return pathFrom("HF_HOME") ??
-    join(pathFrom("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "huggingface");
+  return readPathVariable("HF_HOME") ??
+    join(readPathVariable("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "huggingface");
 }
 
-/** `HF_TOKEN`, or else the token that `hf auth login` saved. */
-export async function readToken(): Promise<string | undefined> {
-  const file = pathFrom("HF_TOKEN_PATH") ?? join(hubHome(), "token");
-  const given = Deno.env.get("HF_TOKEN")?.trim();
-  const token = given || (await exists(file) ? (await readText(file)).trim() : "");
+/** An access token, and the variable or the file that it came from. */
+export interface Token {
+  value: string;
+  source: string;
+}
+
+/** Reads `HF_TOKEN`, or else the token that `hf auth login` saved. */
+export async function readToken(): Promise<Token | undefined> {
+  const file = readPathVariable("HF_TOKEN_PATH") ?? join(hubHome(), "token");
+  const given = Deno.env.get("HF_TOKEN")?.trim(), source = given ? "HF_TOKEN" : file;
+  const value = given || (await exists(file) ? (await readUtf8(file)).trim() : "");
   // `fetch` would quote a token that it refuses.
-  if (/[^!-~]/.test(token)) {
-    throw new InputError(`${given ? "HF_TOKEN" : file} holds more than a token`);
-  }
-  return token || undefined;
+  if (/[^!-~]/.test(value)) throw new InputError(`${source} holds more than a token`);
+  return value ? { value, source } : undefined;
 }
 
 export class ModelCache {
-  readonly root = pathFrom("HF_HUB_CACHE") ?? pathFrom("HUGGINGFACE_HUB_CACHE") ??
+  readonly root = readPathVariable("HF_HUB_CACHE") ?? readPathVariable("HUGGINGFACE_HUB_CACHE") ??
     join(hubHome(), "hub");
   readonly #name: string;
 
@@ -52,23 +55,23 @@ export class ModelCache {
     return { path: this.#path("blobs", name), lock };
   }
 
-  /** The commit that a branch or tag named when it was last fetched. */
-  async commitOf(revision: string): Promise<string | undefined> {
+  /** Reads the commit that a branch or tag named when it was last fetched. */
+  async readCommit(revision: string): Promise<string | undefined> {
     const text = await Deno.readTextFile(this.#path("refs", revision)).catch(() => "");
     return COMMIT.exec(text.trim())?.[0];
   }
 
-  async setCommit(revision: string, commit: string): Promise<void> {
-    if (await this.commitOf(revision) === commit) return;
-    await replace(this.#path("refs", revision), (draft) => Deno.writeTextFile(draft, commit));
+  async recordCommit(revision: string, commit: string): Promise<void> {
+    if (await this.readCommit(revision) === commit) return;
+    await record(this.#path("refs", revision), commit);
   }
 
   isAbsent(commit: string, file: string): Promise<boolean> {
     return exists(this.#path(".no_exist", commit, file));
   }
 
-  setAbsent(commit: string, file: string): Promise<void> {
-    return replace(this.#path(".no_exist", commit, file), (draft) => Deno.writeTextFile(draft, ""));
+  recordAbsent(commit: string, file: string): Promise<void> {
+    return record(this.#path(".no_exist", commit, file), "");
   }
 
   link(commit: string, file: string, blob: string): Promise<void> {
@@ -76,22 +79,25 @@ export class ModelCache {
     // Windows allows symbolic links only in developer mode.
     return replace(
       path,
-      (draft) =>
-        Deno.symlink(relative(dirname(path), blob), draft, { type: "file" })
-          .catch(() => Deno.link(blob, draft))
-          .catch(() => Deno.copyFile(blob, draft)),
+      (temporary) =>
+        Deno.symlink(relative(dirname(path), blob), temporary, { type: "file" })
+          .catch(() => Deno.link(blob, temporary))
+          .catch(() => Deno.copyFile(blob, temporary)),
     );
   }
 }
 
-/** In one step, although another process may be doing the same. */
-async function replace(path: string, make: (draft: string) => Promise<void>): Promise<void> {
-  const draft = `${path}.${crypto.randomUUID()}`;
-  await Deno.mkdir(dirname(path), { recursive: true });
+/** Creates an entry of the cache in one step, although another process may be doing the same. */
+async function replace(path: string, create: (temporary: string) => Promise<void>): Promise<void> {
   try {
-    await make(draft);
-    await Deno.rename(draft, path);
-  } finally {
-    await rm(draft, { force: true });
+    await Deno.mkdir(dirname(path), { recursive: true });
+    await createAtomically(path, create, { shared: true });
+  } catch (error) {
+    throw new WriteError(path, error);
   }
+}
+
+/** Saves an answer of the hub. A read-only cache goes without, and the hub is asked again. */
+function record(path: string, text: string): Promise<void> {
+  return replace(path, (temporary) => Deno.writeTextFile(temporary, text)).catch(() => {});
 }

@@ -45,7 +45,7 @@ const adapterSchema = z.looseObject({
   layers_to_transform: z.unknown().optional(),
 });
 
-/** `baseModel` is the id or the folder from which PEFT's Auto classes load the model. */
+/** Writes an adapter. `baseModel` is the id or the folder from which PEFT's Auto classes load the model. */
 export async function saveAdapter(
   folder: string,
   architecture: Architecture,
@@ -68,12 +68,9 @@ export async function saveAdapter(
   });
 }
 
-/** Projections that the folder leaves alone get fresh tensors from `key`, which change nothing yet. */
-export async function loadAdapter(
+async function readAdapterConfig(
   folder: string,
-  architecture: Architecture,
-  key = 0,
-): Promise<SavedAdapter> {
+): Promise<{ config: z.infer<typeof adapterSchema>; shape: LoraShape }> {
   const configPath = join(folder, "adapter_config.json");
   const config = await readJson(adapterSchema, configPath);
   const unknown = Object.keys(config).filter((field) =>
@@ -86,12 +83,27 @@ export async function loadAdapter(
       } is not supported, only plain LoRA and rsLoRA`,
     );
   }
+  // rsLoRA divides alpha by the root of the rank, and plain LoRA by the rank.
   const rank = config.r, alpha = config.lora_alpha * (config.use_rslora ? Math.sqrt(rank) : 1);
+  return { config, shape: { rank, alpha } };
+}
 
+/** Reads an adapter's rank, and the alpha that gives plain LoRA the same scale. */
+export async function readLoraShape(folder: string): Promise<LoraShape> {
+  return (await readAdapterConfig(folder)).shape;
+}
+
+/** Reads an adapter. Projections that it lacks get fresh tensors from `key`, which change nothing. */
+export async function loadAdapter(
+  folder: string,
+  architecture: Architecture,
+  key = 0,
+): Promise<SavedAdapter> {
+  const { config, shape: { rank, alpha } } = await readAdapterConfig(folder);
   const path = join(folder, "adapter_model.safetensors");
   const { stored } = await readHeader(path);
   if (stored.size === 0) throw new InputError(`${path} holds no tensors`);
-  // A plain list of modules says which tensors must be there. Past that, the tensors say.
+  // A plain list of modules says which tensors must be there. Otherwise the file's tensors decide.
   const { target_modules: targets, exclude_modules, layers_to_transform } = config;
   const isListed = Array.isArray(targets) &&
     [exclude_modules, layers_to_transform].every(isUnset);

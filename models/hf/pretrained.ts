@@ -11,6 +11,7 @@ import { Decoder } from "../decoder/decoder.ts";
 import { FrozenWeights, groupStacks, Parameters } from "../parameters.ts";
 import { generationSchema, parseConfig } from "./config.ts";
 import { bytesOf, decode } from "./dtypes.ts";
+import { CONFIG, readShardIndex, SHARD_INDEX, WEIGHTS } from "./files.ts";
 import {
   checkShapes,
   CHUNK_VALUES,
@@ -19,27 +20,20 @@ import {
   type StoredTensor,
 } from "./safetensors.ts";
 
-const INDEX = "model.safetensors.index.json";
-const MAX_SHARDS = 1000;
-/** WebGPU holds a copy of every upload until the device is next waited for. */
+/** How many chunks are uploaded between waits for the device. WebGPU holds a copy of each till then. */
 const CHUNKS_PER_WAIT = 8;
 
-const indexSchema = z.object({
-  weight_map: z.record(
-    z.string(),
-    z.string().regex(/^[^/\\:\0]+\.safetensors$/, {
-      error: ({ input }) => `${JSON.stringify(input)} is not a .safetensors file in this folder`,
-    }),
-  ),
-});
-
-/** A model whose weights are still on disk. */
-export interface Pretrained {
-  folder: string;
+/** What a model's config files say. */
+export interface ModelConfig {
   architecture: Architecture;
   /** Every token that config.json or generation_config.json says ends a reply. */
   endTokens: number[];
-  /** How its matrices are kept in memory when frozen. */
+}
+
+/** A model whose weights are still on disk. */
+export interface Pretrained extends ModelConfig {
+  folder: string;
+  /** The format in which frozen matrices are kept in memory. */
   format: WeightFormat;
   /** Exactly the tensors of `baseShapes`. */
   stored: ReadonlyMap<string, StoredTensor>;
@@ -48,45 +42,43 @@ export interface Pretrained {
 }
 
 async function readHeaders(folder: string): Promise<[Map<string, StoredTensor>, string]> {
-  const single = join(folder, "model.safetensors"), index = join(folder, INDEX);
+  const single = join(folder, WEIGHTS), index = join(folder, SHARD_INDEX);
   if (await exists(single)) return [(await readHeader(single)).stored, single];
   if (!await exists(index)) {
     throw new InputError(
-      `${folder} has neither model.safetensors nor ${INDEX}: other weight formats are not supported`,
+      `${folder} has neither ${WEIGHTS} nor ${SHARD_INDEX}: other weight formats are not supported`,
     );
   }
-  const shardOf = new Map(Object.entries((await readJson(indexSchema, index)).weight_map));
-  const shards = new Set(shardOf.values()), stored = new Map<string, StoredTensor>();
-  if (shards.size > MAX_SHARDS) {
-    throw new InputError(`${index} names ${shards.size} shards, and the limit is ${MAX_SHARDS}`);
-  }
-  for (const shard of shards) {
+  const shardByTensor = await readShardIndex(index), stored = new Map<string, StoredTensor>();
+  for (const shard of new Set(shardByTensor.values())) {
     for (const [name, tensor] of (await readHeader(join(folder, shard))).stored) {
-      if (shardOf.get(name) !== shard) {
-        throw new InputError(`${tensor.path} holds ${name}, which ${INDEX} does not put there`);
+      if (shardByTensor.get(name) !== shard) {
+        throw new InputError(
+          `${tensor.path} holds ${name}, which ${SHARD_INDEX} does not put there`,
+        );
       }
       stored.set(name, tensor);
     }
   }
-  for (const [name, shard] of shardOf) {
+  for (const [name, shard] of shardByTensor) {
     if (!stored.has(name)) throw new InputError(`${join(folder, shard)} lacks the tensor ${name}`);
   }
   return [stored, index];
 }
 
-/** The matrices' own format if they share one that the kernels can read at their widths. */
-function formatOf(stored: Iterable<StoredTensor>): WeightFormat {
+/** Chooses the matrices' own format if they share one that the kernels can read, and else f32. */
+function chooseFormat(stored: Iterable<StoredTensor>): WeightFormat {
   const matrices = [...stored].filter(({ shape }) => shape.length > 1), { format } = matrices[0];
   return matrices.every((matrix) => matrix.format === format && matrix.shape[1] % 8 === 0)
     ? format
     : "f32";
 }
 
-/** Reads the configs and the tensors' headers, and refuses whatever we would misread. */
-export async function openPretrained(folder: string): Promise<Pretrained> {
-  const configPath = join(folder, "config.json");
+/** Reads the config files, and refuses whatever we would misread. Errors call the model `name`. */
+export async function readModelConfig(folder: string, name = folder): Promise<ModelConfig> {
+  const configPath = join(name, CONFIG);
   const { architecture, endTokens } = parseConfig(
-    await readJson(z.unknown(), configPath),
+    await readJson(z.unknown(), join(folder, CONFIG)),
     configPath,
   );
   const generationPath = join(folder, "generation_config.json");
@@ -99,15 +91,20 @@ export async function openPretrained(folder: string): Promise<Pretrained> {
     const path = endTokens.includes(stray) ? configPath : generationPath;
     throw new InputError(`${path}: eos_token_id ${stray} is not below vocab_size`);
   }
+  return { architecture, endTokens: ends };
+}
 
+/** Reads the configs and the tensors' headers, and refuses whatever we would misread. */
+export async function openPretrained(folder: string): Promise<Pretrained> {
+  const { architecture, endTokens } = await readModelConfig(folder);
   const [stored, path] = await readHeaders(folder), shapes = baseShapes(architecture);
   // Old checkpoints hold the rotary frequencies, which transformers also computes afresh.
   for (const name of stored.keys()) if (name.endsWith(".rotary_emb.inv_freq")) stored.delete(name);
   const headCopy = shapes.has(UNTIED_HEAD) ? undefined : stored.get(UNTIED_HEAD);
   if (headCopy) stored.delete(UNTIED_HEAD);
   checkShapes(stored, shapes, path);
-  const format = formatOf(stored.values());
-  return { folder, architecture, endTokens: ends, format, stored, headCopy };
+  const format = chooseFormat(stored.values());
+  return { folder, architecture, endTokens, format, stored, headCopy };
 }
 
 /** Refuses a head that differs from the embedding it is tied to: either could be the one meant. */
@@ -130,9 +127,9 @@ export async function checkHeadCopy({ stored, headCopy }: Pretrained): Promise<v
 class Uploader {
   readonly #read = new Uint8Array(4 * CHUNK_VALUES);
   readonly #decoded = new Float32Array(CHUNK_VALUES);
-  /** Only whole ones are sent until a stack ends, so that each starts where a view can. */
+  /** The next chunk. It is sent when full or at a stack's end, so that each chunk starts aligned. */
   readonly #outgoing = new Uint32Array(CHUNK_VALUES);
-  #unwaited = 0;
+  #chunksSinceWait = 0;
 
   constructor(private readonly backend: Backend) {}
 
@@ -159,31 +156,32 @@ class Uploader {
 
   async #send(view: DeviceArray): Promise<void> {
     this.backend.write(view, this.#outgoing.subarray(0, view.length));
-    this.#unwaited += view.length / CHUNK_VALUES;
-    if (this.#unwaited < CHUNKS_PER_WAIT) return;
-    this.#unwaited = 0;
+    this.#chunksSinceWait += view.length / CHUNK_VALUES;
+    if (this.#chunksSinceWait < CHUNKS_PER_WAIT) return;
+    this.#chunksSinceWait = 0;
     await this.backend.read([this.backend.view(view, 0, 1)]);
   }
 }
 
-/** Frozen weights keep their format. Trainable ones are f32, and are the decoder's `weights`. */
+/** Loads a model onto a backend. Frozen weights keep their format, and trainable ones are f32. */
 export async function pretrainedToDevice(
   backend: Backend,
   pretrained: Pretrained,
-  { trainable = false }: { trainable?: boolean } = {},
+  { trainable = false, signal }: { trainable?: boolean; signal?: AbortSignal } = {},
 ): Promise<Decoder> {
   await checkHeadCopy(pretrained);
   const { architecture, stored, format } = pretrained, shapes = baseShapes(architecture);
-  using unlessPlaced = new DisposableStack();
-  const weights = unlessPlaced.use(
+  using onFailure = new DisposableStack();
+  const weights = onFailure.use(
     trainable ? new Parameters(backend, shapes) : new FrozenWeights(backend, shapes, format),
   );
   const uploader = new Uploader(backend);
   for (const [stack, { members, isMatrix }] of groupStacks(shapes)) {
+    signal?.throwIfAborted();
     const tensors = members.map(({ name }) => stored.get(name)!);
     await uploader.fill(weights.get(stack), tensors, isMatrix ? weights.format : "f32");
   }
-  unlessPlaced.move();
+  onFailure.move();
   return new Decoder(architecture, weights);
 }
 
