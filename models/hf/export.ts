@@ -1,31 +1,87 @@
 /** Writes a trained model as a whole Hugging Face folder, a few rows at a time. */
 
-import { basename, dirname, join, resolve } from "node:path";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
 import { z } from "npm:zod@4.6.7";
-import type { WeightFormat } from "../../kernels/backend.ts";
-import { InputError, messageOf } from "../../util/errors.ts";
-import { exists, readJson, writeJson } from "../../util/fs.ts";
-import { baseShapes, listLayers, listProjections, loraShapes } from "../decoder/architecture.ts";
-import type { Tensors } from "../parameters.ts";
+import type { Backend, WeightFormat } from "../../kernels/backend.ts";
+import { InputError } from "../../util/errors.ts";
+import { exists, readBytes, readJson, writeJson } from "../../util/fs.ts";
+import { fillFolder } from "../../util/output_folder.ts";
+import {
+  baseShapes,
+  EMBEDDING,
+  listLayers,
+  listProjections,
+  loraShapes,
+} from "../decoder/architecture.ts";
+import { Decoder } from "../decoder/decoder.ts";
+import { adapterToDevice } from "../model.ts";
+import { elementCount, Parameters, type Tensors } from "../parameters.ts";
 import { allFinite, decode, encode } from "./dtypes.ts";
+import { CONFIG, OPTIONAL_FILES, TOKENIZER, WEIGHTS } from "./files.ts";
 import type { SavedAdapter } from "./peft.ts";
-import { checkHeadCopy, type Pretrained } from "./pretrained.ts";
+import {
+  checkHeadCopy,
+  openPretrained,
+  type Pretrained,
+  pretrainedToDevice,
+} from "./pretrained.ts";
+import { computeLogits, type Prompt, type PromptLogits, relativeError } from "./rounding.ts";
 import { checkShapes, CHUNK_VALUES, readChunks, streamTensors } from "./safetensors.ts";
 
-/** Copied as they are, where the source has them. */
-const COMPANIONS = [
-  ...["generation_config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model"],
-  ...["special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"],
-  ...["chat_template.jinja", "chat_template.json", "LICENSE", "LICENSE.txt", "NOTICE"],
+/** The files that are copied as they are, where the source has them. */
+const COPIED_FILES = [
+  ...[TOKENIZER, ...OPTIONAL_FILES, "tokenizer.model", "added_tokens.json", "vocab.json"],
+  ...["merges.txt", "chat_template.json", "LICENSE", "LICENSE.txt", "NOTICE"],
 ];
+const MAX_COPIED_BYTES = 2 ** 28;
+
+/** The largest share of the training's change in the logits that rounding may get wrong. */
+export const MAX_ROUNDING_ERROR = 0.02;
+
+/** The 16-bit formats to try for a source in each format. f16 has three more bits than bf16. */
+const CANDIDATES: Record<WeightFormat, readonly WeightFormat[]> = {
+  bf16: ["bf16", "f16"],
+  f16: ["f16"],
+  f32: [],
+};
+
+const TORCH_DTYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
 
 /** An adapter to merge into the source's weights, or weights to replace them. */
 export type Changes = { adapter: SavedAdapter } | { tensors: Tensors };
 
-/** A tensor's new values in order. Each chunk may overwrite the last. */
+/** A step of a merge: writing the weights in a format, or running the models to compare them. */
+export interface MergeProgress {
+  phase: "write" | "measure";
+  dtype: WeightFormat;
+  /** The number of weights written, or of models run. */
+  done: number;
+  total: number;
+}
+
+export interface MergeOptions {
+  /** Whether to write f32 without trying a smaller format. */
+  f32?: boolean;
+  /** The prompts on which formats are compared, and how to open a backend. Without it, f32 is used. */
+  measure?: { prompts: readonly Prompt[]; openBackend: () => Promise<Backend> };
+  onProgress?: (progress: MergeProgress) => void;
+  signal?: AbortSignal;
+}
+
+export interface MergeResult {
+  dtype: WeightFormat;
+  /** The relative error of the change in the logits, for each 16-bit format that was measured. */
+  errors: Partial<Record<WeightFormat, number>>;
+}
+
+/** A weight is too large for the format in which it is written. */
+class OverflowError extends InputError {}
+
+/** Gives a tensor's new values in order. Each chunk may overwrite the last. */
 type Values = (name: string) => Iterable<Float32Array> | AsyncIterable<Float32Array>;
 
-function replaced({ architecture }: Pretrained, tensors: Tensors): Values {
+function replacedValues({ architecture }: Pretrained, tensors: Tensors): Values {
   checkShapes(tensors, baseShapes(architecture), "the trained model");
   return function* (name) {
     const { data } = tensors.get(name)!;
@@ -35,7 +91,7 @@ function replaced({ architecture }: Pretrained, tensors: Tensors): Values {
   };
 }
 
-function merged({ architecture, stored }: Pretrained, adapter: SavedAdapter): Values {
+function mergedValues({ architecture, stored }: Pretrained, adapter: SavedAdapter): Values {
   const { rank, alpha, tensors } = adapter;
   checkShapes(tensors, loraShapes(architecture, adapter), "the adapter");
   const projections = new Map(
@@ -59,7 +115,7 @@ function merged({ architecture, stored }: Pretrained, adapter: SavedAdapter): Va
   };
 }
 
-/** `rows += scale · b · a`, summed in f64 and rounded once. */
+/** Computes `rows += scale · b · a`, summed in f64 and rounded once. */
 function addProduct(
   rows: Float32Array,
   b: Float32Array,
@@ -78,74 +134,147 @@ function addProduct(
   }
 }
 
-async function* encoded(
-  name: string,
+async function writeWeights(
+  folder: string,
+  { stored }: Pretrained,
   values: Values,
   format: WeightFormat,
-): AsyncGenerator<Uint8Array> {
-  for await (const chunk of values(name)) {
-    const bytes = encode(chunk, format);
-    if (!allFinite(bytes, format)) {
-      throw new InputError(`${name} holds a value that is not finite in ${format}`);
+  { onProgress, signal }: MergeOptions,
+): Promise<void> {
+  const total = stored.values().reduce((sum, { shape }) => sum + elementCount(shape), 0);
+  let done = 0;
+  async function* encodeTensor(name: string): AsyncGenerator<Uint8Array> {
+    for await (const chunk of values(name)) {
+      signal?.throwIfAborted();
+      const bytes = encode(chunk, format);
+      if (!allFinite(bytes, format)) {
+        throw new OverflowError(`${name} holds a value that is not finite in ${format}`);
+      }
+      yield bytes;
+      onProgress?.({ phase: "write", dtype: format, done: done += chunk.length, total });
     }
-    yield bytes;
   }
+  const tensors = Array.from(
+    stored.values(),
+    ({ name, shape }) => ({ name, shape, format, chunks: () => encodeTensor(name) }),
+  );
+  await streamTensors(join(folder, WEIGHTS), tensors);
 }
 
-/** A new folder beside `out`, which must be absent or empty. */
-async function draftFor(out: string): Promise<string> {
-  try {
-    if (await exists(out) && (await Array.fromAsync(Deno.readDir(out))).length > 0) {
-      throw new Error("it is not empty");
+/** Copies the source's config with another `dtype`, which is the type that transformers loads. */
+async function writeConfig(
+  folder: string,
+  source: Pretrained,
+  format: WeightFormat,
+): Promise<void> {
+  const config = await readJson(z.looseObject({}), join(source.folder, CONFIG));
+  for (const field of ["dtype", "torch_dtype"]) {
+    if (field in config) config[field] = TORCH_DTYPES[format];
+  }
+  await writeJson(join(folder, CONFIG), config);
+}
+
+/** Compares exported models with the trained model, whose logits it computes once. */
+class Comparison {
+  #reference?: { base: PromptLogits; trained: PromptLogits };
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly source: Pretrained,
+    private readonly changes: Changes,
+    private readonly prompts: readonly Prompt[],
+    private readonly options: MergeOptions,
+  ) {}
+
+  /** Computes the relative error of the model in `folder`. */
+  async measureError(folder: string, dtype: WeightFormat): Promise<number> {
+    const { prompts, options: { onProgress, signal } } = this, total = this.#reference ? 1 : 3;
+    let done = 0;
+    const run = async (
+      load: (stack: DisposableStack) => Promise<Decoder>,
+    ): Promise<PromptLogits> => {
+      onProgress?.({ phase: "measure", dtype, done, total });
+      const logits = await computeLogits(load, prompts, signal);
+      onProgress?.({ phase: "measure", dtype, done: ++done, total });
+      return logits;
+    };
+    const { base, trained } = this.#reference ??= {
+      trained: await run((stack) => this.#loadTrained(stack)),
+      base: await run((stack) => this.#load(stack, this.source)),
+    };
+    const exported = await openPretrained(folder);
+    return relativeError(base, trained, await run((stack) => this.#load(stack, exported)));
+  }
+
+  async #load(stack: DisposableStack, model: Pretrained): Promise<Decoder> {
+    const decoder = await pretrainedToDevice(this.backend, model, { signal: this.options.signal });
+    stack.use(decoder.base);
+    return decoder;
+  }
+
+  async #loadTrained(stack: DisposableStack): Promise<Decoder> {
+    const { backend, source, changes } = this, { architecture } = source;
+    if ("tensors" in changes) {
+      const weights = stack.use(new Parameters(backend, baseShapes(architecture)));
+      return new Decoder(architecture, weights.write(changes.tensors));
     }
-    const parent = dirname(resolve(out));
-    const draft = join(
-      parent,
-      `${basename(resolve(out))}.partial-${crypto.randomUUID().slice(0, 8)}`,
-    );
-    await Deno.mkdir(draft, { recursive: true });
-    return draft;
-  } catch (error) {
-    throw new InputError(`cannot export to ${out}: ${messageOf(error)}`);
+    const adapter = adapterToDevice(backend, architecture, changes.adapter);
+    stack.use(adapter.weights);
+    return (await this.#load(stack, source)).withAdapter(adapter);
   }
 }
 
 /**
- * Writes `out` whole or not at all. Each tensor keeps the source's format unless `f32` is set:
- * 16 bits round away changes below about 0.4% (bf16) or 0.05% (f16) of a weight.
+ * Writes a whole model to `out`, or nothing. Its format is the source's if that keeps the change in
+ * the logits within `MAX_ROUNDING_ERROR`, and otherwise the next finer format that does.
  */
 export async function exportMerged(
   source: Pretrained,
   changes: Changes,
   out: string,
-  { f32 = false }: { f32?: boolean } = {},
-): Promise<void> {
+  options: MergeOptions,
+): Promise<MergeResult> {
   const values = "adapter" in changes
-    ? merged(source, changes.adapter)
-    : replaced(source, changes.tensors);
-  const draft = await draftFor(out);
-  try {
+    ? mergedValues(source, changes.adapter)
+    : replacedValues(source, changes.tensors);
+  return await fillFolder(out, async (folder) => {
     await checkHeadCopy(source);
-    const tensors = Array.from(source.stored.values(), ({ name, shape, format: own }) => {
-      const format = f32 ? "f32" : own;
-      return { name, shape, format, chunks: () => encoded(name, values, format) };
-    });
-    await streamTensors(join(draft, "model.safetensors"), tensors);
-    for (const file of COMPANIONS) {
+    for (const file of COPIED_FILES) {
       const path = join(source.folder, file);
-      if (await exists(path)) {
-        await Deno.writeFile(join(draft, file), (await Deno.open(path)).readable);
+      if (!await exists(path)) continue;
+      // `copyFile` would also copy the permissions of a read-only cache.
+      await Deno.writeFile(join(folder, file), await readBytes(path, MAX_COPIED_BYTES));
+    }
+    const write = async (format: WeightFormat): Promise<void> => {
+      // The previous candidate is removed first, so that the disk never has to hold two.
+      await rm(join(folder, WEIGHTS), { force: true });
+      await writeWeights(folder, source, values, format, options);
+      await writeConfig(folder, source, format);
+    };
+
+    const { f32, measure } = options, errors: MergeResult["errors"] = {};
+    const candidates = f32 ? [] : CANDIDATES[source.stored.get(EMBEDDING)!.format];
+    if (measure && candidates.length > 0) {
+      using backend = await measure.openBackend();
+      const comparison = new Comparison(backend, source, changes, measure.prompts, options);
+      for (const dtype of candidates) {
+        try {
+          await write(dtype);
+        } catch (error) {
+          if (error instanceof OverflowError) continue;
+          throw error;
+        }
+        try {
+          errors[dtype] = await comparison.measureError(folder, dtype);
+        } catch (error) {
+          // A backend refuses a model that is too large for it. f32 is right without a measurement.
+          if (error instanceof InputError) break;
+          throw error;
+        }
+        if (errors[dtype] <= MAX_ROUNDING_ERROR) return { dtype, errors };
       }
     }
-    const config = await readJson(z.looseObject({}), join(source.folder, "config.json"));
-    for (const field of ["dtype", "torch_dtype"]) {
-      if (f32 && field in config) config[field] = "float32";
-    }
-    await writeJson(join(draft, "config.json"), config);
-    if (await exists(out)) await Deno.remove(out);
-    await Deno.rename(draft, out);
-  } catch (error) {
-    await Deno.remove(draft, { recursive: true });
-    throw error;
-  }
+    await write("f32");
+    return { dtype: "f32", errors };
+  });
 }

@@ -64,7 +64,7 @@ for (const weights of ["lora", "all"] as const) {
     assert.equal(digestOf(space.file("parts", file)), digestOf(space.file("whole", file)));
 
     const merged = space.file("merged");
-    assert.equal(await exportRun(run, merged, { merge: true }), "model");
+    assert.equal((await exportRun(run, merged, { merge: true })).kind, "model");
     await assertRefused(exportRun(run, merged), /not an empty folder/);
     const successOf = async (name: string, model: string) =>
       (await space.train(name, { ...settings, model, iterations: 0 })).evaluation.success[0];
@@ -80,7 +80,7 @@ Deno.test("a run starts from a PEFT adapter, whose rank and alpha it takes", asy
   using space = await chatSpace();
   const { run } = await space.train("first", { ...SHORT, env: bandit, model: space.model });
   const adapter = space.file("exported");
-  assert.equal(await exportRun(run, adapter), "adapter");
+  assert.equal((await exportRun(run, adapter)).kind, "adapter");
   assert.equal(readJsonFile(`${adapter}/adapter_config.json`).base_model_name_or_path, space.model);
 
   const settings = { env: bandit, model: space.model, adapter, iterations: 0, ...SHORT };

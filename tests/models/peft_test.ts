@@ -189,7 +189,17 @@ async function exportAll(file: (name: string) => string) {
       { folder: file(`${name}-merged`), isAdapter: false, logProbs },
     );
   }
-  await exportMerged(await openPretrained(file("llama")), { adapter }, file("rounded"));
+  const measure = {
+    prompts: [[1, 2, 3, 4]],
+    openBackend: () => openBackend({ backend: "cpu", threads: 1 }),
+  };
+  const merged = await exportMerged(
+    await openPretrained(file("llama")),
+    { adapter },
+    file("rounded"),
+    { measure },
+  );
+  assert.notEqual(merged.dtype, "f32");
   const rounded = await pretrainedToDevice(backend, await openPretrained(file("rounded")));
   const logProbs = await freshLogProbs(rounded, tree, targets, 1);
   return [...cases, { folder: file("rounded"), isAdapter: false, logProbs }];

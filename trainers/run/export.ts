@@ -1,45 +1,167 @@
-/** Hands a trained agent to the Hugging Face ecosystem. */
+/** Writes a trained agent as an adapter for PEFT, or as a model for transformers. */
 
 import { resolve } from "node:path";
-import { exportMerged } from "../../models/hf/export.ts";
+import { z } from "npm:zod@4.6.7";
+import { openBackend } from "../../kernels/open.ts";
+import { type Changes, exportMerged } from "../../models/hf/export.ts";
 import { saveAdapter } from "../../models/hf/peft.ts";
-import { openPretrained } from "../../models/hf/pretrained.ts";
+import { openPretrained, type Pretrained } from "../../models/hf/pretrained.ts";
+import type { Prompt } from "../../models/hf/rounding.ts";
 import { readStored } from "../../models/hf/safetensors.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists } from "../../util/fs.ts";
+import { readUtf8 } from "../../util/fs.ts";
+import { checkEmptyFolder, fillFolder } from "../../util/output_folder.ts";
+import { validate } from "../../util/schema.ts";
+import { fields } from "../config/schema.ts";
+import type { PretrainedModel } from "./base_model.ts";
 import { RunFolder } from "./folder.ts";
-import { baseName, readAgent } from "./saved_agent.ts";
+import { baseName, readAgent, readBase, type SavedAgent } from "./saved_agent.ts";
 
+/** A step of an export that writes a whole model. */
+export interface ExportProgress {
+  /** Writing the weights, or running the base, trained and written models to compare them. */
+  phase: "write" | "measure";
+  /** The type that is being written or measured. */
+  dtype: "bf16" | "f16" | "f32";
+  /** The number of weights written, or of models run. */
+  done: number;
+  /** The value of `done` at which this phase ends. */
+  total: number;
+}
+
+/** What to export, and ways to follow and stop the export. */
 export interface ExportOptions {
   /** Writes a whole model for transformers, instead of an adapter for PEFT. */
   merge?: boolean;
-  /** Writes a merged model in f32, whatever the base model's type. */
+  /** Writes a whole model in f32, without trying a smaller type. */
   f32?: boolean;
+  /** Takes the checkpoint that did best in validation, not the last. */
   best?: boolean;
+  /** The backend on which a 16-bit model is measured. Default `auto`. */
+  backend?: "auto" | "webgpu" | "cpu";
+  /** Called as a whole model is written and measured. */
+  onProgress?: (progress: ExportProgress) => void;
+  /** Stops the export, which then throws the signal's reason and leaves no file. */
+  signal?: AbortSignal;
 }
 
-/** Returns what `out` now holds. A run that trained all weights always gives a whole model. */
+/** A finished export. */
+export interface ExportResult {
+  /** The absolute path of the folder. */
+  out: string;
+  /** Whether the folder holds a PEFT adapter or a whole model. */
+  kind: "adapter" | "model";
+  /** The type of its weights. */
+  dtype: "bf16" | "f16" | "f32";
+  /** For each 16-bit type that was measured, the relative error of the change in the logits. */
+  errors: { bf16?: number; f16?: number };
+}
+
+const optionsSchema = z.strictObject({
+  merge: z.boolean().default(false),
+  f32: z.boolean().default(false),
+  best: z.boolean().default(false),
+  backend: fields.backend.default("auto"),
+  onProgress: z.function().optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+const pathsSchema = z.object({ run: z.string().min(1), out: z.string().min(1) });
+
+/** The most tokens of a text on which rounding is measured. */
+const PROMPT_TOKENS = 64;
+/** A text from outside any task. Training changes its logits least, so rounding shows most. */
+const GENERAL_TEXT =
+  "A ferry leaves the harbour at 9:15 and takes 40 minutes to cross. If I miss " +
+  "it, should I wait for the next one or drive around the bay? Please explain your reasoning.";
+
+/**
+ * Writes a run's agent to `out`, a new or empty folder, which gets every file or none. A run that
+ * trained all weights always gives a whole model. A whole model takes the first of its base's type,
+ * f16 and f32 in which the change that training made to the logits is right within 2%.
+ *
+ * @example
+ * ```ts
+ * import { exportRun, train } from "../../mod.ts";
+ *
+ * const folder = await Deno.makeTempDir(), run = `${folder}/run`;
+ * await train({ env: "kuhn", out: run, iterations: 2, builtin: { tokens: 2000 } });
+ * const { kind, dtype } = await exportRun(run, `${folder}/model`, { merge: true });
+ * console.log(kind, dtype);
+ * await Deno.remove(folder, { recursive: true });
+ * ```
+ */
 export async function exportRun(
   run: string,
   out: string,
-  { merge, f32, best }: ExportOptions = {},
-): Promise<"adapter" | "model"> {
-  const isEmpty = async (): Promise<boolean> =>
-    (await Deno.stat(out)).isDirectory && (await Array.fromAsync(Deno.readDir(out))).length === 0;
-  if (await exists(out) && !await isEmpty()) {
-    throw new InputError(`${resolve(out)} is not an empty folder: choose another`);
-  }
-  const folder = new RunFolder(run);
-  const { config, base, adapter, tensors } = await readAgent(folder, best);
+  options: ExportOptions = {},
+): Promise<ExportResult> {
+  validate(pathsSchema, { run, out }, "bad argument");
+  const { merge, f32, best, backend } = validate(optionsSchema, options, "bad option");
+  const { onProgress, signal } = options;
+  await checkEmptyFolder(out);
+  const folder = new RunFolder(run), agent = await readAgent(folder, best);
+  const { config, base, adapter } = agent, result = { out: resolve(out) };
+  signal?.throwIfAborted();
+
   if (adapter && !merge) {
     if (f32) throw new InputError("f32 is for a merged model: an adapter is always f32");
     const name = base.kind === "pretrained" ? baseName(config) : folder.file("base");
-    await saveAdapter(out, base.architecture, adapter, name);
-    return "adapter";
+    await fillFolder(out, (partial) => saveAdapter(partial, base.architecture, adapter, name));
+    return { ...result, kind: "adapter", dtype: "f32", errors: {} };
   }
-  const files = base.kind === "pretrained" ? base.files : await openPretrained(folder.file("base"));
-  const whole = tensors ?? ("tensors" in base ? base.tensors : undefined);
-  const changes = adapter ? { adapter } : { tensors: whole ?? await readStored(files.stored) };
-  await exportMerged(files, changes, out, { f32 });
-  return "model";
+  const measure = base.kind === "pretrained"
+    ? {
+      prompts: await makePrompts(folder, base),
+      openBackend: () => openBackend({ backend }),
+    }
+    : undefined;
+  const [source, changes] = await readChanges(folder, agent, options);
+  const merged = await exportMerged(source, changes, out, { f32, measure, onProgress, signal });
+  return { ...result, kind: "model", ...merged };
+}
+
+/** Reads the model that the run started from, and what training changed in it. */
+async function readChanges(
+  folder: RunFolder,
+  { config, base, adapter, tensors }: SavedAgent,
+  { f32, signal }: ExportOptions,
+): Promise<[Pretrained, Changes]> {
+  if (base.kind === "builtin") {
+    const source = await openPretrained(folder.file("base"));
+    return [source, adapter ? { adapter } : { tensors: tensors ?? base.tensors }];
+  }
+  if (adapter) return [base.files, { adapter }];
+  // `base` may be the run's own f32 model, which is all there is if the original has gone.
+  const original = f32 || base.files.folder !== folder.file("model")
+    ? undefined
+    : await readBase(folder, config, { signal }).catch((error) => {
+      if (!(error instanceof InputError)) throw error;
+    });
+  const source = original?.kind === "pretrained" ? original.files : base.files;
+  return [source, { tensors: tensors ?? await readStored(base.files.stored) }];
+}
+
+/** Makes a chat prompt from a general text, and one from the run's latest transcript. */
+async function makePrompts(
+  folder: RunFolder,
+  { tokenizer, architecture }: PretrainedModel,
+): Promise<Prompt[]> {
+  const names = await Array.fromAsync(Deno.readDir(folder.file("transcripts")), ({ name }) => name)
+    .catch(() => []);
+  const latest = names.filter((name) => name.endsWith(".txt"))
+    .sort(new Intl.Collator("en", { numeric: true }).compare).at(-1);
+  const texts = [
+    GENERAL_TEXT,
+    ...latest ? [await readUtf8(folder.file("transcripts", latest))] : [],
+  ];
+  const { start, firstUser, newReply } = tokenizer.segments;
+  return texts.map((text) =>
+    [
+      ...start.tokens,
+      ...tokenizer.encodeBetween(start, "", firstUser),
+      ...tokenizer.encode(firstUser.tail + text).slice(0, PROMPT_TOKENS),
+      ...newReply.tokens,
+      ...tokenizer.encode(newReply.tail),
+    ].slice(0, architecture.maxPositions)
+  );
 }
