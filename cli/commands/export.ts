@@ -24,6 +24,7 @@ export function addExport(program: Command): void {
     )
     .option("--f32", "write the merged model in f32, without trying a smaller type")
     .option("--best", "take the checkpoint that did best in validation, not the last")
+    .addOption(shared.movedModel())
     .addOption(shared.backend())
     .action(runExport);
 }
@@ -57,12 +58,15 @@ function showProgress(
   }
 }
 
-function report(display: ProgressDisplay, { out, kind, dtype, errors }: ExportResult): void {
+function report(display: ProgressDisplay, result: ExportResult): void {
+  const { out, kind, dtype, iteration, warnings, errors } = result;
   const measured = Object.entries(errors)
     .map(([type, error]) => `${(100 * error).toFixed(1)}% in ${type}`);
   display[Symbol.dispose]();
   if (measured.length > 0) {
     display.say(`rounding error of the trained change in the logits: ${measured.join(", ")}`);
   }
-  print(`Saved ${kind === "adapter" ? "a PEFT adapter" : `a model (${dtype})`} in ${out}`);
+  for (const message of warnings) display.show({ phase: "warning", message });
+  const saved = kind === "adapter" ? "a PEFT adapter" : `a model (${dtype})`;
+  print(`Saved ${saved}${iteration === null ? "" : ` from iteration ${iteration}`} in ${out}`);
 }

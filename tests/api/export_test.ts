@@ -131,6 +131,25 @@ Deno.test("an export writes through a symbolic link, and over what a killed one 
   }
 });
 
+Deno.test("an export names its iteration, and finds a moved base model by its new place", async () => {
+  using space = await chatRun();
+  const builtin = (await space.train("builtin", { env: bandit, iterations: 1 })).run;
+  Deno.removeSync(join(builtin, "base"), { recursive: true });
+  assert.deepEqual(filesIn((await exportRun(builtin, space.file("whole"), MERGE)).out), MODEL);
+  for (
+    const [index, [run, base]] of [[space.run, space.model], [builtin, space.file("model")]]
+      .entries()
+  ) {
+    const model = space.file(`moved-${index}`), out = space.file(`adapter-${index}`);
+    Deno.renameSync(base, model);
+    await assertRefused(exportRun(run, out), /--model/);
+    assert.equal((await exportRun(run, out, { model })).iteration, 1);
+    assert.equal(readJsonFile(join(out, "adapter_config.json")).base_model_name_or_path, model);
+    const merged = await exportRun(run, space.file(`merged-${index}`), { ...MERGE, model });
+    assert.deepEqual([merged.iteration, merged.warnings, filesIn(merged.out)], [1, [], MODEL]);
+  }
+});
+
 Deno.test("bad options and folders are refused by name", async () => {
   using space = await workspace();
   const { run } = await space.train("run", { env: bandit, iterations: 0 });
@@ -156,7 +175,10 @@ Deno.test("the command exports into the working directory", async () => {
     cwd = space.file("here");
   Deno.mkdirSync(cwd);
   const { ino } = Deno.statSync(cwd), args = ["export", run, "--out", ".", "--merge"];
-  assert.match((await succeeds(args, { cwd })).stdout, /^Saved a model \(f32\).* in .*here\n$/);
+  assert.match(
+    (await succeeds(args, { cwd })).stdout,
+    /^Saved a model \(f32\) from iteration 0 in .*here\n$/,
+  );
   assert.deepEqual([filesIn(cwd), Deno.statSync(cwd).ino], [MODEL, ino]);
   await refuses(args, /here is not an empty folder/, { cwd });
 });

@@ -3,6 +3,7 @@
 import { resolve } from "node:path";
 import { z } from "npm:zod@4.6.7";
 import { openBackend } from "../../kernels/open.ts";
+import { hasModel } from "../../models/hf/builtin.ts";
 import { type Changes, exportMerged } from "../../models/hf/export.ts";
 import { saveAdapter } from "../../models/hf/peft.ts";
 import { openPretrained, type Pretrained } from "../../models/hf/pretrained.ts";
@@ -12,7 +13,7 @@ import { InputError } from "../../util/errors.ts";
 import { readUtf8 } from "../../util/fs.ts";
 import { checkEmptyFolder, fillFolder } from "../../util/output_folder.ts";
 import { validate } from "../../util/schema.ts";
-import { fields } from "../config/schema.ts";
+import { type Config, fields } from "../config/schema.ts";
 import type { PretrainedModel } from "./base_model.ts";
 import { RunFolder } from "./folder.ts";
 import { baseName, readAgent, readBase, type SavedAgent } from "./saved_agent.ts";
@@ -37,6 +38,8 @@ export interface ExportOptions {
   f32?: boolean;
   /** Takes the checkpoint that did best in validation, not the last. */
   best?: boolean;
+  /** The base model's new place, if it has moved: a folder, or an id on the hub. */
+  model?: string;
   /** The backend on which a 16-bit model is measured. Default `auto`. */
   backend?: "auto" | "webgpu" | "cpu";
   /** Called as a whole model is written and measured. */
@@ -53,6 +56,10 @@ export interface ExportResult {
   kind: "adapter" | "model";
   /** The type of its weights. */
   dtype: "bf16" | "f16" | "f32";
+  /** How many iterations the weights were trained for. Null if the run does not say. */
+  iteration: number | null;
+  /** What a user must know of the export, such as that the run has not finished. */
+  warnings: string[];
   /** For each 16-bit type that was measured, the relative error of the change in the logits. */
   errors: { bf16?: number; f16?: number };
 }
@@ -61,6 +68,7 @@ const optionsSchema = z.strictObject({
   merge: z.boolean().default(false),
   f32: z.boolean().default(false),
   best: z.boolean().default(false),
+  model: z.string().min(1).optional(),
   backend: fields.backend.default("auto"),
   onProgress: z.function().optional(),
   signal: z.instanceof(AbortSignal).optional(),
@@ -85,8 +93,8 @@ const GENERAL_TEXT =
  *
  * const folder = await Deno.makeTempDir(), run = `${folder}/run`;
  * await train({ env: "kuhn", out: run, iterations: 2, builtin: { tokens: 2000 } });
- * const { kind, dtype } = await exportRun(run, `${folder}/model`, { merge: true });
- * console.log(kind, dtype);
+ * const { kind, dtype, iteration } = await exportRun(run, `${folder}/model`, { merge: true });
+ * console.log(kind, dtype, iteration);
  * await Deno.remove(folder, { recursive: true });
  * ```
  */
@@ -96,16 +104,19 @@ export async function exportRun(
   options: ExportOptions = {},
 ): Promise<ExportResult> {
   validate(pathsSchema, { run, out }, "bad argument");
-  const { merge, f32, best, backend } = validate(optionsSchema, options, "bad option");
+  const { merge, f32, best, model, backend } = validate(optionsSchema, options, "bad option");
   const { onProgress, signal } = options;
   await checkEmptyFolder(out);
-  const folder = new RunFolder(run), agent = await readAgent(folder, best);
-  const { config, base, adapter } = agent, result = { out: resolve(out) };
+  const folder = new RunFolder(run), agent = await readAgent(folder, best, { model, signal });
+  const { config, base, adapter, iteration, warnings } = agent;
+  const result = { out: resolve(out), iteration, warnings };
   signal?.throwIfAborted();
 
   if (adapter && !merge) {
     if (f32) throw new InputError("f32 is for a merged model: an adapter is always f32");
-    const name = base.kind === "pretrained" ? baseName(config) : folder.file("base");
+    const name = base.kind === "pretrained"
+      ? baseName(config)
+      : await findBuiltin(folder, config, model);
     await fillFolder(out, (partial) => saveAdapter(partial, base.architecture, adapter, name));
     return { ...result, kind: "adapter", dtype: "f32", errors: {} };
   }
@@ -120,14 +131,21 @@ export async function exportRun(
   return { ...result, kind: "model", ...merged };
 }
 
+/** Finds a built-in base model: at its new place, else in the run, else where the run took it from. */
+async function findBuiltin(folder: RunFolder, { model }: Config, moved?: string): Promise<string> {
+  if (moved) return resolve(moved);
+  const own = folder.file("base");
+  return model && !await hasModel(own) ? model : own;
+}
+
 /** Reads the model that the run started from, and what training changed in it. */
 async function readChanges(
   folder: RunFolder,
   { config, base, adapter, tensors }: SavedAgent,
-  { f32, signal }: ExportOptions,
+  { f32, model, signal }: ExportOptions,
 ): Promise<[Pretrained, Changes]> {
   if (base.kind === "builtin") {
-    const source = await openPretrained(folder.file("base"));
+    const source = await openPretrained(await findBuiltin(folder, config, model));
     return [source, adapter ? { adapter } : { tensors: tensors ?? base.tensors }];
   }
   if (adapter) return [base.files, { adapter }];
