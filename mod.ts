@@ -37,13 +37,15 @@ export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
 export type { EvaluationSettings } from "./trainers/evaluation/evaluate_model.ts";
 export { writeComparison, writeReport } from "./report/write.ts";
+export { exportRun } from "./trainers/run/export.ts";
+export type { ExportOptions, ExportResult } from "./trainers/run/export.ts";
 export { loadAgent } from "./trainers/agent.ts";
 export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";
 export { checkEnvironment } from "./trainers/check/check.ts";
 export type { CheckOptions, CheckResult } from "./trainers/check/check.ts";
 export { InputError } from "./util/errors.ts";
 export type { Config } from "./trainers/config/schema.ts";
-export type { Metrics } from "./trainers/trainer.ts";
+export type { Metrics, UpdateMetrics } from "./trainers/metrics/iteration.ts";
 export type { Interval, Results } from "./trainers/metrics/statistics.ts";
 export type {
   Ceiling,
@@ -61,6 +63,18 @@ export type {
   TextStyle,
   Turn,
 } from "./envs/environment.ts";
+
+export type {
+  CreditRule,
+  Loss,
+  LossResult,
+  RolloutListener,
+  ScoredReply,
+} from "./trainers/algorithm/hooks.ts";
+export type { Advantages } from "./trainers/algorithm/credit.ts";
+export type { Rollout } from "./trainers/rollout/batch.ts";
+export type { Attempt, Move } from "./trainers/rollout/attempts.ts";
+export type { Reply } from "./trainers/rollout/player.ts";
 
 export { openDevice } from "./kernels/toolkit/device.ts";
 export type {

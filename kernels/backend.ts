@@ -287,7 +287,7 @@ export interface Policies {
  * log-probability and A the advantage, a row's loss is `gain − entropyWeight · entropy + klWeight · kl`:
  *
  *     likelihood  gain = −A · p
- *     clipped     gain = max(−A · ρ, −A · clamp(ρ, 1 − clip, 1 + clip)),  ρ = exp(p − sampled)
+ *     clipped     gain = max(−A · ρ, −A · clamp(ρ, 1 − clip, 1 + clipHigh)),  ρ = exp(p − sampled)
  *                 and at most −dualClip · A where A < 0
  *     kl = min(exp(d) − d − 1, 10),  d = reference − p
  *
@@ -302,6 +302,7 @@ export interface PolicyLoss extends Policies {
   stats: DeviceArray;
   objective: "likelihood" | "clipped";
   clip: number;
+  clipHigh: number;
   dualClip: number;
   scale: number;
 }
@@ -403,6 +404,12 @@ export interface Backend extends Kernels, Disposable {
   readonly maxBindingWords: number;
   /** The longest array that can be allocated. */
   readonly maxArrayWords: number;
+  /** The most that all arrays together can take, as far as the backend can tell. */
+  readonly maxTotalBytes: number;
+  /** What Deno needs with this program loaded and these kernels compiled. It is measured. */
+  readonly runtimeBytes: number;
+  /** Whether it computes on the host's cores and in the host's memory. */
+  readonly isOnHost: boolean;
   /** Running totals. `peakBytes` is the most memory that arrays have held, pooled ones included. */
   readonly usage: { dispatches: number; reads: number; peakBytes: number };
 

@@ -27,18 +27,17 @@ export interface Target extends Decision {
   klWeight: number;
 }
 
-export type Objective =
-  & Pick<
-    PolicyLoss,
-    "objective" | "temperature" | "clip" | "dualClip"
-  >
-  & { clipHigh?: number };
+export type Objective = Pick<
+  PolicyLoss,
+  "objective" | "temperature" | "clip" | "clipHigh" | "dualClip"
+>;
 
 /** Next-token training: the negative log-probability, weighted by the advantage. */
 export const LIKELIHOOD: Objective = {
   objective: "likelihood",
   temperature: 1,
   clip: 0,
+  clipHigh: 0,
   dualClip: 0,
 };
 
@@ -156,7 +155,8 @@ async function runPass(
   options: LossOptions,
 ): Promise<void> {
   const { backend } = decoder;
-  const { objective, temperature, clip, dualClip, gradients, divisor = targets.length } = options;
+  const { objective, temperature, clip, clipHigh, dualClip, gradients, divisor = targets.length } =
+    options;
   using stack = new DisposableStack();
   nodes.forEach((node, row) => rows[node] = row);
   const { hidden, backward } = await decoder.forward(stack, layOut(tree, nodes, rows), {
@@ -176,6 +176,7 @@ async function runPass(
       objective,
       temperature,
       clip,
+      clipHigh,
       dualClip,
       chosen: temporaries.indices(own.map(({ token }) => logits.columnOf(token))),
       targets: temporaries.upload(packTargets(own)),

@@ -16,10 +16,8 @@ import { flatLength, groupStacks } from "./parameters.ts";
 import { MAX_PATH_WORDS } from "./tree.ts";
 
 const MB = 1e6;
-/** Where WebAssembly's memory ends, less what gaps between arrays may waste. */
-const CPU_HEAP_BYTES = 0.95 * 2 ** 32;
-/** Deno with this program loaded, and the backend with its compiled kernels. Measured. */
-const RUNTIME_BYTES = { cpu: 100 * MB, webgpu: 270 * MB };
+/** The share of a backend's memory that arrays can fill, as gaps between them waste the rest. */
+const USABLE_SHARE = 0.95;
 /** A BPE tokenizer once its loading is cleared away, per token of its vocabulary. */
 const TOKENIZER_BYTES = 900;
 /** A token's node, decision and target on the JavaScript heap. */
@@ -39,7 +37,10 @@ export interface MemoryNeeds {
   architecture: Architecture;
   /** The type of the frozen weights. */
   format: WeightFormat;
-  backend: Pick<Backend, "name" | "maxBindingWords" | "maxArrayWords">;
+  backend: Pick<
+    Backend,
+    "name" | "maxBindingWords" | "maxArrayWords" | "maxTotalBytes" | "runtimeBytes"
+  >;
   /** Absent when all weights are trained. */
   lora?: LoraShape;
   /** Whether training all weights also needs a frozen copy. Under LoRA the base is that copy. */
@@ -147,7 +148,7 @@ function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan
       ...arrays,
       // A checkpoint reads the trained weights and both moments; snapshots also stay on the host.
       checkpoint: (3 + snapshots) * trained,
-      runtime: RUNTIME_BYTES[backend.name] + TOKENIZER_BYTES * vocabulary + TREE_BYTES * treeTokens,
+      runtime: backend.runtimeBytes + TOKENIZER_BYTES * vocabulary + TREE_BYTES * treeTokens,
     };
     return { ...settings, parts, bytes: sum(parts), arrayBytes: sum(arrays) };
   };
@@ -191,7 +192,7 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
   checkArrays(needs);
   const { architecture, backend, contextTokens, budget } = needs;
   const estimate = estimator(needs), device = deviceLimits(architecture, backend);
-  const heapBytes = backend.name === "cpu" ? CPU_HEAP_BYTES : Infinity;
+  const heapBytes = USABLE_SHARE * backend.maxTotalBytes;
   const fits = (settings: MemorySettings): boolean => {
     const { bytes, arrayBytes } = estimate(settings);
     return bytes <= budget && arrayBytes <= heapBytes;
@@ -229,7 +230,7 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
 function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): InputError {
   const uses = Object.entries(parts).sort((a, b) => b[1] - a[1])
     .map(([name, bytes]) => `${name} ${size(bytes)}`);
-  const isPastHeap = needs.backend.name === "cpu" && arrayBytes > CPU_HEAP_BYTES;
+  const isPastHeap = arrayBytes > USABLE_SHARE * needs.backend.maxTotalBytes;
   const remedies = [
     isPastHeap ? "use the webgpu backend" : "allow more memory",
     `lower contextTokens (now ${needs.contextTokens})`,
@@ -237,7 +238,9 @@ function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): 
     ...needs.snapshots ? ["keep fewer snapshots"] : [],
   ];
   const limit = isPastHeap
-    ? "the cpu backend's arrays end at 4 GiB"
+    ? `the ${needs.backend.name} backend's arrays end at ${
+      needs.backend.maxTotalBytes / 2 ** 30
+    } GiB`
     : `the budget is ${size(needs.budget)}`;
   return new InputError(
     `this run needs at least ${size(bytes)} (${uses.join(", ")}), and ${limit}: ` +

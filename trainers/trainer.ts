@@ -22,8 +22,6 @@ import type { Checkpoint } from "./run/checkpoint_file.ts";
 import { rollOut } from "./workers/shards.ts";
 import type { WorkerPool } from "./workers/tasks.ts";
 
-export type { Metrics };
-
 export interface TrainerOptions {
   config: Config;
   algorithm: Algorithm;

@@ -65,6 +65,7 @@ export function policyLossCase(shape: PolicyShape & Pick<PolicyLoss, "objective"
       targets: Float32Array.from(targets),
       stats: unwritten(rows * 4),
       clip: 0.2,
+      clipHigh: 0.28,
       dualClip: 3,
       scale: 0.75,
     };

@@ -1,8 +1,8 @@
 /** The `cpu` backend: each kernel is a few calls into native code or WebAssembly, on every core. */
 
+import { messageOf } from "../../util/errors.ts";
 import type * as Args from "../backend.ts";
 import type { Backend } from "../backend.ts";
-import { messageOf } from "../../util/errors.ts";
 import { Scope } from "../scope.ts";
 import { Heap } from "./heap.ts";
 import { LinearLayers } from "./linear.ts";
@@ -205,12 +205,12 @@ class CpuBackend extends WasmRuntime implements Backend {
 
   policyLoss(args: Args.PolicyLoss): void {
     const { logits, allowedStarts, allowed, chosen, targets, stats, rows, columns } = args;
-    const { temperature, objective, clip, dualClip, scale } = args;
+    const { temperature, objective, clip, clipHigh, dualClip, scale } = args;
     this.run(
       "policyLoss",
       this.tasks(rows * columns * 64),
       ...[logits, allowedStarts, allowed, chosen, targets, stats, rows, columns],
-      ...[temperature, objective === "clipped", clip, dualClip, scale],
+      ...[temperature, objective === "clipped", clip, clipHigh, dualClip, scale],
     );
   }
 

@@ -44,6 +44,9 @@ export function fixedTasks(elements: number): number {
 export class WasmRuntime implements Disposable {
   readonly maxBindingWords = HEAP_BYTES / 4;
   readonly maxArrayWords = HEAP_BYTES / 4;
+  readonly maxTotalBytes = HEAP_BYTES;
+  readonly runtimeBytes = 100e6;
+  readonly isOnHost = true;
   readonly usage = { dispatches: 0, reads: 0, peakBytes: 0 };
 
   constructor(private readonly heap: Heap, readonly pool: ThreadPool) {}

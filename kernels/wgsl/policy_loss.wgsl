@@ -7,6 +7,7 @@ struct Params {
   temperature: f32,
   clipped: u32,
   clip: f32,
+  clipHigh: f32,
   dualClip: f32,
   scale: f32,
 }
@@ -28,7 +29,7 @@ fn gainOf(logProb: f32, aim: Targets) -> Term {
   if params.clipped == 0u { return Term(-aim.advantage * logProb, -aim.advantage); }
   let ratio = exp(min(logProb - aim.sampled, MAX_LOG_RATIO));
   // PPO's pessimistic maximum equals a clamp of the ratio to one interval.
-  var held = min(ratio, 1.0 + params.clip);
+  var held = min(ratio, 1.0 + params.clipHigh);
   if aim.advantage < 0.0 { held = min(max(ratio, 1.0 - params.clip), params.dualClip); }
   let gain = -aim.advantage * held;
   return Term(gain, select(0.0, gain, held == ratio));

@@ -127,7 +127,7 @@ function policyOf(args: Args<"sample"> | Args<"policyLoss">, row: number) {
 
 /** The objective's term of the loss, and its derivative by the log-probability. */
 function gainOf(
-  { objective, clip, dualClip }: Args<"policyLoss">,
+  { objective, clip, clipHigh, dualClip }: Args<"policyLoss">,
   advantage: number,
   p: number,
   sampled: number,
@@ -135,7 +135,7 @@ function gainOf(
   if (objective === "likelihood") return [-advantage * p, -advantage];
   const ratio = Math.exp(p - sampled);
   const unclipped = -advantage * ratio;
-  let gain = Math.max(unclipped, -advantage * Math.min(Math.max(ratio, 1 - clip), 1 + clip));
+  let gain = Math.max(unclipped, -advantage * Math.min(Math.max(ratio, 1 - clip), 1 + clipHigh));
   if (advantage < 0) gain = Math.min(gain, -dualClip * advantage);
   return [gain, gain === unclipped ? unclipped : 0];
 }

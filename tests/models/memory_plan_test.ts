@@ -28,7 +28,13 @@ const PAPER: MemoryNeeds = {
     ropeTheta: 1e6,
   },
   format: "bf16",
-  backend: { name: "webgpu", maxBindingWords: 2 ** 29, maxArrayWords: 2 ** 29 },
+  backend: {
+    name: "webgpu",
+    maxBindingWords: 2 ** 29,
+    maxArrayWords: 2 ** 29,
+    maxTotalBytes: Infinity,
+    runtimeBytes: 270e6,
+  },
   lora: { rank: 16, alpha: 32 },
   contextTokens: 4096 + 8192,
   treeTokens: 128 * 3 * 6 * 2048,
@@ -60,7 +66,13 @@ Deno.test("with room, a plan keeps its activations and its whole tree, within th
 });
 
 Deno.test("what cannot fit is refused with what to change", () => {
-  const cpu = { name: "cpu", maxBindingWords: 2 ** 30, maxArrayWords: 2 ** 30 } as const;
+  const cpu = {
+    name: "cpu",
+    maxBindingWords: 2 ** 30,
+    maxArrayWords: 2 ** 30,
+    maxTotalBytes: 2 ** 32,
+    runtimeBytes: 100e6,
+  } as const;
   const cases: [Partial<MemoryNeeds>, RegExp][] = [
     [{ budget: 12 * GB }, /at least .* GB \(.*weights 8\.2 GB.*budget is 12\.0 GB.*contextTokens/],
     [{ backend: cpu, budget: Infinity }, /4 GiB: use the webgpu backend/],

@@ -237,7 +237,7 @@ testWithOracle("transformers and PEFT agree with us", async (t) => {
   await t.step("the targets reach every branch of the clipped loss", () => {
     const branches = targets.map(({ logProb, advantage }, index) => {
       const ratio = Math.exp(verdict.saved.clipped.scores.logProb[index] - logProb);
-      const bounds = [1 - CLIPPED.clip, 1 + CLIPPED.clip, CLIPPED.dualClip];
+      const bounds = [1 - CLIPPED.clip, 1 + CLIPPED.clipHigh, CLIPPED.dualClip];
       return `${Math.sign(advantage)} ${bounds.filter((bound) => ratio > bound).length}`;
     });
     assert.equal(new Set(branches).size, 8);

@@ -48,9 +48,10 @@ def clipped_score(model, target, objective):
     with torch.no_grad(), model.disable_adapter():
         reference, _ = policy_of(model, target, objective["temperature"])
     log_prob, entropy = policy_of(model, target, objective["temperature"])
-    advantage, clip = target["advantage"], objective["clip"]
+    advantage = target["advantage"]
+    low, high = 1 - objective["clip"], 1 + objective["clipHigh"]
     ratio = (log_prob - target["logProb"]).exp()
-    loss = torch.maximum(-advantage * ratio, -advantage * ratio.clamp(1 - clip, 1 + clip))
+    loss = torch.maximum(-advantage * ratio, -advantage * ratio.clamp(low, high))
     if advantage < 0:
         loss = loss.clamp(max=-objective["dualClip"] * advantage)
     gap = reference - log_prob

@@ -111,6 +111,7 @@ export const CLIPPED = {
   objective: "clipped",
   temperature: 0.7,
   clip: 0.2,
+  clipHigh: 0.28,
   dualClip: 3,
   maxTokens: 4096,
 } as const;

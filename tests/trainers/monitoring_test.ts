@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
+import type { Metrics } from "../../trainers/metrics/iteration.ts";
 import { TensorBoardLog } from "../../trainers/metrics/tensorboard.ts";
 import { Warnings } from "../../trainers/metrics/warnings.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
-import type { Metrics } from "../../trainers/trainer.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 

@@ -1,13 +1,12 @@
 /** Sizes a run before any weight is loaded, by playing one iteration at random. */
 
-import { totalmem } from "node:os";
-import process from "node:process";
 import type { Environment } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { type MemoryPlan, planMemory } from "../../models/memory_plan.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { pauseForEvents } from "../../util/pause.ts";
+import { availableMemory } from "../../util/system_memory.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import { hasKl } from "../algorithm/learner.ts";
 import { contextLimit, createTranscript, textStyle } from "../rollout/create_player.ts";
@@ -20,19 +19,18 @@ const GB = 1e9;
 /** The share of the machine's memory that a run takes by default. */
 const DEFAULT_SHARE = 0.6;
 /** WebGPU does not tell a card's memory. This fits one of 24 GB, as a part stays on the host. */
-const DEFAULT_ON_WEBGPU = 24 * GB;
+const DEFAULT_ON_GPU = 24 * GB;
 /** The dry run stops after the group in which it reaches this many rollouts. */
 const DRY_RUN_ROLLOUTS = 128;
 /** Trained play often lasts longer than random play, and the built-in model's tokens are cheap. */
 const BUILT_IN_HEADROOM = 4;
 
-export function memoryBudget({ memoryBudget }: Config, backend: Pick<Backend, "name">): number {
+export function memoryBudget(
+  { memoryBudget }: Config,
+  { isOnHost }: Pick<Backend, "isOnHost">,
+): number {
   if (memoryBudget !== undefined) return memoryBudget * GB;
-  const machine = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return Math.min(
-    DEFAULT_SHARE * machine,
-    backend.name === "webgpu" ? DEFAULT_ON_WEBGPU : Infinity,
-  );
+  return Math.min(DEFAULT_SHARE * availableMemory(), isOnHost ? Infinity : DEFAULT_ON_GPU);
 }
 
 interface DryRunOptions {

@@ -8,7 +8,7 @@ import { PbfWriter } from "npm:pbf@5.2.1";
 import { z } from "npm:zod@4.6.7";
 import { exists, readBytes, writeAtomically } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
-import type { Metrics } from "../trainer.ts";
+import type { Metrics } from "./iteration.ts";
 import { comparableAttempts, hasEarlyEnds, type Results } from "./statistics.ts";
 
 const MAX_METRICS_BYTES = 2 ** 28;

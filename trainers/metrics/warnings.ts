@@ -1,7 +1,7 @@
 /** Watches a run's metrics for signs that it is wasting its time. */
 
 import type { Config } from "../config/schema.ts";
-import type { Metrics } from "../trainer.ts";
+import type { Metrics } from "./iteration.ts";
 import { mean } from "./statistics.ts";
 
 /** A trend is judged over this many iterations, since a single one is noisy. */

@@ -35,7 +35,7 @@ export async function openWorkers(
 ): Promise<WorkerPool> {
   const isSmall = base.kind === "builtin" &&
     flatLength(baseShapes(base.architecture)) <= MAX_WEIGHTS;
-  if (isSmall && options.agent.decoder.backend.name === "cpu") {
+  if (isSmall && options.agent.decoder.backend.isOnHost) {
     return await ThreadPool.open(run, base, options, watchers);
   }
   return new Replica({ ...options, ...withSignal(options, watchers.signal) });

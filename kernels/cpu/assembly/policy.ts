@@ -90,6 +90,7 @@ export function policyLoss(
   temperature: f32,
   clipped: bool,
   clip: f32,
+  clipHigh: f32,
   dualClip: f32,
   scale: f32,
 ): void {
@@ -112,7 +113,7 @@ export function policyLoss(
     if (clipped) {
       const ratio = Mathf.exp(min<f32>(logProb - load<f32>(target, 4), 80));
       const free = -advantage * ratio;
-      gain = max(free, -advantage * min(max(ratio, 1 - clip), 1 + clip));
+      gain = max(free, -advantage * min(max(ratio, 1 - clip), 1 + clipHigh));
       if (advantage < 0) gain = min(gain, -dualClip * advantage);
       slope = gain == free ? free : 0;
     }
