@@ -45,14 +45,13 @@ async function withSeededChance(seeds: number, body: () => Promise<unknown>) {
       const stream = new RandomStream(hash(seed)), seeded = () => stream.float();
       Math.random = seeded;
       await body();
-      assert.equal(Math.random, seeded);
     }
   } finally {
     Math.random = random;
   }
 }
 
-Deno.test("a secret from Math.random is refused", async () => {
+Deno.test("a secret from Math.random gets a warning that names setup.random", async () => {
   const secret: Play = function* () {
     const prize = ARMS[Math.floor(Math.random() * 3)];
     return verdict(prize === (yield PICK));
@@ -63,15 +62,15 @@ Deno.test("a secret from Math.random is refused", async () => {
     return verdict(false);
   };
   await withSeededChance(20, async () => {
-    await assertRefused(check(secret), /step 1: a restart is not the same instance: reward was \d/);
-    await assertRefused(check(secretOfALongGame), /step \d: a restart is not the same instance/);
+    for (const play of [secret, secretOfALongGame]) {
+      assert.match(await warningsOf(play), /differently at instance \d+, step \d: .*setup\.random/);
+    }
   });
 });
 
 Deno.test("dice rolled before each turn pass, even if most attempts end at once", async () => {
-  // At 0.9, half of all seeds end every first attempt before a second roll can be seen.
   for (const chance of [0.002, 0.02, 0.5, 0.9]) {
-    await withSeededChance(chance < 0.5 ? 2 : 8, () =>
+    await withSeededChance(2, () =>
       check(function* () {
         for (let turn = 0; turn < 10; turn++) {
           const slips = Math.random() < chance;
@@ -88,11 +87,9 @@ Deno.test("chance after the opening is a warning, also behind an await", async (
     yield PICK;
     return { ...verdict(true), reward: Math.random() };
   };
-  // The opening's draw decides nothing, like the name of a session on a server that rolls dice.
   const remote: Play = async function* () {
-    const session = Math.random();
     yield PICK;
-    await Promise.resolve(session);
+    await Promise.resolve();
     return verdict(Math.random() < 0.5);
   };
   await withSeededChance(4, async () => {
@@ -100,6 +97,15 @@ Deno.test("chance after the opening is a warning, also behind an await", async (
       assert.match(await warningsOf(play), /same actions differently at instance \d+, step 1: rew/);
     }
   });
+});
+
+Deno.test("an environment sees the program's own Math.random", async () => {
+  const seen = new Set();
+  await check(function* () {
+    seen.add(Math.random);
+    return verdict("a" === (yield PICK));
+  });
+  assert.deepEqual([...seen], [Math.random]);
 });
 
 Deno.test("state that open attempts share is refused, unless only one may be open", async () => {
@@ -167,7 +173,10 @@ Deno.test("a step that waits or loops for ever is refused with its step", async 
     },
   ];
   for (const play of hanging) {
-    await assertRefused(check(play, {}, { stepTimeout: 0.3 }), /step 1: it hangs/);
+    await assertRefused(
+      check(play, {}, { stepTimeout: 0.3 }),
+      /step 1: it gave no answer in 0.3 s/,
+    );
   }
   await assertRefused(
     check(async function* ({ opponent }) {

@@ -11,16 +11,17 @@ import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import { configSchema } from "../config/schema.ts";
+import { stepError } from "../rollout/stepper.ts";
 import {
-  atRandom,
-  type Chooser,
   playTrials,
+  type Policy,
+  randomPolicy,
   type Start,
-  type Subject,
   type Trial,
+  type TrialOptions,
 } from "./trial.ts";
 
-/** The terms of the run. By default, the environment's own `defaults`, else the general ones. */
+/** The run's settings. By default, the environment's own `defaults`, else the general ones. */
 export interface CheckOptions {
   /** The wording to try. Default `terse`. */
   text?: "terse" | "full";
@@ -43,9 +44,11 @@ const optionsSchema = configSchema.pick({ maxTurns: true, stepTimeout: true, fre
 
 const INSTANCES = 6;
 const OPENING_ACTIONS = 32;
-/** To be mistaken for a fault, chance would have to go two ways by turns this many times. */
+/** A carelessly drawn secret may take several restarts of an instance to show. */
+const RESTARTS = 10;
+/** How many times running a difference must recur to count as shared state, not chance. */
 const CONFIRMATIONS = 12;
-const SURVEY_MOVES = 20_000;
+const SIGNAL_MOVES = 20_000;
 const LONG_ATTEMPT = 5000;
 /** A slow environment gets fewer trials: each part of the check stops after this long. */
 const PART_MILLISECONDS = 1000;
@@ -61,12 +64,13 @@ const PART_MILLISECONDS = 1000;
  * import assert from "node:assert/strict";
  * import { checkEnvironment } from "./check.ts";
  *
+ * let games = 0;
  * const check = checkEnvironment({
  *   name: "coin",
  *   rules: "call the coin",
- *   *play() {
- *     const side = Math.random() < 0.5 ? "heads" : "tails";
- *     const won = side === (yield { observation: "call", actions: ["heads", "tails"] });
+ *   *play({ random }) {
+ *     const actions = ["heads", "tails"], side = random.pick(actions);
+ *     const won = side === (yield { observation: `game ${++games}`, actions });
  *     return { observation: side, reward: Number(won), won };
  *   },
  * });
@@ -78,188 +82,155 @@ export async function checkEnvironment(
   options: CheckOptions = {},
 ): Promise<CheckResult> {
   const defaults = checkEnvironmentShape(env, "env").defaults ?? {};
-  const { freshInstances, ...terms } = validate(optionsSchema, {
+  const { freshInstances, ...limits } = validate(optionsSchema, {
     ...options,
     maxTurns: options.maxTurns ?? defaults.maxTurns,
     stepTimeout: options.stepTimeout ?? defaults.stepTimeout,
     freshInstances: options.freshInstances ?? defaults.freshInstances,
   }, "bad option");
-  const subject = { env, ...terms, interrupt: true };
+  const trialOptions = { env, ...limits, interruptsLoops: true };
 
-  const lines: Trial[] = [];
+  const trials: Trial[] = [];
   for (const index of whileThereIsTime(INSTANCES)) {
-    lines.push(...await playTrials(subject, [startOf(env, index), atRandom(index)]));
+    trials.push(...await playTrials(trialOptions, [createStart(env, index), randomPolicy(index)]));
   }
-  await tryOpeningActions(subject, lines[0]);
-  const chance = await checkRestarts(subject, lines, freshInstances);
-  if ((env.concurrency ?? Infinity) > 1) await checkIsolation(subject, lines);
-  const signal = await survey({ ...subject, interrupt: false });
+  const [{ start, steps }] = trials;
+  for (const index of whileThereIsTime(Math.min(steps[0].actions?.length ?? 0, OPENING_ACTIONS))) {
+    await playTrials({ ...trialOptions, maxTurns: 1 }, [start, ({ actions }) => actions[index]]);
+  }
+  const chance = await checkRestarts(trialOptions, trials, freshInstances);
+  if ((env.concurrency ?? Infinity) > 1) await checkIsolation(trialOptions, trials);
+  const signal = await checkSignal({ ...trialOptions, interruptsLoops: false });
   return { warnings: [chance, signal].filter((warning) => warning !== undefined) };
 }
 
-function* whileThereIsTime(count: number, patience = (): number => 1): Generator<number> {
+/** Counts up to `count`, but stops after 2 once a part's time, times `factor`, is used up. */
+function* whileThereIsTime(count: number, factor = (): number => 1): Generator<number> {
   const start = performance.now();
   for (let index = 0; index < count; index++) {
-    if (index >= 2 && performance.now() - start > PART_MILLISECONDS * patience()) return;
+    if (index >= 2 && performance.now() - start > PART_MILLISECONDS * factor()) return;
     yield index;
   }
 }
 
-function startOf(env: Environment, index: number): Start {
+function createStart(env: Environment, index: number): Start {
   const seat = env.opponents && index % 2 === 1 ? "second" : "first";
   return { instance: instanceFor(hash(index), false), seat };
 }
 
-/** Takes the same actions for as long as they are legal. */
-function repeating({ actions }: Pick<Trial, "actions">): Chooser {
-  return ({ actions: listed, open }, step) => {
+/** Plays a trial's actions again, beside any other attempts, and finds the first difference. */
+async function replay(
+  options: TrialOptions,
+  { start, actions, steps }: Trial,
+  ...others: [Start, Policy][]
+): Promise<{ step: number; detail: string } | undefined> {
+  const repeat: Policy = ({ actions: listed, open }, step) => {
     const action: string | undefined = actions[step];
-    const isLegal = listed.includes(action) || (open && action?.startsWith(open.prefix));
-    return isLegal ? action : undefined;
+    return listed.includes(action) || (open && action?.startsWith(open.prefix))
+      ? action
+      : undefined;
   };
-}
-
-async function tryOpeningActions(subject: Subject, { start, reports }: Trial): Promise<void> {
-  const count = Math.min(JSON.parse(reports[0]).actions?.length ?? 0, OPENING_ACTIONS);
-  for (const index of whileThereIsTime(count)) {
-    await playTrials({ ...subject, maxTurns: 1 }, [start, ({ actions }) => actions[index]]);
+  const [again] = await playTrials(options, [start, repeat], ...others);
+  for (const [step, first] of steps.entries()) {
+    const second = again.steps[step] ?? {};
+    for (const field of Object.keys({ ...first, ...second }) as (keyof typeof first)[]) {
+      const [before, after] = [first, second].map((one) => JSON.stringify(one[field]) ?? "absent");
+      if (before === after) continue;
+      // Long texts are shown from shortly before the first character that differs.
+      const from = Math.max(0, before.split("").findIndex((char, at) => char !== after[at]) - 40);
+      const excerpt = (text: string): string =>
+        (from > 0 ? "…" : "") + text.slice(from, from + 80) + (text.length > from + 80 ? "…" : "");
+      return { step, detail: `${field} was ${excerpt(before)}, then ${excerpt(after)}` };
+    }
   }
 }
 
-interface Difference {
-  step: number;
-  /** The first field that differs, with both values. */
-  detail: string;
-}
-
-function differenceOf(first: Trial, second: Trial): Difference | undefined {
-  const step = first.reports.findIndex((report, index) => report !== second.reports[index]);
-  if (step < 0) return undefined;
-  const [one, other] = [first, second].map(({ reports }) => JSON.parse(reports[step] ?? "{}"));
-  const shown = (value: unknown): string => JSON.stringify(value) ?? "absent";
-  const field = Object.keys({ ...one, ...other }).find((key) =>
-    shown(one[key]) !== shown(other[key])
-  )!;
-  const [before, after] = [shown(one[field]), shown(other[field])];
-  // Long texts are shown from shortly before the place where they part.
-  const from = Math.max(0, before.split("").findIndex((letter, at) => letter !== after[at]) - 40);
-  const excerpt = (text: string): string =>
-    (from > 0 ? "…" : "") + text.slice(from, from + 80) + (text.length > from + 80 ? "…" : "");
-  return { step, detail: `${field} was ${excerpt(before)}, then ${excerpt(after)}` };
-}
-
+/** Refuses a restart with another opening. A later difference may be dice, and gives a warning. */
 async function checkRestarts(
-  subject: Subject,
-  lines: readonly Trial[],
+  options: TrialOptions,
+  trials: readonly Trial[],
   freshInstances: boolean,
 ): Promise<string | undefined> {
-  // A secret that was drawn carelessly may take many restarts to show.
-  let suspect = lines.every(drawsItsSecretUnseeded);
   let warning: string | undefined;
-  for (const index of whileThereIsTime(lines.length * (suspect ? 50 : 1))) {
-    const line = lines[index % lines.length], repeat = repeating(line), goOn = atRandom(index);
-    // A restart that outlives its line may be the first to reach a later roll of the dice.
-    const choose: Chooser = (turn, step) => repeat(turn, step) ?? goOn(turn, step);
-    const [again] = await playTrials(subject, [line.start, choose]);
-    const difference = differenceOf(line, again);
+  for (const index of whileThereIsTime(trials.length * RESTARTS)) {
+    const trial = trials[index % trials.length], { instance } = trial.start;
+    const difference = await replay({ ...options, interruptsLoops: index < trials.length }, trial);
     if (!difference) continue;
     const { step, detail } = difference;
-    suspect &&= !freshInstances && step > 0 && await openingDrawsDecide(subject, [line, again]);
-    if (suspect || (step === 0 && !freshInstances)) {
-      throw line.fault(
-        `a restart is not the same instance: ${detail}. Draw the instance from setup.random, ` +
-          "or set freshInstances if every attempt should get a new one",
-        step,
-      );
+    if (step === 0 && !freshInstances) {
+      const cause = `a restart is not the same instance: ${detail}. Draw the instance from ` +
+        "setup.random, or set freshInstances if every attempt should get a new one";
+      throw stepError(options.env, instance, step, cause);
     }
-    warning ??= `${subject.env.name} answered the same actions differently at instance ` +
-      `${line.start.instance}, step ${step}: ${detail}. That is fine if chance is part of the ` +
-      "game, but one seed will not repeat a run, and nothing hidden may change on a restart";
+    warning ??=
+      `${options.env.name} answered the same actions differently at instance ${instance}, ` +
+      `step ${step}: ${detail}. That is fine for dice, though one seed will not repeat a run. ` +
+      "A secret that the agent should find must come from setup.random, or each attempt gets a new one";
   }
   return warning;
 }
 
-/** Whether all the chance that was seen came from `Math.random`, and before the first turn. */
-function drawsItsSecretUnseeded({ isSeeded, openingDraws, drawsLater }: Trial): boolean {
-  return !isSeeded && openingDraws.length > 0 && !drawsLater;
-}
-
-/**
- * Whether each trial goes the same way whenever its opening gets the same draws. Dice behind an
- * `await` or on a server cannot be seen, and show only in this way.
- */
-async function openingDrawsDecide(subject: Subject, trials: readonly Trial[]): Promise<boolean> {
-  if (!trials.every(drawsItsSecretUnseeded)) return false;
-  for (let round = 0; round < CONFIRMATIONS; round++) {
-    for (const trial of trials) {
-      const start = { ...trial.start, draws: trial.openingDraws };
-      const [again] = await playTrials(subject, [start, repeating(trial)]);
-      if (differenceOf(trial, again)) return false;
-    }
-  }
-  return true;
-}
-
-/** A line must go the same way beside another attempt as it does alone. */
-async function checkIsolation(subject: Subject, lines: readonly Trial[]): Promise<void> {
-  for (const index of whileThereIsTime(lines.length)) {
-    const line = lines[index];
-    const neighbour = index % 3 === 1 ? line.start : startOf(subject.env, INSTANCES + 2 * index);
-    const replay = async (inCompany: boolean): Promise<Difference | undefined> => {
-      const company = inCompany ? [[neighbour, atRandom(hash(index))] as const] : [];
-      const [again] = await playTrials(subject, [line.start, repeating(line)], ...company);
-      return differenceOf(line, again);
-    };
-    const difference = await replay(true).catch((error) => {
+/** Refuses an environment in which a trial goes differently beside another attempt than alone. */
+async function checkIsolation(options: TrialOptions, trials: readonly Trial[]): Promise<void> {
+  for (const index of whileThereIsTime(trials.length)) {
+    const trial = trials[index];
+    const other = index % 3 === 1 ? trial.start : createStart(options.env, INSTANCES + 2 * index);
+    const replayBeside = (): ReturnType<typeof replay> =>
+      replay(options, trial, [other, randomPolicy(hash(index))]);
+    const difference = await replayBeside().catch((error) => {
       if (!(error instanceof InputError)) throw error;
       const message = `${error.message}. Another attempt was open: do they share state?`;
       throw new InputError(message, { cause: error.cause });
     });
     let confirmed = 0;
-    while (difference && !await replay(false) && await replay(true)) {
+    while (difference && !await replay(options, trial) && await replayBeside()) {
       if (++confirmed < CONFIRMATIONS) continue;
-      throw line.fault(
+      const cause =
         "attempts that are open at once share state: played alone and then beside another, " +
-          `${difference.detail}. Keep an attempt's state inside play(), or set concurrency to 1`,
-        difference.step,
-      );
+        `${difference.detail}. Keep an attempt's state inside play(), or set concurrency to 1`;
+      throw stepError(options.env, trial.start.instance, difference.step, cause);
     }
   }
 }
 
 /** Plays until attempts have both ended and differed in reward, without which nothing is learned. */
-async function survey(subject: Subject): Promise<string | undefined> {
-  const { env, maxTurns, text } = subject, results = new Set<string>();
-  const isMeant = env.defaults?.maxTurns !== undefined;
+async function checkSignal(options: TrialOptions): Promise<string | undefined> {
+  const { env, maxTurns, text } = options, results = new Set<string>();
+  const statesMaxTurns = env.defaults?.maxTurns !== undefined;
   let moves = 0, attempts = 0, someEnded = false, isOpenEnded = false;
   // A pretrained model or a demonstration may find the way out that random play does not.
   const looksEndless = (): boolean =>
-    !someEnded && results.size === 1 && !isMeant &&
+    !someEnded && results.size === 1 && !statesMaxTurns &&
     text === "terse" && !isOpenEnded && !env.demonstrate;
   for (const index of whileThereIsTime(Infinity, () => looksEndless() ? 10 : 1)) {
-    const [trial] = await playTrials(subject, [startOf(env, index), atRandom(hash(index, 1))]);
-    results.add(`${!!trial.outcome} ${trial.reward}`);
-    someEnded ||= !!trial.outcome;
-    isOpenEnded ||= trial.isOpenEnded;
+    const [{ steps, hasEnded }] = await playTrials(options, [
+      createStart(env, index),
+      randomPolicy(hash(index, 1)),
+    ]);
+    results.add(`${hasEnded} ${steps.reduce((sum, { reward }) => sum + reward!, 0)}`);
+    someEnded ||= hasEnded;
+    isOpenEnded ||= steps.some(({ open, lenient }) => open || lenient);
     attempts++;
     if (someEnded && results.size > 1) return undefined;
-    if ((moves += trial.reports.length) >= SURVEY_MOVES) break;
+    if ((moves += steps.length) >= SIGNAL_MOVES) break;
   }
   const sample = `${attempts} random attempts at ${env.name}`;
   const flat = results.size === 1 ? ", and all earned the same reward" : "";
   if (someEnded) return `${sample} all earned the same reward, so training may find no signal`;
 
-  if (isMeant && !flat) return undefined;
+  if (statesMaxTurns && !flat) return undefined;
   const unended = `none of ${sample} ended within maxTurns (${maxTurns})${flat}`;
-  if (looksEndless() && moves >= SURVEY_MOVES) {
-    const patient = { ...subject, maxTurns: Math.max(LONG_ATTEMPT, maxTurns) };
-    const [long] = await playTrials(patient, [startOf(env, 0), atRandom(0)]);
-    if (long.outcome) return `${unended}. One took ${long.actions.length} turns: raise maxTurns`;
-    throw long.fault(
-      `the attempt never ends: ${unended}. Return an outcome from play(), or, if the turn limit ` +
-        "is meant to end it, state maxTurns in the environment's defaults",
-      long.actions.length,
-    );
+  if (looksEndless() && moves >= SIGNAL_MOVES) {
+    const longer = { ...options, maxTurns: Math.max(LONG_ATTEMPT, maxTurns) };
+    const [{ start, actions, hasEnded }] = await playTrials(longer, [
+      createStart(env, 0),
+      randomPolicy(0),
+    ]);
+    if (hasEnded) return `${unended}. One took ${actions.length} turns: raise maxTurns`;
+    const cause =
+      `the attempt never ends: ${unended}. Return an outcome from play(), or, if the turn ` +
+      "limit is meant to end it, state maxTurns in the environment's defaults";
+    throw stepError(env, start.instance, actions.length, cause);
   }
   return `${unended}. An attempt that is cut short counts as lost`;
 }

@@ -1,204 +1,104 @@
-/** One attempt that is stepped by hand and recorded, so that it can be repeated and compared. */
+/** Trials: attempts that are recorded, so that they can be repeated and compared. */
 
-import { createContext, Script } from "node:vm";
-import type { Environment, Outcome, Play, Seat, TextStyle, Turn } from "../../envs/environment.ts";
+import type { Environment, Outcome, Setup, TextStyle, Turn } from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
-import { InputError, messageOf } from "../../util/errors.ts";
-import { checkOutcome, checkTurn } from "../rollout/attempts.ts";
+import { InputError } from "../../util/errors.ts";
 import { randomAction } from "../rollout/random_play.ts";
+import { Stepper } from "../rollout/stepper.ts";
+import { Watchdog } from "../rollout/watchdog.ts";
 
-/** An environment, and the terms on which it is tried. */
-export interface Subject {
+export interface TrialOptions {
   env: Environment;
   text: TextStyle;
   maxTurns: number;
-  /** In seconds. */
   stepTimeout: number;
-  /** Whether a step that loops for ever is interrupted. It costs about 0.1 ms a step. */
-  interrupt: boolean;
+  interruptsLoops: boolean;
 }
 
-export interface Start {
-  instance: number;
-  seat: Seat;
-  /** What `Math.random` is to give before the first turn, as in an earlier trial. */
-  draws?: readonly number[];
-}
+export type Start = Pick<Setup, "instance" | "seat">;
 
-/** Given a turn and how many came before it, the action; undefined cuts the attempt short. */
-export type Chooser = (turn: Turn, step: number) => string | undefined;
+/** Picks the action for a turn, given how many came before. Undefined cuts the attempt short. */
+export type Policy = (turn: Turn, step: number) => string | undefined;
+
+export interface Trial {
+  start: Start;
+  actions: string[];
+  /** Copies of each turn and of the outcome. `steps[i]` followed `i` actions. */
+  steps: Partial<Turn & Outcome>[];
+  hasEnded: boolean;
+}
 
 /** Awaiting the opponent lets no timer run, so a loop of nothing else has to be counted. */
 const MAX_OPPONENT_MOVES = 100_000;
 
-export function atRandom(key: number): Chooser {
+export function randomPolicy(key: number): Policy {
   const random = new RandomStream(key);
   return (turn) => randomAction(turn, random);
 }
 
-export class Trial {
-  readonly actions: string[] = [];
-  /** Each turn and the outcome as JSON. `reports[i]` followed `i` actions. */
-  readonly reports: string[] = [];
-  /** The turn that awaits an action. */
-  turn?: Turn;
-  outcome?: Outcome;
-  reward = 0;
-  /** Whether any turn took text that it did not list. */
-  isOpenEnded = false;
-  /** Whether `setup.random` was drawn from. */
-  isSeeded = false;
-  /** What `Math.random` gave before the first turn, if steps are interrupted. */
-  readonly openingDraws: number[] = [];
-  /** Whether `Math.random` was seen to be drawn from after an action. */
-  drawsLater = false;
-  #play?: Play;
-  #opponentMoves = 0;
-  #isStuck = false;
-
-  constructor(private readonly subject: Subject, readonly start: Start) {}
-
-  /** Opens the attempt, or takes one action. False once there is nothing more to do. */
-  async step(choose: Chooser): Promise<boolean> {
-    if (this.#play) {
-      const mayAct = this.turn && this.actions.length < this.subject.maxTurns;
-      const action = mayAct ? choose(this.turn!, this.actions.length) : undefined;
-      if (action === undefined) return false;
-      this.actions.push(action);
-    }
-    try {
-      this.#record(await this.#inTime(() => this.#advance()));
-    } catch (error) {
-      const last = this.actions.at(-1);
-      const after = last === undefined ? "" : ` (after the legal action ${JSON.stringify(last)})`;
-      throw this.fault(messageOf(error) + after, this.actions.length, error);
-    }
-    return true;
-  }
-
-  /** Runs the environment's own `finally` blocks. */
-  async close(): Promise<void> {
-    if (this.#isStuck || this.outcome) return;
-    try {
-      await this.#inTime(() => this.#play?.return?.({ observation: "", reward: 0, won: false }));
-    } catch (error) {
-      throw this.fault(messageOf(error), this.actions.length, error);
-    }
-  }
-
-  fault(problem: string, step: number, cause?: unknown): InputError {
-    const place = `instance ${this.start.instance}, step ${step}`;
-    return new InputError(`${this.subject.env.name} failed at ${place}: ${problem}`, { cause });
-  }
-
-  #advance(): ReturnType<Play["next"]> {
-    if (this.#play) return this.#play.next(this.actions.at(-1)!);
-    const { env, text } = this.subject, stream = new RandomStream(hash(this.start.instance));
-    const seeded = <T>(draw: T): T => (this.isSeeded = true, draw);
-    this.#play = env.play({
-      ...this.start,
-      text,
-      random: {
-        float: () => seeded(stream.float()),
-        int: (bound) => seeded(stream.int(bound)),
-        pick: (items) => seeded(stream.pick(items)),
-      },
-      opponent: (turn) => this.#respond(turn),
-    });
-    if (typeof this.#play?.next === "function") return this.#play.next();
-    throw new Error("play() must be a generator, declared as *play or async *play");
-  }
-
-  // deno-lint-ignore require-await
-  async #respond(turn: Turn): Promise<string> {
-    if (!this.subject.env.opponents) {
-      throw new Error("it called setup.opponent, but declares no opponents");
-    }
-    if (++this.#opponentMoves > MAX_OPPONENT_MOVES) {
-      throw new Error(`the attempt never ends: the opponent has moved ${MAX_OPPONENT_MOVES} times`);
-    }
-    return randomAction(turn, new RandomStream(hash(this.start.instance, this.#opponentMoves)));
-  }
-
-  #record({ done, value }: IteratorResult<Turn, Outcome>): void {
-    if (done) checkOutcome(value);
-    else checkTurn(value);
-    [this.turn, this.outcome] = done ? [undefined, value] : [value, undefined];
-    const { task, observation, actions, open, lenient, state, reward = 0, won } = value as
-      & Turn
-      & Outcome;
-    this.reports.push(JSON.stringify({ task, observation, actions, open, state, reward, won }));
-    this.reward += reward;
-    this.isOpenEnded ||= !!open || !!lenient;
-  }
-
-  #draw(fresh: number): number {
-    this.drawsLater ||= this.actions.length > 0;
-    if (this.drawsLater) return fresh;
-    const value = this.start.draws?.[this.openingDraws.length] ?? fresh;
-    this.openingDraws.push(value);
-    return value;
-  }
-
-  async #inTime<T>(call: () => T | Promise<T>): Promise<T> {
-    const { stepTimeout, interrupt } = this.subject, milliseconds = Math.ceil(1000 * stepTimeout);
-    const hung = (): Error => {
-      this.#isStuck = true;
-      return new Error(`it hangs: no answer within stepTimeout (${stepTimeout} s)`);
-    };
-    const draw = (fresh: number): number => this.#draw(fresh);
-    const result = interrupt ? underWatch(call, milliseconds, hung, draw) : call();
-    if (!(result instanceof Promise)) return result;
-    const { promise: late, reject } = Promise.withResolvers<never>();
-    const timer = setTimeout(() => reject(hung()), milliseconds);
-    return await Promise.race([result, late]).finally(() => clearTimeout(timer));
-  }
-}
-
-let sandbox: { script: Script; context: { call?: () => unknown } } | undefined;
-
-/**
- * Runs a call up to its first `await`, stopping it if it takes too long and passing what it takes
- * from `Math.random` through `draw`. No timer can stop a loop, but the engine does when a script's
- * time is up.
- */
-function underWatch<T>(
-  call: () => T,
-  timeout: number,
-  hung: () => Error,
-  draw: (fresh: number) => number,
-): T {
-  sandbox ??= { script: new Script("call()"), context: createContext({}) };
-  const { script, context } = sandbox, { random } = Math;
-  context.call = call;
-  Math.random = (): number => draw(random());
-  try {
-    return script.runInContext(context, { timeout });
-  } catch (error) {
-    throw (error as { code?: string })?.code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? hung() : error;
-  } finally {
-    Math.random = random;
-    context.call = undefined;
-  }
-}
-
 /** Plays attempts that are open at once, a step of each in turn. */
 export async function playTrials(
-  subject: Subject,
-  ...plans: readonly (readonly [Start, Chooser])[]
+  options: TrialOptions,
+  ...plans: [Start, Policy][]
 ): Promise<Trial[]> {
-  const trials = plans.map(([start]) => new Trial(subject, start));
+  const trials = plans.map(([start]): Trial => ({
+    start,
+    actions: [],
+    steps: [],
+    hasEnded: false,
+  }));
+  const open = new Set(trials.map((trial, index) => stepTrial(options, trial, plans[index][1])));
   try {
-    for (let moved = true; moved;) {
-      moved = false;
-      for (const [index, trial] of trials.entries()) {
-        if (await trial.step(plans[index][1])) moved = true;
-      }
-    }
-  } catch (error) {
-    await Promise.allSettled(trials.map((trial) => trial.close()));
-    throw error;
+    while (open.size > 0) for (const one of open) if ((await one.next()).done) open.delete(one);
+  } finally {
+    await Promise.allSettled([...open].map((one) => one.return()));
   }
-  for (const trial of trials) await trial.close();
   return trials;
+}
+
+/** Fills in `trial`, and pauses after each step. */
+async function* stepTrial(
+  options: TrialOptions,
+  trial: Trial,
+  policy: Policy,
+): AsyncGenerator<void, void> {
+  const { env, text, maxTurns } = options, { start, actions } = trial;
+  let opponentMoves = 0;
+  // deno-lint-ignore require-await
+  const opponent = async (turn: Turn): Promise<string> => {
+    if (!env.opponents) throw new Error("it called setup.opponent, but declares no opponents");
+    if (++opponentMoves > MAX_OPPONENT_MOVES) {
+      throw new Error(`the attempt never ends: the opponent has moved ${MAX_OPPONENT_MOVES} times`);
+    }
+    return randomAction(turn, new RandomStream(hash(start.instance, opponentMoves)));
+  };
+  using watchdog = new Watchdog(options.stepTimeout, options.interruptsLoops);
+  const stepper = new Stepper(env, { ...start, text, opponent }, watchdog);
+  try {
+    for (;;) {
+      const action = actions.at(-1);
+      const { done, value } = await stepper.next(actions.length, action).catch((error) => {
+        const after = action === undefined
+          ? ""
+          : ` (after the legal action ${JSON.stringify(action)})`;
+        throw new InputError(error.message + after, { cause: error.cause });
+      });
+      trial.steps.push(copyStep(value));
+      trial.hasEnded = !!done;
+      yield;
+      const next = done || actions.length >= maxTurns ? undefined : policy(value, actions.length);
+      if (next === undefined) return;
+      actions.push(next);
+    }
+  } finally {
+    await stepper.close(actions.length, { observation: "", reward: 0, won: false });
+  }
+}
+
+/** An environment may change an object after it has yielded it. */
+function copyStep(step: Partial<Turn & Outcome>): Partial<Turn & Outcome> {
+  const { task, observation, actions, open, lenient, state, reward = 0, won } = step;
+  return JSON.parse(
+    JSON.stringify({ task, observation, actions, open, lenient, state, reward, won }),
+  );
 }

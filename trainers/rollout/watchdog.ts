@@ -1,80 +1,108 @@
-/** Notices a step that never ends. */
+/**
+ * Detects an environment's step that never ends. A step that waits is timed in its own thread. A
+ * step that loops blocks that thread's timers, so another thread has to watch for it.
+ */
 
-/** Counting ticks, not time, keeps a busy or sleeping machine from looking like a hang. */
+import { createContext, Script } from "node:vm";
+
+/** Counting a timer's ticks, not time, keeps a busy or sleeping machine from looking like a hang. */
 const TICKS = 4;
 
-export const PULSE = { call: 0, instance: 1, step: 2, seconds: 3 };
-/** The call that this thread is blocked in, or 0, for another thread to watch. */
+const CALL = 0, INSTANCE = 1, STEP = 2, SECONDS = 3;
+/** The step that this thread is running, in shared memory. Its call number is 0 between steps. */
 export const pulse: Uint32Array = new Uint32Array(new SharedArrayBuffer(16));
 let calls = 0;
 
-/** Tells of a step that loops for ever in the thread whose pulse is `other`. */
+/** Calls `onHang` when another thread stays in one step for a second longer than its limit. */
 export function watchPulse(other: Uint32Array, onHang: (message: string) => void): Disposable {
   let seen = 0, seconds = 0;
   const timer = setInterval(() => {
-    const call = Atomics.load(other, PULSE.call);
+    const call = Atomics.load(other, CALL);
     seconds = call !== 0 && call === seen ? seconds + 1 : 0;
     seen = call;
-    if (seconds <= other[PULSE.seconds]) return;
-    onHang(`the environment hangs at instance ${other[PULSE.instance]}, step ${other[PULSE.step]}`);
+    if (seconds <= other[SECONDS]) return;
+    onHang(`the environment hangs at instance ${other[INSTANCE]}, step ${other[STEP]}`);
   }, 1000);
   return { [Symbol.dispose]: (): void => clearInterval(timer) };
 }
 
-/** By time limit. A batch's attempts share a timer, as Deno's are costly to make. */
-const clocks = new Map<number, { timer: ReturnType<typeof setInterval>; dogs: Set<Watchdog> }>();
+/** Watchdogs with one time limit share a timer, as Deno's are costly to make. */
+const timers = new Map<number, { id: ReturnType<typeof setInterval>; users: Set<Watchdog> }>();
+let sandbox: { script: Script; context: { call?: () => unknown } } | undefined;
 
-/** Times a step's waits itself, and shows its synchronous start in `pulse`. */
+/** Limits the time of one attempt's steps. */
 export class Watchdog implements Disposable {
-  /** Resolves once a step has taken too long. */
-  readonly alarm: Promise<void>;
-  readonly #ring: () => void;
-  /** Since the step began; negative between steps. */
+  hasFired = false;
+  /** The ticks since the step began, or -1 while the clock is stopped. */
   #ticks = -1;
+  #reject?: (error: Error) => void;
 
-  constructor(private readonly seconds: number) {
-    const { promise, resolve } = Promise.withResolvers<void>();
-    this.alarm = promise;
-    this.#ring = resolve;
-    if (!clocks.has(seconds)) {
-      const dogs = new Set<Watchdog>(), period = Math.min(seconds * 1000 / TICKS, 2 ** 31 - 1);
-      const timer = setInterval(() => dogs.forEach((dog) => dog.#tick()), period);
-      clocks.set(seconds, { timer, dogs });
+  /** With `interruptsLoops`, the engine stops a step that loops. That costs about 0.1 ms a step. */
+  constructor(private readonly seconds: number, private readonly interruptsLoops = false) {
+    if (!timers.has(seconds)) {
+      const users = new Set<Watchdog>(), period = Math.min(seconds * 1000 / TICKS, 2 ** 31 - 1);
+      const id = setInterval(() => users.forEach((user) => user.#tick()), period);
+      timers.set(seconds, { id, users });
     }
-    clocks.get(seconds)!.dogs.add(this);
+    timers.get(seconds)!.users.add(this);
   }
 
-  #tick(): void {
-    if (this.#ticks >= 0 && this.#ticks++ === TICKS) this.#ring();
+  /** Runs a step, and rejects if it takes too long. */
+  run<T>(call: () => T | Promise<T>, instance: number, step: number): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#reject = reject;
+      this.start();
+      pulse[INSTANCE] = instance;
+      pulse[STEP] = step;
+      pulse[SECONDS] = Math.ceil(this.seconds);
+      Atomics.store(pulse, CALL, calls = calls % 2 ** 30 + 1);
+      try {
+        Promise.resolve(this.interruptsLoops ? this.#interruptibly(call) : call())
+          .then(resolve, reject);
+      } finally {
+        Atomics.store(pulse, CALL, 0);
+      }
+    });
   }
 
   start(): void {
     this.#ticks = 0;
   }
 
-  /** Starts the clock, and calls. */
-  enter<T>(call: () => T, instance: number, step: number): T {
-    this.start();
-    pulse[PULSE.instance] = instance;
-    pulse[PULSE.step] = step;
-    pulse[PULSE.seconds] = Math.ceil(this.seconds);
-    Atomics.store(pulse, PULSE.call, calls = calls % 2 ** 30 + 1);
-    try {
-      return call();
-    } finally {
-      Atomics.store(pulse, PULSE.call, 0);
-    }
-  }
-
   stop(): void {
     this.#ticks = -1;
   }
 
+  #tick(): void {
+    if (this.#ticks >= 0 && this.#ticks++ === TICKS) this.#reject?.(this.#fire());
+  }
+
+  #fire(): Error {
+    this.hasFired = true;
+    return new Error(`it gave no answer in ${this.seconds} s. If it is slow, raise stepTimeout`);
+  }
+
+  /** Runs a call, up to its first `await`, as a script with a time limit. */
+  #interruptibly<T>(call: () => T): T {
+    const { script, context } = sandbox ??= {
+      script: new Script("call()"),
+      context: createContext({}),
+    };
+    context.call = call;
+    try {
+      return script.runInContext(context, { timeout: Math.ceil(1000 * this.seconds) });
+    } catch (error) {
+      throw (error as { code?: string })?.code === "ERR_SCRIPT_EXECUTION_TIMEOUT"
+        ? this.#fire()
+        : error;
+    }
+  }
+
   [Symbol.dispose](): void {
-    const { timer, dogs } = clocks.get(this.seconds)!;
-    dogs.delete(this);
-    if (dogs.size > 0) return;
-    clearInterval(timer);
-    clocks.delete(this.seconds);
+    const { id, users } = timers.get(this.seconds)!;
+    users.delete(this);
+    if (users.size > 0) return;
+    clearInterval(id);
+    timers.delete(this.seconds);
   }
 }
