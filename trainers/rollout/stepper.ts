@@ -27,36 +27,39 @@ export class Stepper {
   ) {}
 
   /** Takes an action, or opens the attempt if there is none. `step` counts the moves so far. */
-  next(step: number, action?: string): Promise<IteratorResult<Turn, Outcome>> {
-    return this.#run(step, async () => {
-      const result = await (action === undefined ? this.#open() : this.#play!.next(action));
+  async next(step: number, action?: string): Promise<IteratorResult<Turn, Outcome>> {
+    const { env, setup: { instance }, watchdog } = this;
+    const call = (): ReturnType<Play["next"]> =>
+      action === undefined ? this.#open() : this.#play!.next(action);
+    try {
+      const result = await watchdog.run(call, instance, step);
       if (result.done) checkOutcome(result.value);
       else checkTurn(result.value);
       return result;
-    });
+    } catch (error) {
+      throw stepError(env, instance, step, error);
+    } finally {
+      watchdog.stop();
+    }
   }
 
   /** Runs the environment's own `finally` blocks, unless a step hangs. */
   async close(step: number, outcome: Outcome): Promise<void> {
-    if (!this.watchdog.hasFired) {
-      await this.#run<unknown>(step, () => this.#play?.return?.(outcome));
+    const { env, setup: { instance }, watchdog } = this;
+    try {
+      if (!watchdog.hasFired) {
+        await watchdog.run(() => this.#play?.return?.(outcome), instance, step);
+      }
+    } catch (error) {
+      throw stepError(env, instance, step, error);
     }
   }
 
   #open(): ReturnType<Play["next"]> {
-    const random = new RandomStream(hash(this.setup.instance));
-    this.#play = this.env.play({ ...this.setup, random });
+    const { instance, text, seat, opponent } = this.setup,
+      random = new RandomStream(hash(instance));
+    this.#play = this.env.play({ instance, random, text, seat, opponent });
     if (typeof this.#play?.next === "function") return this.#play.next();
     throw new Error("play() must be a generator, declared as *play or async *play");
-  }
-
-  async #run<T>(step: number, call: () => T | Promise<T>): Promise<T> {
-    try {
-      return await this.watchdog.run(call, this.setup.instance, step);
-    } catch (error) {
-      throw stepError(this.env, this.setup.instance, step, error);
-    } finally {
-      this.watchdog.stop();
-    }
   }
 }
