@@ -38,7 +38,7 @@ export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
 export type { EvaluationSettings } from "./trainers/evaluation/evaluate_model.ts";
 export { writeComparison, writeReport } from "./report/write.ts";
 export { exportRun } from "./trainers/run/export.ts";
-export type { ExportOptions, ExportResult } from "./trainers/run/export.ts";
+export type { ExportOptions, ExportProgress, ExportResult } from "./trainers/run/export.ts";
 export { loadAgent } from "./trainers/agent.ts";
 export type { Agent, LoadAgentOptions } from "./trainers/agent.ts";
 export { checkEnvironment } from "./trainers/check/check.ts";
@@ -72,9 +72,11 @@ export type {
   ScoredReply,
 } from "./trainers/algorithm/hooks.ts";
 export type { Advantages } from "./trainers/algorithm/credit.ts";
-export type { Rollout } from "./trainers/rollout/batch.ts";
-export type { Attempt, Move } from "./trainers/rollout/attempts.ts";
+export type { Rollout, RolloutResult, RolloutSpec } from "./trainers/rollout/batch.ts";
+export type { Attempt, Move, RolloutSeed } from "./trainers/rollout/attempts.ts";
 export type { Reply } from "./trainers/rollout/player.ts";
+export type { Decision } from "./models/loss.ts";
+export type { Choice } from "./models/decoder/head.ts";
 
 export { openDevice } from "./kernels/toolkit/device.ts";
 export type {

@@ -13,6 +13,7 @@ const SUBTREES_PER_READ = 32;
 
 /** A token that was chosen. Many decisions may sit on one node. */
 export interface Decision extends Choice {
+  /** Its id in the model's tokenizer. */
   token: number;
   /** Its log-probability when it was sampled. */
   logProb: number;

@@ -2,11 +2,12 @@
 
 import { basename, join } from "node:path";
 import { z } from "npm:zod@4.6.7";
+import { concealUrlsIn } from "../envs/registry.ts";
 import { type Config, fields } from "../trainers/config/schema.ts";
 import type { Evaluation } from "../trainers/evaluate.ts";
 import { comparableAttempts, hasEarlyEnds, type Results } from "../trainers/metrics/statistics.ts";
 import { RunFolder } from "../trainers/run/folder.ts";
-import { exists, readBytes, readJson, readText } from "../util/fs.ts";
+import { exists, readBytes, readUtf8 } from "../util/fs.ts";
 import { parseJson } from "../util/schema.ts";
 
 const MAX_METRICS_BYTES = 2 ** 28;
@@ -119,14 +120,16 @@ export async function readRecord(run: string): Promise<RunRecord> {
     folder,
     config,
     iterations: await readIterations(folder.file("metrics.jsonl"), config),
-    evaluation: await exists(closing) ? await readJson(evaluationSchema, closing) : undefined,
+    evaluation: await exists(closing)
+      ? parseJson(evaluationSchema, concealUrlsIn(await readUtf8(closing)), closing)
+      : undefined,
     samples: await readSamples(folder.file("transcripts")),
   };
 }
 
 async function readIterations(path: string, { stopOnWin }: Config): Promise<Iteration[]> {
   if (!await exists(path)) return [];
-  const text = new TextDecoder().decode(await readBytes(path, MAX_METRICS_BYTES));
+  const text = concealUrlsIn(new TextDecoder().decode(await readBytes(path, MAX_METRICS_BYTES)));
   // Whatever follows the last newline is still being written, or was cut off by a crash.
   const iterations = text.split("\n").slice(0, -1).flatMap((line, index) =>
     line.trim() === "" ? [] : parseJson(iterationSchema, line, `${path}, line ${index + 1}`)
@@ -148,6 +151,6 @@ async function readSamples(folder: string): Promise<Sample[]> {
   const chosen = iterations.filter((_, index) => index % stride === 0).reverse();
   return await Promise.all(chosen.map(async (iteration) => ({
     iteration,
-    transcript: await readText(join(folder, `iteration-${iteration}.txt`)),
+    transcript: concealUrlsIn(await readUtf8(join(folder, `iteration-${iteration}.txt`))),
   })));
 }

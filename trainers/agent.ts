@@ -3,6 +3,7 @@
 import { z } from "npm:zod@4.6.7";
 import type { Environment, Outcome, TextStyle, Turn } from "../envs/environment.ts";
 import { closing } from "../envs/registry.ts";
+import { checkOutcome, checkTurn } from "../envs/validate.ts";
 import { openBackend } from "../kernels/open.ts";
 import { Sampler } from "../models/sampler.ts";
 import { InputError, messageOf } from "../util/errors.ts";
@@ -10,7 +11,6 @@ import { validate } from "../util/schema.ts";
 import { keyFor } from "./algorithm/keys.ts";
 import { fields } from "./config/schema.ts";
 import { EVALUATION_SAMPLING } from "./evaluate.ts";
-import { checkOutcome, checkTurn } from "./rollout/attempts.ts";
 import { createPlayer, textStyle } from "./rollout/create_player.ts";
 import type { Ask, ModelPlayer } from "./rollout/player.ts";
 import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";

@@ -3,6 +3,7 @@
  * message names the cause and is meant to be shown without a stack trace.
  */
 export class InputError extends Error {
+  /** Always `InputError`. */
   override readonly name: string = "InputError";
 }
 

@@ -10,6 +10,10 @@ import { readRecord } from "../../report/record.ts";
 if (Deno.args.length !== 1) throw new Error("usage: bench/figures/plot.ts RUN");
 const { iterations } = await readRecord(Deno.args[0]);
 const curves = iterations[0].reward.map((_, index): Curve => (
-  { name: `attempt ${index + 1}`, runs: [iterations], read: ({ reward }) => reward[index] }
+  {
+    name: `attempt ${index + 1}`,
+    runs: [iterations],
+    read: ({ latestReward }) => latestReward?.[index],
+  }
 ));
 console.log(curveChart(curves, false)!.source);

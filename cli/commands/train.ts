@@ -53,7 +53,10 @@ export function addTrain(program: Command): void {
     textOption("--out <run>", "the run folder (default: the first free runs/NAME-N)"),
     new Option("--resume", "go on with the run in --out from its last checkpoint"),
     new Option("--accept-changes", "resume although the environment or a module has changed"),
-    textOption("--cluster <url>", "a NATS server, whose workers make the rollouts and gradients"),
+    textOption(
+      "--cluster <urls>",
+      "NATS servers, with commas between them, whose workers do the training",
+    ),
     shared.set("--set <key=value>", "any setting below, as JSON, TOML or plain text"),
   ]);
 }

@@ -1,5 +1,6 @@
 /** Everything that is printed passes through here, so no outside text can steer the terminal. */
 
+import { redact } from "../../util/secrets.ts";
 import { CONTROLS, withoutControls } from "../../util/text.ts";
 
 export const EXIT = { failure: 1, badInput: 2, SIGINT: 130, SIGTERM: 143 } as const;
@@ -42,7 +43,7 @@ export function printJson(value: unknown): void {
 
 /** Prints progress, a warning or an error. */
 export function inform(text: string): void {
-  writeLine(Deno.stderr, withoutControls(text));
+  writeLine(Deno.stderr, withoutControls(redact(text)));
 }
 
 /** Breaks long lines at spaces if they have any, and starts each continuation with `indent`. */

@@ -3,13 +3,13 @@
  * timer and signal handler, so only another thread can notice it, and can only end the process.
  */
 
-import { pulse, watchPulse } from "../../trainers/rollout/watchdog.ts";
+import { currentStep, watchForHang } from "../../util/watchdog.ts";
 
 const THREAD_NAME = "loop-watch";
 
 /** Runs this module in a second thread, until the process exits. */
 export function watchForLoops(): void {
-  new Worker(import.meta.url, { type: "module", name: THREAD_NAME }).postMessage(pulse);
+  new Worker(import.meta.url, { type: "module", name: THREAD_NAME }).postMessage(currentStep);
 }
 
 function reportAndKill(message: string): void {
@@ -20,5 +20,5 @@ function reportAndKill(message: string): void {
 }
 
 if (self.name === THREAD_NAME) {
-  addEventListener("message", (event) => watchPulse((event as MessageEvent).data, reportAndKill));
+  addEventListener("message", (event) => watchForHang((event as MessageEvent).data, reportAndKill));
 }

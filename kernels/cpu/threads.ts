@@ -7,7 +7,6 @@
  */
 
 import type { Heap } from "./heap.ts";
-import { module } from "./module.js";
 import { NATIVE_KERNELS, type NativeCode, RUN_TASK, type RunNativeTask } from "./native/library.ts";
 
 /** The kernels that `assembly/mod.ts` exports. */
@@ -140,7 +139,6 @@ function serve({ control, slot }: ThreadState, runTasks: (call: number) => void)
   }
 }
 
-const WASM_NUMBERS = new Map(WebAssembly.Module.exports(module).map(({ name }, i) => [name, i]));
 const NATIVE_NUMBERS = new Map<string, number>(NATIVE_KERNELS.map((name, i) => [name, i]));
 
 export class ThreadPool implements Disposable {
@@ -149,21 +147,26 @@ export class ThreadPool implements Disposable {
   readonly args = new Float64Array(new SharedArrayBuffer(19 * 8));
   readonly #runTasks: (call: number) => void;
   readonly #workers: Worker[] = [];
+  readonly #wasmNumbers: Map<string, number>;
   #call = 0;
   /** The address at which the threads' scratch memory ends and arrays start. */
   endOfScratch = 0;
 
   private constructor(
+    private readonly module: WebAssembly.Module,
     private readonly heap: Heap,
     readonly threads: number,
     readonly native?: NativeCode,
   ) {
+    this.#wasmNumbers = new Map(WebAssembly.Module.exports(module).map(({ name }, i) => [name, i]));
     this.#runTasks = createTaskRunner(this.#createState(0), native?.runTask);
   }
 
   /** Without `native`, every kernel runs in WebAssembly. */
   static async start(heap: Heap, threads: number, native?: NativeCode): Promise<ThreadPool> {
-    const pool = new ThreadPool(heap, threads, native);
+    // Imported here, because a Deno that cannot load this module must first be told it is too old.
+    const { module } = await import("./module.js");
+    const pool = new ThreadPool(module, heap, threads, native);
     // A Blob URL needs no permission, unlike a Worker from a file or from the network.
     const script = `onmessage = ({ data: { state, library } }) => {
       const native = library && Deno.dlopen(library.path, library.symbols).symbols.runTask;
@@ -187,7 +190,7 @@ export class ThreadPool implements Disposable {
     const scratch = this.heap.allocate(SCRATCH_BYTES);
     this.endOfScratch = scratch + SCRATCH_BYTES;
     return {
-      module,
+      module: this.module,
       memory: this.heap.memory,
       control: this.#control,
       args: this.args,
@@ -233,7 +236,7 @@ export class ThreadPool implements Disposable {
   run(kernel: KernelName, count: number, halvings = 0): void {
     const control = this.#control, pieces = this.#listPieces(count, halvings);
     const call = this.#call = this.#call % 2 ** 30 + 1;
-    control[SLOT.kernel] = WASM_NUMBERS.get(kernel)!;
+    control[SLOT.kernel] = this.#wasmNumbers.get(kernel)!;
     control[SLOT.nativeKernel] = this.native ? NATIVE_NUMBERS.get(kernel) ?? -1 : -1;
     control[SLOT.pieces] = pieces;
     control[SLOT.pages] = this.heap.words.length / 16384;

@@ -42,7 +42,11 @@ Deno.test("a JSON Schema validator takes our configs, and refuses mistakes", () 
 
 Deno.test("the examples in the API's comments and in the docs run", async () => {
   const examplesIn = (file: string) => read(file).match(/^(\s*\* )?```[jt]s$/gm)?.length ?? 0;
-  const files = ["mod.ts", "README.md", ...["trainers", "envs", "docs"].flatMap(filesUnder)]
+  const files = [
+    "mod.ts",
+    "README.md",
+    ...["trainers", "envs", "kernels", "report", "docs"].flatMap(filesUnder),
+  ]
     .filter((file) => /\.(ts|md)$/.test(file) && examplesIn(file) > 0);
   assert.ok(files.includes("trainers/train.ts") && files.includes("docs/environments.md"));
   const examples = files.reduce((sum, file) => sum + examplesIn(file), 0);

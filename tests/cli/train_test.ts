@@ -108,7 +108,7 @@ Deno.test("an interrupted run leaves a report, says how to resume, and resumes",
 
   const stopped = await interrupt(["--iterations=1000000"], cwd, "training", "SIGINT");
   assert.equal(stopped.code, 130);
-  assert.ok(stopped.stderr.includes(`deno task train --resume --out ${here.path("run")}\n`));
+  assert.ok(stopped.stderr.includes(`main.ts train --resume --out ${here.path("run")}\n`));
   const done = iterations().length;
   assert.ok(here.read("run/report.html").includes(`${done} of 1,000,000 iterations`));
 

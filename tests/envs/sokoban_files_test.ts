@@ -140,7 +140,7 @@ Deno.test("--data boxoban reads the cache, and names the command that fills it",
   using cache = temporaryFolder();
   const command = ["play", "--json", "--env", "sokoban", "--data", "boxoban"];
   const env = { REMATCH_CACHE: cache.path };
-  await refuses(command, /deno task data boxoban/, { env });
+  await refuses(command, /main\.ts data boxoban/, { env });
   Deno.mkdirSync(cache.file("boxoban"));
   Deno.writeTextFileSync(cache.file("boxoban", "000.txt"), LEVEL);
   const { stdout } = await succeeds(command, { env, input: "" });

@@ -3,9 +3,9 @@
 import type { Environment, Outcome, Setup, TextStyle, Turn } from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { InputError } from "../../util/errors.ts";
+import { Watchdog } from "../../util/watchdog.ts";
 import { randomAction } from "../rollout/random_play.ts";
 import { Stepper } from "../rollout/stepper.ts";
-import { Watchdog } from "../rollout/watchdog.ts";
 
 export interface TrialOptions {
   env: Environment;

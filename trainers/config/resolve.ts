@@ -30,7 +30,7 @@ import {
 import { type Config, envSchema, type Settings } from "./schema.ts";
 
 /** The settings of a run, and where it goes. */
-export interface RunOptions extends Omit<Settings, "env" | keyof Hooks> {
+export interface RunOptions extends Omit<Settings, "env" | "method" | "loss" | "onRollouts"> {
   /** `mage`, `lamer`, `gigpo`, `grpo` or `final`; or a credit rule, as a function or a module's path or URL. */
   method?: string | CreditRule;
   /** `ppo`; or a loss, as a function or a module's path or URL. */

@@ -245,8 +245,11 @@ export const configSchema = z.strictObject({
   }).prefault({}),
 });
 
-/** A run's settings, with every default filled in. */
-export type Config = z.output<typeof configSchema>;
+/** @internal The schema is the only definition of the settings, and `deno doc` cannot read it. */
+type ParsedConfig = z.output<typeof configSchema>;
 
-/** The settings that a caller may give: any part of a {@link Config}. */
+/** A run's settings, with every default filled in. docs/config.md describes each. */
+export type Config = ParsedConfig;
+
+/** @internal The settings that a caller may give: any part of a {@link Config}. */
 export type Settings = z.input<typeof configSchema>;

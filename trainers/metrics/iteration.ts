@@ -32,11 +32,12 @@ export interface UpdateMetrics {
 }
 
 /** One line of `metrics.jsonl`. Its results are those of the training rollouts. */
-export interface Metrics extends UpdateMetrics, Pick<Results, "success" | "reward" | "played"> {
+export interface Metrics
+  extends UpdateMetrics, Pick<Results, "success" | "reward" | "latestReward" | "played"> {
   /** Counts from 1. */
   iteration: number;
   /** The same results against each opponent that was drawn. */
-  opponents: Record<string, Pick<Results, "success" | "reward" | "played">>;
+  opponents: Record<string, Pick<Results, "success" | "reward" | "latestReward" | "played">>;
   /** The share of replies that were not valid: no legal action in tags, or a reflection cut off. */
   invalid: number;
   /** How many words the built-in model read as `<unk>`. */
@@ -90,9 +91,10 @@ export function measureRollouts(
   rollouts: readonly Rollout[],
   attempts: number,
 ): Omit<Metrics, keyof UpdateMetrics | "iteration" | "tokens" | "seconds"> {
-  const headline = ({ success, reward, played }: Results): Metrics["opponents"][string] => (
-    { success, reward, played }
-  );
+  const headline = (results: Results): Metrics["opponents"][string] => {
+    const { success, reward, latestReward, played } = results;
+    return { success, reward, latestReward, played };
+  };
   const byOpponent = Object.entries(summarizeByOpponent(rollouts, attempts));
   return {
     ...headline(summarize(rollouts, attempts)),

@@ -2,15 +2,13 @@
 
 import type { Environment, Line, Outcome, Seat, TextStyle, Turn } from "../../envs/environment.ts";
 import { hash } from "../../kernels/random.ts";
+import { Watchdog } from "../../util/watchdog.ts";
 import { freshInstance } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
 import { isLegal } from "./action_trie.ts";
 import type { Player, Reply } from "./player.ts";
 import { REFUSAL } from "./prompts.ts";
 import { Stepper } from "./stepper.ts";
-import { Watchdog } from "./watchdog.ts";
-
-export { checkOutcome, checkTurn } from "../../envs/validate.ts";
 
 export interface RolloutConfig extends
   Pick<
@@ -30,23 +28,31 @@ export interface OpponentFn {
 
 /** What one rollout plays. */
 export interface RolloutSeed {
+  /** The number that names the instance. */
   instance: number;
+  /** The agent's seat. */
   seat: Seat;
   /** The seed of everything random in the rollout that the instance does not fix. */
   key: number;
 }
 
+/** One of the agent's actions. */
 export interface Move extends Reply {
+  /** The turn that it answered. */
   turn: Turn;
   /** The key of the state in which the move was made. Moves with one key share a baseline. */
   anchor: string;
+  /** What the environment gave for it. An attempt's last move also gets the outcome's reward. */
   reward: number;
 }
 
+/** One play of an instance, from its start to its outcome. */
 export interface Attempt {
   /** The reflection that was written before this attempt, and shares its credit. */
   reflection?: Reply;
+  /** The agent's moves, in order. */
   moves: Move[];
+  /** How it ended. */
   outcome: Outcome;
   /** The sum of all its rewards. */
   reward: number;

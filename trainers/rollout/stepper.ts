@@ -4,7 +4,7 @@ import type { Environment, Outcome, Play, Setup, Turn } from "../../envs/environ
 import { checkOutcome, checkTurn } from "../../envs/validate.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
-import type { Watchdog } from "./watchdog.ts";
+import type { Watchdog } from "../../util/watchdog.ts";
 
 export function stepError(
   env: Environment,

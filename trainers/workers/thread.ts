@@ -4,7 +4,7 @@ import type { Shapes } from "../../models/parameters.ts";
 import { unlessAborted } from "../../util/abort.ts";
 import { InputError } from "../../util/errors.ts";
 import { listHeldSecrets } from "../../util/secrets.ts";
-import { watchPulse } from "../rollout/watchdog.ts";
+import { watchForHang } from "../../util/watchdog.ts";
 import type { BuiltinReplicaSpec } from "./builtin_replica.ts";
 import type { ClusterReplicaSpec } from "./nats/replica.ts";
 import type { Task, TaskResult } from "./tasks.ts";
@@ -26,7 +26,7 @@ export interface ReplicaInfo {
   weights: number;
   shapes: Shapes;
   /** Shows which step of the environment the thread is in. */
-  pulse: Uint32Array;
+  currentStep: Uint32Array;
 }
 
 export class ReplicaThread implements AsyncDisposable {
@@ -51,7 +51,7 @@ export class ReplicaThread implements AsyncDisposable {
 
   async open(spec: BuiltinReplicaSpec | ClusterReplicaSpec): Promise<ReplicaInfo> {
     const info = await this.#send<ReplicaInfo>({ kind: "open", spec, secrets: listHeldSecrets() });
-    this.#watch = watchPulse(info.pulse, (message) => this.#fail(new InputError(message)));
+    this.#watch = watchForHang(info.currentStep, (message) => this.#fail(new InputError(message)));
     return info;
   }
 

@@ -2,7 +2,7 @@
 
 import { InputError, messageOf } from "../../util/errors.ts";
 import { holdSecrets, redactErrors } from "../../util/secrets.ts";
-import { pulse } from "../rollout/watchdog.ts";
+import { currentStep } from "../../util/watchdog.ts";
 import { openBuiltinReplica } from "./builtin_replica.ts";
 import type { Replica } from "./replica.ts";
 import type { ReplicaInfo, Reply, Request } from "./thread.ts";
@@ -24,7 +24,7 @@ async function serve(request: Request): Promise<unknown> {
     device: `${name} (${device})`,
     weights: flat.length,
     shapes,
-    pulse,
+    currentStep,
   } satisfies ReplicaInfo;
 }
 

@@ -10,11 +10,11 @@ const TICKS = 4;
 
 const CALL = 0, INSTANCE = 1, STEP = 2, SECONDS = 3;
 /** The step that this thread is running, in shared memory. Its call number is 0 between steps. */
-export const pulse: Uint32Array = new Uint32Array(new SharedArrayBuffer(16));
+export const currentStep: Uint32Array = new Uint32Array(new SharedArrayBuffer(16));
 let calls = 0;
 
 /** Calls `onHang` when another thread stays in one step for a second longer than its limit. */
-export function watchPulse(other: Uint32Array, onHang: (message: string) => void): Disposable {
+export function watchForHang(other: Uint32Array, onHang: (message: string) => void): Disposable {
   let seen = 0, seconds = 0;
   const timer = setInterval(() => {
     const call = Atomics.load(other, CALL);
@@ -52,15 +52,15 @@ export class Watchdog implements Disposable {
     return new Promise((resolve, reject) => {
       this.#reject = reject;
       this.start();
-      pulse[INSTANCE] = instance;
-      pulse[STEP] = step;
-      pulse[SECONDS] = Math.ceil(this.seconds);
-      Atomics.store(pulse, CALL, calls = calls % 2 ** 30 + 1);
+      currentStep[INSTANCE] = instance;
+      currentStep[STEP] = step;
+      currentStep[SECONDS] = Math.ceil(this.seconds);
+      Atomics.store(currentStep, CALL, calls = calls % 2 ** 30 + 1);
       try {
         Promise.resolve(this.interruptsLoops ? this.#interruptibly(call) : call())
           .then(resolve, reject);
       } finally {
-        Atomics.store(pulse, CALL, 0);
+        Atomics.store(currentStep, CALL, 0);
       }
     });
   }
