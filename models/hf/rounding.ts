@@ -36,7 +36,7 @@ async function runPrompt(decoder: Decoder, prompt: Prompt): Promise<Float32Array
   using stack = new DisposableStack();
   const tree = new TokenTree(), nodes = tree.path(tree.extend(ROOT, prompt));
   const layout = layOut(tree, nodes, tree.depths), choices = nodes.map((node) => ({ node }));
-  const { hidden } = decoder.forward(stack, layout, { keep: "nothing" });
+  const { hidden } = await decoder.forward(stack, layout, { keep: "nothing" });
   const scope = stack.use(new Scope(backend));
   const { logits, columns } =
     new Logits(scope, decoder, hidden, layout.positions, choices).policies;
