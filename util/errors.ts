@@ -3,7 +3,7 @@
  * message names the cause and is meant to be shown without a stack trace.
  */
 export class InputError extends Error {
-  /** Always `InputError`. */
+  /** The class name, by which a log or another thread can tell this kind of error. */
   override readonly name: string = "InputError";
 }
 

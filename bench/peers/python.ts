@@ -1,8 +1,8 @@
 /** The Python peers: their virtual environment, and a process for each. */
 
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { cachePath } from "../../util/cache_dir.ts";
 import { InputError } from "../../util/errors.ts";
 import { endingOf } from "../support/ending.ts";
 import type { Peer, Run } from "./race.ts";
@@ -46,8 +46,7 @@ async function outputOf(program: string, ...args: string[]): Promise<string> {
 export async function findPython(): Promise<string> {
   const given = Deno.env.get("REMATCH_PYTHON");
   if (given) return given;
-  const userCache = Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache");
-  const folder = join(Deno.env.get("REMATCH_CACHE") || join(userCache, "rematch"), "peers");
+  const folder = cachePath("peers");
   const isWindows = Deno.build.os === "windows";
   const python = join(folder, isWindows ? "Scripts/python.exe" : "bin/python");
   const wanted = await Deno.readTextFile(pathOf("requirements.txt"));

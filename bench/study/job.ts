@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { z } from "npm:zod@4.6.7";
 import { evaluate, train } from "../../mod.ts";
-import { exists, readJson, readText, writeJson } from "../../util/fs.ts";
+import { exists, readJson, readUtf8, writeJson } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 import type { Finding, Job } from "./plan.ts";
 
@@ -18,7 +18,7 @@ export async function runJob(job: Job): Promise<Finding> {
   }
   await train({ ...job.training, resume: await exists(join(out, "config.json")) });
   const metrics = join(out, "metrics.jsonl");
-  const seconds = (await readText(metrics)).split("\n").filter(Boolean)
+  const seconds = (await readUtf8(metrics)).split("\n").filter(Boolean)
     .reduce((sum, line) => sum + parseJson(timingSchema, line, metrics).seconds, 0);
   const finding = { evaluation: await evaluate(out, job.evaluation), seconds };
   await writeJson(record, { job, finding });

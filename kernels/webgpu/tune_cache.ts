@@ -1,9 +1,9 @@
 /** Keeps each adapter's fastest matmul on disk. Without permission or a disk, it is timed anew. */
 
 import { createHash } from "node:crypto";
-import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { z } from "npm:zod@4.6.7";
+import { cachePath } from "../../util/cache_dir.ts";
 import { readJson, writeJson } from "../../util/fs.ts";
 import { MATMUL_VARIANTS } from "./tilings.ts";
 
@@ -19,9 +19,7 @@ function mayUseCache(): boolean {
 function cacheFilePath({ vendor, device, description }: GPUAdapterInfo, reads: string): string {
   const conditions = [vendor, device, description, reads, Deno.version.deno, MATMUL_VARIANTS];
   const hash = createHash("sha256").update(JSON.stringify(conditions)).digest("hex");
-  const userCache = Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache");
-  const folder = Deno.env.get("REMATCH_CACHE") || join(userCache, "rematch");
-  return join(folder, "variants", `${hash.slice(0, 16)}.json`);
+  return cachePath("variants", `${hash.slice(0, 16)}.json`);
 }
 
 export async function remembered(
@@ -36,7 +34,7 @@ export async function remembered(
 
   const matmul = await time();
   await Deno.mkdir(dirname(file), { recursive: true })
-    .then(() => writeJson(file, { adapter: adapter.description, matmul }))
+    .then(() => writeJson(file, { adapter: adapter.description, matmul }, { shared: true }))
     .catch(() => {});
   return matmul;
 }

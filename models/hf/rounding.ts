@@ -22,7 +22,7 @@ export async function computeLogits(
   signal?: AbortSignal,
 ): Promise<PromptLogits> {
   using weights = new DisposableStack();
-  const decoder = await load(weights), logits: PromptLogits = [];
+  const decoder = (await load(weights)).withSignal(signal), logits: PromptLogits = [];
   for (const prompt of prompts) {
     await pauseForEvents();
     signal?.throwIfAborted();

@@ -1,11 +1,10 @@
 /** Turns what a caller asked for into a checked config, an environment and a folder. It writes nothing. */
 
-import { join, resolve } from "node:path";
-import { z } from "npm:zod@4.6.7";
+import { resolve } from "node:path";
 import type { Environment } from "../../envs/environment.ts";
 import { checkEnvironmentShape, closing, loadEnvironment } from "../../envs/registry.ts";
+import { readLoraShape } from "../../models/hf/peft.ts";
 import { InputError } from "../../util/errors.ts";
-import { readJson } from "../../util/fs.ts";
 import { validate } from "../../util/schema.ts";
 import { renameVariables } from "../../util/secrets.ts";
 import {
@@ -171,15 +170,4 @@ function inSavedOrder(opponents: Config["opponents"], saved: string[]): Config["
       ? saved.indexOf(name)
       : saved.findIndex((old) => !(old in opponents) && portableName(old) === portableName(name));
   return Object.fromEntries(Object.entries(opponents).sort(([a], [b]) => place(a) - place(b)));
-}
-
-/** The shape of a PEFT adapter, which a run that starts from it takes over. */
-async function readLoraShape(folder: string): Promise<Config["lora"]> {
-  const schema = z.object({
-    r: z.number(),
-    lora_alpha: z.number(),
-    use_rslora: z.unknown().optional(),
-  });
-  const { r, lora_alpha, use_rslora } = await readJson(schema, join(folder, "adapter_config.json"));
-  return { rank: r, alpha: lora_alpha * (use_rslora ? Math.sqrt(r) : 1) };
 }

@@ -37,6 +37,10 @@ export const EVALUATION_SAMPLING: Sampling = { temperature: 0.7, topP: 0.8, topK
 
 /** Instances in one batch. A pretrained model's tokens are worth sharing more widely. */
 export const BATCH = { terse: 1024, full: 4096 };
+/** The size of the first batch, which shows how many actions the environment lists. */
+const FIRST_BATCH = { terse: 64, full: 256 };
+/** The most actions that a batch's turns may list in all, as its rollouts keep every list. */
+const MAX_LISTED_ACTIONS = 2 ** 21;
 
 /** What to evaluate on. By default: the run's own opponents, seats and number of attempts. */
 export interface EvaluationSettings {
@@ -170,15 +174,18 @@ export async function evaluateModel(
     changes?: Partial<RolloutOptions>,
   ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
 
-  const own: Scored[] = [], control: Scored[] = [], size = BATCH[textStyle(agent)];
+  const own: Scored[] = [], control: Scored[] = [];
   let sample: Rollout | undefined, unknownWords = 0, truncations = 0;
   advance(0);
-  for (let first = 0; first < instances; first += size) {
+  for (let first = 0, size = FIRST_BATCH[textStyle(agent)]; first < instances; first = own.length) {
     const specs = Array.from(
       { length: Math.min(size, instances - first) },
       (_, index) => drawRolloutSpec(keyFor(seed, "evaluation", first + index), opponents, seats),
     );
     const rollouts = await play(await withReflections(specs, reflections, attempts, play));
+    const listed = rollouts.flatMap(({ attempts }) => attempts.flatMap(({ moves }) => moves))
+      .reduce((sum, { turn }) => sum + turn.actions.length, 0);
+    size = Math.min(BATCH[textStyle(agent)], Math.ceil(MAX_LISTED_ACTIONS * specs.length / listed));
     own.push(...rollouts.map(scoresOnly));
     control.push(
       ...(memory === "none" ? rollouts : await play(specs, { memory: "none" })).map(scoresOnly),

@@ -1,10 +1,9 @@
 /** A run's checkpoints: the latest, the one before it, and the best in validation. */
 
-import { rm } from "node:fs/promises";
 import { concealUrl } from "../../envs/registry.ts";
 import type { Architecture } from "../../models/decoder/architecture.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists } from "../../util/fs.ts";
+import { exists, rename } from "../../util/fs.ts";
 import { trainedShapes } from "../algorithm/learner.ts";
 import { isOutside } from "../config/paths.ts";
 import type { Config } from "../config/schema.ts";
@@ -81,7 +80,7 @@ export class Checkpoints {
     if (!previous || previous instanceof InputError) {
       throw new InputError(`${latest.message}, and there is no good checkpoint before it`);
     }
-    await Deno.rename(this.#path("latest"), `${this.#path("latest")}.damaged`);
+    await rename(this.#path("latest"), `${this.#path("latest")}.damaged`);
     warn(`${latest.message}. Going on from the checkpoint of iteration ${previous.iteration}`);
     return previous;
   }
@@ -91,13 +90,7 @@ export class Checkpoints {
     const opponents = Object.keys(this.config.opponents);
     const toPlace = (name: string): string =>
       isOutside(name) && opponents.includes(name) ? `#${opponents.indexOf(name)}` : name;
-    try {
-      await writeCheckpoint(this.#path(slot), renameOpponents(checkpoint, toPlace));
-    } catch (error) {
-      // On a full disk, half a checkpoint would hold the space that the next one needs.
-      await rm(`${this.#path(slot)}.partial`, { force: true });
-      throw error;
-    }
+    await writeCheckpoint(this.#path(slot), renameOpponents(checkpoint, toPlace));
   }
 
   /** Saves the latest checkpoint. At every moment `latest`, or else `previous`, is whole. */
@@ -110,8 +103,8 @@ export class Checkpoints {
     }
     await this.#put("next", checkpoint);
     if (await exists(this.#path("latest"))) {
-      await Deno.rename(this.#path("latest"), this.#path("previous"));
+      await rename(this.#path("latest"), this.#path("previous"));
     }
-    await Deno.rename(this.#path("next"), this.#path("latest"));
+    await rename(this.#path("next"), this.#path("latest"));
   }
 }

@@ -3,7 +3,7 @@
 import { copyFile } from "node:fs/promises";
 import type { TextStyle } from "../../envs/environment.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists } from "../../util/fs.ts";
+import { exists, rename } from "../../util/fs.ts";
 import type { Plan } from "../config/resolve.ts";
 import type { BaseModel } from "./base_model.ts";
 import type { Checkpoint } from "./checkpoint_file.ts";
@@ -76,7 +76,7 @@ export async function recoverCheckpoint(
     let number = 1;
     while (await exists(folder.file(`${name}-kept-${number}`))) number++;
     const kept = `${name}-kept-${number}`;
-    await Deno.rename(folder.file(name), folder.file(kept));
+    await rename(folder.file(name), folder.file(kept));
     if (await folder.hasMetrics()) {
       await copyFile(folder.file("metrics.jsonl"), folder.file(kept, "metrics.jsonl"));
     }

@@ -10,7 +10,7 @@ import { loadAdapter, saveAdapter, type SavedAdapter } from "../../models/hf/pef
 import type { Model } from "../../models/model.ts";
 import type { Tensors } from "../../models/parameters.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists, readJson, writeJson } from "../../util/fs.ts";
+import { exists, readJson, rename, writeJson } from "../../util/fs.ts";
 import { resolvePaths } from "../config/paths.ts";
 import type { Config } from "../config/schema.ts";
 import type { Watchers } from "../progress.ts";
@@ -30,14 +30,18 @@ const DEMONSTRATIONS = "demonstrations.json";
 const pretrainedSchema = z.object({ revision: z.string().optional() });
 const demonstrationsSchema = z.object({ from: z.string() });
 
-export interface BaseOptions extends Pick<OpenOptions, "onProgress" | "signal"> {
+export interface BaseOptions extends Pick<OpenOptions, "onProgress" | "onWarning" | "signal"> {
   /** The base model's new place: an absolute path, or an id on the hub. */
   model?: string;
 }
 
 /** Reports a model's download as a run's progress. */
 export function downloadWatchers({ onProgress, signal }: Watchers): BaseOptions {
-  return { signal, onProgress: (progress) => onProgress?.({ phase: "download", ...progress }) };
+  return {
+    signal,
+    onProgress: (progress) => onProgress?.({ phase: "download", ...progress }),
+    onWarning: (message) => onProgress?.({ phase: "warning", message }),
+  };
 }
 
 /** A run's base model, checked against its fingerprint. Undefined if the run has none, or lost it. */
@@ -115,8 +119,8 @@ export async function writeAgent(
     await rm(draft, { recursive: true, force: true });
     // In 16 bits, most of a small update would round away.
     await exportMerged(base.files, { tensors }, draft, { f32: true });
-    if (!await exists(model)) return await Deno.rename(draft, model);
-    await Deno.rename(join(draft, "model.safetensors"), join(model, "model.safetensors"));
+    if (!await exists(model)) return await rename(draft, model);
+    await rename(join(draft, "model.safetensors"), join(model, "model.safetensors"));
     await rm(draft, { recursive: true });
   } else await saveModel(folder.file("model"), { ...base, tensors });
 }

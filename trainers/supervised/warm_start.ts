@@ -8,7 +8,7 @@ import { rulesText } from "../../envs/registry.ts";
 import { type Architecture, baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import type { Decision } from "../../models/loss.ts";
-import { WordTokenizer } from "../../models/tokenizers/word.ts";
+import { Vocabulary, type WordTokenizer } from "../../models/tokenizers/word.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { keyFor } from "../algorithm/keys.ts";
@@ -23,6 +23,8 @@ import type { SupervisedPhase } from "./fit.ts";
 
 const TOKENS_PER_STEP = 1024;
 const VOCABULARY_MOVES = 20_000;
+/** The most text that random play reads for the vocabulary, which takes a few seconds. */
+const VOCABULARY_LETTERS = 2 ** 26;
 const VOCABULARY_DEMONSTRATIONS = 1000;
 const MAX_POSITIONS = 8192;
 /** Rollouts take these in turn, so that one warm start serves every memory mode. */
@@ -109,25 +111,28 @@ async function learnVocabulary(
   demonstrations?: Demonstrations,
   signal?: AbortSignal,
 ): Promise<WordTokenizer> {
-  const texts = new Set([rulesText(env), ...env.vocabulary?.() ?? []]);
+  const vocabulary = new Vocabulary();
+  const add = (text: string): void => vocabulary.add(text);
   const read = ({ task = "", observation, actions, open }: Turn): void => {
-    for (const text of [task, observation, ...actions]) texts.add(text);
-    if (open) texts.add(open.prefix).add(open.suffix).add(open.words.join(" "));
+    [task, observation, ...actions].forEach(add);
+    if (open) [open.prefix, open.suffix, ...open.words].forEach(add);
   };
+  [rulesText(env), ...env.vocabulary?.() ?? []].forEach(add);
   for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
     await pauseForEvents(signal);
     for (const attempt of await randomRollout(env, config, index)) {
       moves += Math.max(1, attempt.moves.length);
-      texts.add(attempt.outcome.observation).add(recapText(env, attempt));
+      [attempt.outcome.observation, recapText(env, attempt)].forEach(add);
       for (const { turn } of attempt.moves) read(turn);
     }
+    if (vocabulary.letters >= VOCABULARY_LETTERS) break;
   }
   // Good play reaches places that random play does not.
   for (let key = 0; demonstrations && key < VOCABULARY_DEMONSTRATIONS; key++) {
     await pauseForEvents(signal);
     const { turns, outcome } = await demonstrations(key);
     turns.forEach(read);
-    texts.add(outcome?.observation ?? "");
+    add(outcome?.observation ?? "");
   }
-  return WordTokenizer.learn(texts);
+  return vocabulary.toTokenizer();
 }

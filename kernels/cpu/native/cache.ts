@@ -3,6 +3,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { homedir } from "node:os";
 import { dirname, extname, join } from "node:path";
+import { cachePath } from "../../../util/cache_dir.ts";
 
 const DOWNLOAD_TIMEOUT_MS = 20_000;
 const GROUP_WRITE = 0o020, OTHERS_WRITE = 0o002, STICKY = 0o1000;
@@ -35,12 +36,9 @@ async function requirePrivate(folder: string): Promise<void> {
 
 async function openCacheFolder(): Promise<string> {
   for (const name of ["env", "sys", "read", "write"] as const) requirePermission({ name });
-  const userCache = Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache");
   // Deno cannot read who may write to a folder on Windows, so only the user's own profile is used.
   const isWindows = Deno.build.os === "windows";
-  const root = isWindows
-    ? join(homedir(), ".cache", "rematch")
-    : Deno.env.get("REMATCH_CACHE") || join(userCache, "rematch");
+  const root = isWindows ? join(homedir(), ".cache", "rematch") : cachePath();
   await Deno.mkdir(join(root, "native"), { recursive: true, mode: 0o700 });
   const folder = await Deno.realPath(join(root, "native"));
   if (!isWindows) await requirePrivate(folder);

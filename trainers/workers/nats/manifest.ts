@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
 import { isModule } from "../../../envs/registry.ts";
+import { MODEL_FILES } from "../../../models/hf/files.ts";
 import { exists } from "../../../util/fs.ts";
 import { renameVariables, SECRET_PREFIX } from "../../../util/secrets.ts";
 import type { WeightedOpponent } from "../../algorithm/population.ts";
@@ -19,17 +20,6 @@ import {
   rulesFingerprint,
 } from "../../run/fingerprint.ts";
 import { type Content, type RunManifest, VERSION } from "./messages.ts";
-
-/** The files that a model is read from, besides its weights. Nothing else in its folder is sent. */
-const MODEL_FILES = [
-  "config.json",
-  "generation_config.json",
-  "model.safetensors.index.json",
-  "tokenizer.json",
-  "tokenizer_config.json",
-  "special_tokens_map.json",
-  "chat_template.jinja",
-];
 
 export async function listModelFiles({ folder }: Plan, base: BaseModel): Promise<string[]> {
   const home = base.kind === "pretrained" ? base.files.folder : folder.file("base");

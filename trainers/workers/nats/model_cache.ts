@@ -1,10 +1,10 @@
 /** The base models that a worker has fetched, each in a folder named by the hashes of its files. */
 
 import { createHash } from "node:crypto";
-import { dirname, join } from "node:path";
-import { dataFolder } from "../../../envs/data_folder.ts";
+import { join } from "node:path";
+import { cachePath } from "../../../util/cache_dir.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
-import { exists } from "../../../util/fs.ts";
+import { exists, rename } from "../../../util/fs.ts";
 import { waitForLock } from "../../../util/lock.ts";
 import type { BlobStore } from "./blob_store.ts";
 import { type Content, encode, hashContent, type RunManifest } from "./messages.ts";
@@ -15,7 +15,7 @@ export async function cacheModel(
   store: BlobStore,
   signal?: AbortSignal,
 ): Promise<string> {
-  const folder = join(dirname(dataFolder("boxoban")), "workers", hashContent(encode(files)).hash);
+  const folder = cachePath("workers", hashContent(encode(files)).hash);
   // Workers on one machine share one download.
   using _lock = await waitForLock(join(folder, "lock"), signal).catch((error) =>
     refuse(folder, error)
@@ -43,7 +43,7 @@ async function fetchFile(store: BlobStore, { hash, size }: Content, path: string
     }
     await file.syncData().catch(failed);
   }
-  if (digest.digest("hex") === hash) return await Deno.rename(partial, path).catch(failed);
+  if (digest.digest("hex") === hash) return await rename(partial, path).catch(failed);
   await Deno.remove(partial).catch(failed);
   // After a resumed download, the damage may be in the part that was on this disk.
   await (start > 0 ? fetchFile(store, { hash, size }, path) : store.rejectDamaged(hash));
