@@ -8,7 +8,7 @@ import { importPrivately } from "../util/private_import.ts";
 import { checkNesting, validate } from "../util/schema.ts";
 import { concealSecrets, expandVariables, redactErrors } from "../util/secrets.ts";
 import { didYouMean } from "../util/suggest.ts";
-import type { Environment, TextStyle } from "./environment.ts";
+import type { Environment, Opponent, TextStyle } from "./environment.ts";
 import { kuhn } from "./kuhn/mod.ts";
 import { tictactoe } from "./tictactoe/mod.ts";
 
@@ -133,4 +133,28 @@ export function rulesText({ rules }: Environment, style: TextStyle = "terse"): s
 /** Closes an environment that Rematch made, when the result is disposed of. */
 export function closing(env: Environment | undefined): AsyncDisposable {
   return { [Symbol.asyncDispose]: async (): Promise<void> => await env?.close?.() };
+}
+
+/** Loads one of the environment's own opponents, or a module's. */
+export async function loadScript(env: Environment, name: string): Promise<Opponent> {
+  if (isModule(name)) {
+    const script = await importDefault(name);
+    if (typeof script !== "function") {
+      throw new InputError(`the default export of ${name} is not an opponent function`);
+    }
+    return script as Opponent;
+  }
+  const [kind, argument] = name.split(/:(.*)/s), opponents = env.opponents ?? {};
+  if (!Object.hasOwn(opponents, kind)) {
+    throw new InputError(
+      `${env.name} has no opponent "${kind}"${didYouMean(kind, Object.keys(opponents))}. Name ${
+        Object.keys(opponents).join(", ")
+      }, run:FOLDER or a module`,
+    );
+  }
+  try {
+    return opponents[kind](argument);
+  } catch (error) {
+    throw new InputError(`bad opponent "${name}": ${messageOf(error)}`, { cause: error });
+  }
 }

@@ -6,7 +6,6 @@ import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
-import { loadPopulation } from "./algorithm/population.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import {
@@ -21,6 +20,7 @@ import { textStyle } from "./rollout/create_player.ts";
 import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
 import { type FingerprintInput, fingerprintRun, listChanges } from "./run/fingerprint.ts";
 import { RunFolder } from "./run/folder.ts";
+import { loadPopulation } from "./run/opponents.ts";
 import {
   agentToDevice,
   downloadWatchers,

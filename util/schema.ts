@@ -18,20 +18,20 @@ export function checkNesting(value: unknown, source: string, depth = 0): void {
 }
 
 /** The keys of an object schema, and those of the objects in it with dots. */
-export function keysOf(schema: z.core.$ZodType | undefined): string[] {
+export function listSchemaKeys(schema: z.core.$ZodType | undefined): string[] {
   const def = (schema as z.core.$ZodTypes | undefined)?._zod.def;
-  if (def && "innerType" in def) return keysOf(def.innerType);
+  if (def && "innerType" in def) return listSchemaKeys(def.innerType);
   if (def?.type !== "object") return [];
   return Object.entries(def.shape).flatMap((
     [key, field],
-  ) => [key, ...keysOf(field).map((inner) => `${key}.${inner}`)]);
+  ) => [key, ...listSchemaKeys(field).map((inner) => `${key}.${inner}`)]);
 }
 
 function describeFault(schema: z.ZodType, fault: z.core.$ZodIssue): string {
   const { path, message, input } = fault;
   let hint = "";
   if (fault.code === "unrecognized_keys") {
-    const all = keysOf(schema), section = path.map((key) => `${String(key)}.`).join("");
+    const all = listSchemaKeys(schema), section = path.map((key) => `${String(key)}.`).join("");
     const siblings = all.filter((key) => key.startsWith(section));
     hint = fault.keys.slice(0, 5).map((key) =>
       all.includes(key) && ` ("${key}" belongs at the top level, before any section)` ||

@@ -3,12 +3,12 @@
 import { loadEnvironment } from "../../envs/registry.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { type Method, METHODS } from "../../trainers/algorithm/credit.ts";
-import { loadPopulation } from "../../trainers/algorithm/population.ts";
 import { type CreditedReply, creditReplies } from "../../trainers/algorithm/update.ts";
 import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { planRunMemory } from "../../trainers/config/memory.ts";
 import type { PartialConfig } from "../../trainers/config/overlay.ts";
 import { mean } from "../../trainers/metrics/statistics.ts";
+import { loadPopulation } from "../../trainers/run/opponents.ts";
 import { Trainer } from "../../trainers/trainer.ts";
 import { Replica } from "../../trainers/workers/replica.ts";
 import type { WorkerPool } from "../../trainers/workers/tasks.ts";

@@ -3,7 +3,7 @@
 import { isPartialConfig, overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
 import { InputError } from "../../util/errors.ts";
-import { keysOf, MAX_NESTING } from "../../util/schema.ts";
+import { listSchemaKeys, MAX_NESTING } from "../../util/schema.ts";
 import { redact } from "../../util/secrets.ts";
 import { didYouMean } from "../../util/suggest.ts";
 import { parseJsonc, parseToml } from "./syntax.ts";
@@ -81,7 +81,7 @@ function parseValue(text: string, source: string): unknown {
 export function checkSettingNames(settings: PartialConfig): void {
   const unknown = Object.keys(settings).find((key) => !Object.hasOwn(configSchema.shape, key));
   if (unknown !== undefined) {
-    const keys = keysOf(configSchema);
+    const keys = listSchemaKeys(configSchema);
     const hint = keys.includes(unknown)
       ? " (in a file, nest it in its section)"
       : didYouMean(unknown, keys);

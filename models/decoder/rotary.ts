@@ -6,7 +6,7 @@ import type { Architecture } from "./architecture.ts";
 const tables = new WeakMap<Architecture, Float32Array>();
 
 /** Radians per position, for each pair of a head. */
-function frequenciesOf({ headDim, ropeTheta, ropeScaling }: Architecture): number[] {
+function rotaryFrequencies({ headDim, ropeTheta, ropeScaling }: Architecture): number[] {
   return Array.from({ length: headDim / 2 }, (_, pair) => {
     const frequency = ropeTheta ** (-pair / (headDim / 2));
     if (!ropeScaling) return frequency;
@@ -28,7 +28,7 @@ export function rotaryAngles(architecture: Architecture, length: number): Float3
   }
   let table = tables.get(architecture);
   if (!table || table.length < length * headDim) {
-    const frequencies = frequenciesOf(architecture), half = headDim / 2;
+    const frequencies = rotaryFrequencies(architecture), half = headDim / 2;
     table = new Float32Array(Math.min(2 * length, maxPositions) * headDim).map((_, i) => {
       const angle = Math.floor(i / headDim) * frequencies[i % half];
       return i % headDim < half ? Math.cos(angle) : Math.sin(angle);

@@ -13,7 +13,7 @@ function viewBits(bytes: Uint8Array, format: WeightFormat): Uint16Array | Uint32
     : new Uint16Array(buffer, byteOffset, length / 2);
 }
 
-export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
+export function asBytes({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
   return new Uint8Array(buffer, byteOffset, byteLength);
 }
 
@@ -26,11 +26,11 @@ export function allFinite(bytes: Uint8Array, format: WeightFormat): boolean {
 /** Writes the values to the start of `out`, exactly, and returns that part. */
 export function decode(bytes: Uint8Array, format: WeightFormat, out: Float32Array): Float32Array {
   const values = out.subarray(0, bytes.length / BYTES_PER_VALUE[format]);
-  if (format === "f32") bytesOf(values).set(bytes);
+  if (format === "f32") asBytes(values).set(bytes);
   else if (format === "f16") {
     values.set(new Float16Array(bytes.buffer, bytes.byteOffset, values.length));
   } else {
-    const halves = viewBits(bytes, format), words = viewBits(bytesOf(values), "f32");
+    const halves = viewBits(bytes, format), words = viewBits(asBytes(values), "f32");
     for (let i = 0; i < halves.length; i++) words[i] = halves[i] << 16;
   }
   return values;
@@ -38,11 +38,11 @@ export function decode(bytes: Uint8Array, format: WeightFormat, out: Float32Arra
 
 /** Rounds finite values to the nearest, ties to even. In f32 the result is the values' own memory. */
 export function encode(values: Float32Array, format: WeightFormat): Uint8Array {
-  if (format === "f32") return bytesOf(values);
-  if (format === "f16") return bytesOf(new Float16Array(values));
-  const words = viewBits(bytesOf(values), "f32"), halves = new Uint16Array(words.length);
+  if (format === "f32") return asBytes(values);
+  if (format === "f16") return asBytes(new Float16Array(values));
+  const words = viewBits(asBytes(values), "f32"), halves = new Uint16Array(words.length);
   for (let i = 0; i < words.length; i++) {
     halves[i] = (words[i] + 0x7fff + (words[i] >>> 16 & 1)) >>> 16;
   }
-  return bytesOf(halves);
+  return asBytes(halves);
 }

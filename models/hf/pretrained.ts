@@ -10,7 +10,7 @@ import { type Architecture, baseShapes, EMBEDDING, UNTIED_HEAD } from "../decode
 import { Decoder } from "../decoder/decoder.ts";
 import { FrozenWeights, groupStacks, Parameters } from "../parameters.ts";
 import { generationSchema, parseConfig } from "./config.ts";
-import { bytesOf, decode } from "./dtypes.ts";
+import { asBytes, decode } from "./dtypes.ts";
 import { CONFIG, readShardIndex, SHARD_INDEX, WEIGHTS } from "./files.ts";
 import {
   checkShapes,
@@ -135,11 +135,11 @@ class Uploader {
 
   /** Fills `target` with the tensors end to end, in their own format or as f32. */
   async fill(target: DeviceArray, tensors: StoredTensor[], format: WeightFormat): Promise<void> {
-    const outgoing = bytesOf(this.#outgoing);
+    const outgoing = asBytes(this.#outgoing);
     let sent = 0, held = 0;
     for (const tensor of tensors) {
       for await (let bytes of readChunks(tensor, this.#read)) {
-        if (tensor.format !== format) bytes = bytesOf(decode(bytes, tensor.format, this.#decoded));
+        if (tensor.format !== format) bytes = asBytes(decode(bytes, tensor.format, this.#decoded));
         while (bytes.length > 0) {
           const part = bytes.subarray(0, outgoing.length - held);
           outgoing.set(part, held);

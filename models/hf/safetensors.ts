@@ -6,7 +6,7 @@ import { InputError, messageOf } from "../../util/errors.ts";
 import { MAX_TEXT_BYTES, writeAll, writeAtomically } from "../../util/fs.ts";
 import { parseJson } from "../../util/schema.ts";
 import { elementCount, roundUp, type Shapes, type Tensors } from "../parameters.ts";
-import { allFinite, BYTES_PER_VALUE, bytesOf, decode } from "./dtypes.ts";
+import { allFinite, asBytes, BYTES_PER_VALUE, decode } from "./dtypes.ts";
 
 /** How many values are read at a time. */
 export const CHUNK_VALUES = 2 ** 20;
@@ -65,7 +65,7 @@ export async function readHeader(
 ): Promise<{ stored: Map<string, StoredTensor>; metadata: Record<string, string> }> {
   using file = await open(path);
   const { size } = await file.stat(), prefix = new BigUint64Array(1);
-  await readExactly(file, bytesOf(prefix), path);
+  await readExactly(file, asBytes(prefix), path);
   const dataStart = 8 + Number(prefix[0]);
   if (dataStart > size) throw new InputError(`${path} is cut short, or is not a safetensors file`);
   if (dataStart > MAX_TEXT_BYTES) {
@@ -192,7 +192,7 @@ export function writeTensors(
   metadata: Record<string, string> = {},
 ): Promise<void> {
   const sources = Array.from(tensors, ([name, { shape, data }]): TensorSource => (
-    { name, format: "f32", shape, chunks: () => [bytesOf(data)] }
+    { name, format: "f32", shape, chunks: () => [asBytes(data)] }
   ));
   return streamTensors(path, sources, metadata);
 }

@@ -109,7 +109,7 @@ Deno.test("--set gives back any JSON value, and refuses other text only by name"
 
 Deno.test("no flipped bit of a checkpoint changes what is read from it", async () => {
   using folder = temporaryFolder();
-  const path = folder.file("latest"), lora = { rank: 1, alpha: 1 };
+  const path = folder.file("latest");
   const tensors = (seed: number) =>
     new Map([["w", { shape: [2], data: Float32Array.of(seed, seed / 3) }]]);
   const checkpoint = {

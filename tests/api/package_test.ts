@@ -136,7 +136,7 @@ Deno.test("every export of mod.ts has JSDoc", async () => {
   assert.deepEqual(bare.map(({ name }) => name), []);
 });
 
-/** What each folder may import besides itself and the helpers at the root. */
+/** What each folder may import besides itself and util/. */
 const LAYERS = {
   util: [],
   kernels: [],
@@ -147,13 +147,13 @@ const LAYERS = {
   cli: ["report", "trainers", "models", "kernels", "envs", "mod.ts"],
 };
 
-/** The first path segment of each relative import in a file. */
-function layersImportedBy(file: string) {
+/** The files that a file imports, types included. */
+function listImports(file: string) {
   const source = Deno.readTextFileSync(new URL(file, REPOSITORY));
   const code = source.replace(/\/\*\*.*?\*\//gs, "");
   return Array.from(
     code.matchAll(/\b(?:from |import ?\(?)"(\.[^"]*)"/g),
-    ([, path]) => posix.join(posix.dirname(file), path).split("/")[0],
+    ([, path]) => posix.join(posix.dirname(file), path),
   );
 }
 
@@ -162,8 +162,22 @@ Deno.test("imports point one way between the layers", () => {
     const allowed = [layer, ...below, "util"];
     const imports = filesIn(fileURLToPath(REPOSITORY), `${layer}/`)
       .filter((file) => /\.[jt]s$/.test(file))
-      .flatMap((file) => layersImportedBy(file).map((target) => ({ file, target })));
+      .flatMap((file) =>
+        listImports(file).map((target) => ({ file, target: target.split("/")[0] }))
+      );
     assert.ok(imports.length > 0);
     assert.deepEqual(imports.filter(({ target }) => !allowed.includes(target)), []);
   }
+});
+
+Deno.test("no file imports itself through others", () => {
+  const acyclic = new Set<string>();
+  const visit = (file: string, path: string[]) => {
+    assert.ok(!path.includes(file), [...path, file].join(" → "));
+    if (acyclic.has(file) || !file.endsWith(".ts")) return;
+    for (const next of listImports(file)) visit(next, [...path, file]);
+    acyclic.add(file);
+  };
+  for (const entry of ["cli/main.ts", "trainers/workers/thread_main.ts"]) visit(entry, []);
+  assert.ok(acyclic.has("mod.ts") && acyclic.has("trainers/workers/nats/pool.ts"));
 });

@@ -7,7 +7,7 @@ import * as fc from "npm:fast-check@5.0.1";
 import { readConfigFile } from "../../cli/config/config_file.ts";
 import { assign } from "../../cli/config/settings.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
-import { keysOf, validate } from "../../util/schema.ts";
+import { listSchemaKeys, validate } from "../../util/schema.ts";
 import { didYouMean } from "../../util/suggest.ts";
 import { workspace } from "./support.ts";
 
@@ -114,7 +114,7 @@ Deno.test("a misspelt key or value gets the nearest right one", async () => {
     });
   }
   assert.throws(() => validate(configSchema, { update: { seed: 1 } }, "bad"), /at the top level/);
-  const keys = keysOf(configSchema),
+  const keys = listSchemaKeys(configSchema),
     long = fc.constantFrom(...keys.filter((key) => key.length > 5));
   await fc.assert(
     fc.property(long, fc.nat(), (key, at) => {

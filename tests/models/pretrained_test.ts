@@ -4,7 +4,7 @@ import { baseShapes, EMBEDDING, UNTIED_HEAD } from "../../models/decoder/archite
 import { Decoder } from "../../models/decoder/decoder.ts";
 import { isBuiltinModel, saveModel } from "../../models/hf/builtin.ts";
 import { parseConfig, toHfConfig } from "../../models/hf/config.ts";
-import { bytesOf, decode, encode } from "../../models/hf/dtypes.ts";
+import { asBytes, decode, encode } from "../../models/hf/dtypes.ts";
 import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.ts";
 import { readHeader } from "../../models/hf/safetensors.ts";
 import { Parameters } from "../../models/parameters.ts";
@@ -31,7 +31,7 @@ const parse = (changes: object) => parseConfig({ ...toHfConfig(llama), ...change
 /** A file of this header, then `length` bytes of nothing, which take no room on disk. */
 function writeSparse(path: string, header: object, length: number) {
   const json = new TextEncoder().encode(JSON.stringify(header));
-  Deno.writeFileSync(path, bytesOf(new BigUint64Array([BigInt(json.length)])));
+  Deno.writeFileSync(path, asBytes(new BigUint64Array([BigInt(json.length)])));
   Deno.writeFileSync(path, json, { append: true });
   Deno.truncateSync(path, 8 + json.length + length);
 }

@@ -1,13 +1,13 @@
 /** Makes a replica of the built-in model from plain data, on a `cpu` backend of its own. */
 
-import { closing, type EnvironmentSpec, loadEnvironment } from "../../envs/registry.ts";
+import { closing, type EnvironmentSpec, loadEnvironment, loadScript } from "../../envs/registry.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { freshWeights, type LoraShape, loraShapes } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import type { MemorySettings } from "../../models/memory_plan.ts";
 import { modelToDevice } from "../../models/model.ts";
 import { WordTokenizer } from "../../models/tokenizers/word.ts";
-import { type LoadedOpponent, loadScript } from "../algorithm/population.ts";
+import type { LoadedOpponent } from "../algorithm/population.ts";
 import { Replica, type ReplicaOptions, withSignal } from "./replica.ts";
 
 export interface BuiltinReplicaSpec {

@@ -6,7 +6,7 @@ import type { Backend } from "../../../kernels/backend.ts";
 import type { BackendChoice } from "../../../kernels/open.ts";
 import { InputError, messageOf } from "../../../util/errors.ts";
 import { listVariables, redact, SECRET_PREFIX } from "../../../util/secrets.ts";
-import { loadPopulation, type WeightedOpponent } from "../../algorithm/population.ts";
+import type { WeightedOpponent } from "../../algorithm/population.ts";
 import { isOutside, NAMED_DATA, portableName } from "../../config/paths.ts";
 import type { Config } from "../../config/schema.ts";
 import { isBuiltIn } from "../../run/environment.ts";
@@ -16,6 +16,7 @@ import {
   playFingerprint,
   rulesFingerprint,
 } from "../../run/fingerprint.ts";
+import { loadPopulation } from "../../run/opponents.ts";
 import type { RunManifest } from "./messages.ts";
 
 /** What a worker's own command line says. Its paths are absolute. */
