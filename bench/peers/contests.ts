@@ -13,14 +13,22 @@ import { placeSubject } from "./subject.ts";
 
 export const TARGETS = {
   "mage-rows": 5,
-  "mage-merged": 1.2,
-  "trl-grpo": 2,
-  "decode": 1,
-  "matmul-cpu": 0.5,
+  "mage-merged": 2.5,
+  "trl-grpo": 6,
+  "decode": 2,
+  "matmul-cpu": 0.9,
   "matmul-wgsl": 1.5,
   "attention-wgsl": 1.5,
 };
 export type Name = keyof typeof TARGETS;
+
+/** The target of `mage-merged` where the peer is fastest in bf16, as on a processor with AMX. */
+const MERGED_BF16_TARGET = 1.5;
+
+/** The ratio to aim for against a peer whose fastest setting is `setting`. */
+function chooseTarget(name: Name, setting: string): number {
+  return name === "mage-merged" && /\bbf16\b/.test(setting) ? MERGED_BF16_TARGET : TARGETS[name];
+}
 
 export const MODEL_NAMES = ["mage-rows", "mage-merged", "trl-grpo", "decode"] as const;
 
@@ -29,7 +37,7 @@ export interface Arena extends Pace, Pick<Setup, "threads" | "device"> {
   python: string;
 }
 
-/** Those of `names` that run a whole model. */
+/** Runs the comparisons in `names` that need a whole model. */
 export async function* modelContests(
   names: readonly Name[],
   base: PretrainedModel,
@@ -49,7 +57,12 @@ export async function* modelContests(
     const peers = [], work = "a MAGE iteration of tic-tac-toe, one group of 8";
     for (const name of mages) peers.push(running.use(await start(name)));
     const races = await race((isTrial) => mageIteration(subject, isTrial), peers, arena);
-    yield* mages.map((name, index) => ({ ...races[index], name, work, target: TARGETS[name] }));
+    yield* mages.map((name, index) => ({
+      ...races[index],
+      name,
+      work,
+      target: chooseTarget(name, races[index].setting),
+    }));
   }
   if (names.includes("trl-grpo")) {
     const name = "trl-grpo", { groupSize, prompt, reply } = GRPO;
@@ -77,7 +90,7 @@ export async function matmulContest(arena: Arena): Promise<Result> {
   return { ...result, name, work, target: TARGETS[name], flops: MATMUL_FLOPS };
 }
 
-/** Operations a second, by precision. */
+/** PyTorch's peak rate in operations a second, by precision. */
 export async function measurePeaks(
   { python, threads, device }: Arena,
 ): Promise<Record<string, number>> {

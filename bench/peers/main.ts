@@ -27,7 +27,7 @@ const USAGE = "usage: deno task bench:peers [NAME…] [--json] [--gpu] [--rounds
 interface Request extends Pace {
   names: Name[];
   json: boolean;
-  /** Leaves out the races on the processor. */
+  /** Whether to leave out the comparisons on the processor. */
   gpu: boolean;
   threads: number;
   model: string;

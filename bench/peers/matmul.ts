@@ -12,7 +12,7 @@ const REPETITIONS = 40;
 export const MATMUL_FLOPS = REPETITIONS *
   PROJECTIONS.reduce((sum, [n, k]) => sum + 2 * ROWS * n * k, 0);
 
-/** As matmul.py makes them. */
+/** The values of an operand, which matmul.py makes in the same way. */
 function operand(length: number): Float32Array {
   return new Float32Array(length).map((_, i) => i * 7919 % 2003 / 1001 - 1);
 }

@@ -3,7 +3,7 @@
 import { median, type Race, ratioOf, secondsOf } from "./race.ts";
 
 export interface Result extends Race {
-  /** Results of one name count as the lowest of their ratios. */
+  /** The comparison's name. Several results of one name count as the lowest of their ratios. */
   name: string;
   work: string;
   /** The ratio that Rematch aims for. */
@@ -19,7 +19,7 @@ export function ratiosOf(results: readonly Result[]): Record<string, number> {
   );
 }
 
-/** A host can be slow while its peak is timed, so a faster run in a race of f32 products counts too. */
+/** The measured peaks as a line. A faster run of `products` raises f32's, as timings vary. */
 export function describePeaks(peaks: Record<string, number>, products?: Result): string {
   const { ours = [], peer = [], flops = 0 } = products ?? {};
   const f32 = Math.max(peaks.f32, ...secondsOf([...ours, ...peer]).map((time) => flops / time));

@@ -1,4 +1,4 @@
-/** The backends that `deno bench` times. Needs no permissions. */
+/** The backends that `deno bench` times. It needs no permissions, but native code needs `--allow-ffi`. */
 
 import type { Backend } from "../../kernels/backend.ts";
 import { findAdapter, openBackend } from "../../kernels/open.ts";

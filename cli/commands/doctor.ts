@@ -5,7 +5,7 @@ import { EXIT, inform, print } from "../output/terminal.ts";
 
 export function addDoctor(program: Command): void {
   program.command("doctor")
-    .description("name the WebGPU adapter and check its kernels against the CPU")
+    .description("name the CPU's code and the WebGPU adapter, and check the adapter's kernels")
     .action(runDoctor);
 }
 
@@ -26,6 +26,7 @@ async function runDoctor(): Promise<void> {
   print(`kernels:  ${text}`);
 }
 
+/** The result of comparing the adapter's kernels with the CPU's, and the exit code for it. */
 export function verdict(comparisons: readonly Comparison[]): { text: string; exitCode: number } {
   const mismatches = comparisons.filter(({ ok }) => !ok), total = comparisons.length;
   if (mismatches.length === 0) {

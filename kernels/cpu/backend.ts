@@ -10,7 +10,14 @@ import { checkAgainstWasm } from "./native/check.ts";
 import { type NativeBuild, type NativeCode, openNativeBuilds } from "./native/library.ts";
 import { multiply } from "./products.ts";
 import { fixedTasks, FORMATS, WasmRuntime } from "./runtime.ts";
-import { checkAttention, checkAttentionBackward, checkSwiglu } from "./sizes.ts";
+import {
+  checkAttention,
+  checkAttentionBackward,
+  checkLength,
+  checkRmsNorm,
+  checkRows,
+  checkSplitHeads,
+} from "./sizes.ts";
 import { MAX_THREADS, ThreadPool } from "./threads.ts";
 
 /** The number of threads to start: by default one per core. */
@@ -105,42 +112,41 @@ class CpuBackend extends WasmRuntime implements Backend {
 
   splitHeads(args: Args.SplitHeads): void {
     const { qkv, gains, positions, angles, q, k, v, rows, heads, kvHeads, headDim, epsilon } = args;
-    const tasks = this.tasks(rows * (heads + 2 * kvHeads) * headDim * 8);
-    this.run(
-      "splitHeads",
-      tasks,
-      qkv,
-      gains,
-      positions,
-      angles,
-      q,
-      k,
-      v,
-      rows,
-      heads,
-      kvHeads,
-      headDim,
-      epsilon,
-    );
+    const size = rows * (heads + 2 * kvHeads) * headDim;
+    checkSplitHeads(args, q, k, v);
+    checkLength("qkv", qkv, size);
+    const arrays = [qkv, gains, positions, angles, q, k, v];
+    const sizes = [rows, heads, kvHeads, headDim, epsilon, Math.floor(angles.length / headDim)];
+    this.run("splitHeads", this.tasks(size * 8), ...arrays, ...sizes);
   }
 
   splitHeadsBackward(args: Args.SplitHeadsBackward): void {
     const { qkv, gains, positions, angles, dq, dk, dv, dQkv, dGains, rows, heads, kvHeads } = args;
     const { headDim, epsilon } = args, size = rows * (heads + 2 * kvHeads) * headDim;
+    checkSplitHeads(args, dq, dk, dv);
+    checkLength("dQkv", dQkv, size);
+    if (dGains) checkLength("dGains", dGains, 2 * headDim);
     using scope = new Scope(this);
     const parts = fixedTasks(size), tasks = dGains ? parts : this.tasks(size * 16);
     const shares = dGains ? scope.zeros(parts * 2 * headDim) : 0;
     const arrays = [qkv, gains, positions, angles, dq, dk, dv, dQkv, shares];
-    this.run("splitHeadsBackward", tasks, ...arrays, rows, heads, kvHeads, headDim, epsilon);
+    const sizes = [rows, heads, kvHeads, headDim, epsilon, Math.floor(angles.length / headDim)];
+    this.run("splitHeadsBackward", tasks, ...arrays, ...sizes);
     if (dGains) this.run("sumRows", 1, shares, dGains, parts, 2 * headDim);
   }
 
-  rmsNorm({ x, gain, y, rows, width, epsilon }: Args.RmsNorm): void {
+  rmsNorm(args: Args.RmsNorm): void {
+    const { x, gain, y, rows, width, epsilon } = args;
+    checkRmsNorm(args);
+    checkRows(rows, width, { y });
     this.run("rmsNorm", this.tasks(rows * width * 8), x, gain, y, rows, width, epsilon);
   }
 
   rmsNormBackward(args: Args.RmsNormBackward): void {
     const { x, gain, dy, dx, dGain, rows, width, epsilon, accumulate } = args;
+    checkRmsNorm(args);
+    checkRows(rows, width, { dy, dx });
+    if (dGain) checkLength("dGain", dGain, width);
     using scope = new Scope(this);
     const parts = fixedTasks(rows * width), tasks = dGain ? parts : this.tasks(rows * width * 16);
     const shares = dGain ? scope.zeros(parts * width) : 0;
@@ -163,6 +169,7 @@ class CpuBackend extends WasmRuntime implements Backend {
     const { rows, heads, kvHeads, headDim } = args, tree = [positions, pathStarts, paths];
     checkAttentionBackward(args);
     const { chunks, depth } = attentionChunks(this.words(positions), rows, kvHeads);
+    if (depth >= rows) throw new RangeError(`position ${depth} is out of bounds for ${rows} rows`);
     using scope = new Scope(this);
     const shares = scope.allocate(chunks * depth * kvHeads * 2 * headDim);
     const arrays = [q, k, v, ...tree, out, logSums, dOut, dq, dk, dv, shares];
@@ -194,12 +201,14 @@ class CpuBackend extends WasmRuntime implements Backend {
   }
 
   swiglu({ gateUp, out, rows, width }: Args.Swiglu): void {
-    checkSwiglu(gateUp, out, rows, width);
+    checkRows(rows, width, { out });
+    checkLength("gateUp", gateUp, 2 * rows * width);
     this.run("swiglu", this.tasks(rows * width * 16), gateUp, out, rows, width);
   }
 
   swigluBackward({ gateUp, dOut, rows, width }: Args.SwigluBackward): void {
-    checkSwiglu(gateUp, dOut, rows, width);
+    checkRows(rows, width, { dOut });
+    checkLength("gateUp", gateUp, 2 * rows * width);
     this.run("swigluBackward", this.tasks(rows * width * 16), gateUp, dOut, rows, width);
   }
 
@@ -279,7 +288,9 @@ export interface CpuOptions {
 /** Opens the backend on native code, or on WebAssembly alone if that fails for any reason. */
 export async function openCpu(options: CpuOptions = {}): Promise<Backend> {
   const threads = threadCount(options.threads), wanted = options.variants?.instructions;
-  if (wanted === "wasm") return await start(threads);
+  if (wanted === "wasm") {
+    return await start(threads, undefined, "an earlier choice is being repeated");
+  }
   try {
     return await start(threads, await chooseNative(wanted));
   } catch (error) {

@@ -1,5 +1,4 @@
 import { InputError } from "../../util/errors.ts";
-import { askForHugePages, HUGE_PAGE_BYTES } from "./huge_pages.ts";
 
 const PAGE_BYTES = 65536;
 const MAX_PAGES = 65536;
@@ -22,11 +21,6 @@ export class Heap {
   /** The free ranges, ascending and never adjacent. The first page holds the module's own tables. */
   #gaps = [{ start: PAGE_BYTES, end: PAGE_BYTES + HEAP_BYTES }];
 
-  constructor() {
-    // V8 reserves the addresses of a shared memory's maximum at once, as it cannot move.
-    askForHugePages(this.memory, MAX_PAGES * PAGE_BYTES);
-  }
-
   /** Returns the address of a new block. */
   allocate(bytes: number): number {
     const size = blockSize(bytes);
@@ -42,9 +36,8 @@ export class Heap {
     gap.start += size;
     if (gap.start === gap.end) this.#gaps.splice(index, 1);
 
-    // The extra room holds `SPARE_BYTES`, and completes the last array's huge page.
     const pages = this.words.byteLength / PAGE_BYTES;
-    const wanted = Math.min(MAX_PAGES, Math.ceil((address + size + HUGE_PAGE_BYTES) / PAGE_BYTES));
+    const wanted = Math.ceil((address + size + SPARE_BYTES) / PAGE_BYTES);
     if (wanted > pages) {
       this.memory.grow(wanted - pages);
       this.words = new Uint32Array(this.memory.buffer);

@@ -11,6 +11,7 @@ import type {
 import { Scope } from "../scope.ts";
 import { multiply, suitsMatvec, type Update } from "./products.ts";
 import { after, type WasmRuntime } from "./runtime.ts";
+import { checkLength, checkRows } from "./sizes.ts";
 
 function countOutputs({ sections }: LinearOperands): number {
   return sections.reduce((a, b) => a + b);
@@ -54,6 +55,8 @@ export class LinearLayers {
   forward(args: Linear): void {
     const { format, lora, norm, bias, residual, y, rows: m, inputs: k } = args;
     const { backend } = this, n = countOutputs(args), merges = lora && isMerged(args, lora);
+    checkRows(m, k, { x: args.x });
+    if (bias) checkLength("bias", bias, n);
     using scope = new Scope(backend);
     const x = norm ? scope.allocate(m * k) : args.x;
     if (norm) {
@@ -119,6 +122,8 @@ export class LinearLayers {
     const { backend } = this,
       outputs = countOutputs(args),
       merges = lora && isMerged(args, lora);
+    checkRows(rows, outputs, { dy });
+    if (dBias) checkLength("dBias", dBias, outputs);
     using scope = new Scope(backend);
     const update = lora && !merges ? this.#adapterGradients(scope, args, lora) : undefined;
     if (dx) {

@@ -1,6 +1,12 @@
 /** The checks of a call's sizes. Native code trusts them, as it has no bounds checks of its own. */
 
-import type { Attention, AttentionBackward, DeviceArray } from "../backend.ts";
+import type {
+  Attention,
+  AttentionBackward,
+  DeviceArray,
+  RmsNormOperands,
+  SplitHeadsOperands,
+} from "../backend.ts";
 
 const MAX_HEAD_DIM = 256;
 
@@ -16,15 +22,20 @@ export function checkLength(name: string, array: DeviceArray, words: number): vo
   throw new RangeError(`${name} holds ${array.length} words, and its shape needs ${words}`);
 }
 
-export function checkAttention(args: Attention): void {
-  const { rows, heads, kvHeads, headDim } = args;
+function checkHeads({ rows, heads, kvHeads, headDim }: Attention | SplitHeadsOperands): void {
   checkSize("rows", rows);
+  checkSize("heads", heads);
   checkSize("kvHeads", kvHeads);
-  checkSize("heads", heads, kvHeads);
   checkSize("headDim", headDim, 8);
   if (headDim > MAX_HEAD_DIM) {
     throw new RangeError(`headDim must be at most ${MAX_HEAD_DIM}, not ${headDim}`);
   }
+}
+
+export function checkAttention(args: Attention): void {
+  const { rows, heads, kvHeads, headDim } = args;
+  checkHeads(args);
+  checkSize("heads", heads, kvHeads);
   checkLength("q", args.q, rows * heads * headDim);
   checkLength("out", args.out, rows * heads * headDim);
   checkLength("logSums", args.logSums, rows * heads);
@@ -41,15 +52,31 @@ export function checkAttentionBackward(args: AttentionBackward): void {
   }
 }
 
-/** `narrow` is the array of [rows, width]: the output, or its gradient. */
-export function checkSwiglu(
-  gateUp: DeviceArray,
-  narrow: DeviceArray,
-  rows: number,
-  width: number,
-): void {
+/** Checks arrays of [rows, width], by name. */
+export function checkRows(rows: number, width: number, arrays: Record<string, DeviceArray>): void {
   checkSize("rows", rows);
   checkSize("width", width, 4);
-  checkLength("gateUp", gateUp, 2 * rows * width);
-  checkLength("the output", narrow, rows * width);
+  for (const name in arrays) checkLength(name, arrays[name], rows * width);
+}
+
+export function checkRmsNorm({ x, gain, rows, width }: RmsNormOperands): void {
+  checkRows(rows, width, { x });
+  checkLength("gain", gain, width);
+}
+
+/** Checks all but the array of [rows, heads + 2 · kvHeads, headDim] that only one pass uses. */
+export function checkSplitHeads(
+  args: SplitHeadsOperands,
+  q: DeviceArray,
+  k: DeviceArray,
+  v: DeviceArray,
+): void {
+  const { qkv, gains, positions, rows, heads, kvHeads, headDim } = args;
+  checkHeads(args);
+  checkRows(rows, heads * headDim, { q });
+  checkRows(rows, kvHeads * headDim, { k, v });
+  checkLength("positions", positions, rows);
+  if (!gains) return;
+  checkLength("gains", gains, 2 * headDim);
+  checkRows(rows, (heads + 2 * kvHeads) * headDim, { qkv });
 }

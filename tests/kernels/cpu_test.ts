@@ -1,7 +1,6 @@
 /** What only the cpu backend has: its allocator, its threads and its instruction sets. */
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "npm:fast-check@5.0.1";
 import type { Backend } from "../../kernels/backend.ts";
@@ -9,7 +8,7 @@ import type { Case } from "../../kernels/cases/case.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES, BUILT_IN_CASES } from "../../kernels/cases/table.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
-import { Heap } from "../../kernels/cpu/heap.ts";
+import { Heap, SPARE_BYTES } from "../../kernels/cpu/heap.ts";
 import type { WasmRuntime } from "../../kernels/cpu/runtime.ts";
 import { InputError } from "../../util/errors.ts";
 import { INSTRUCTIONS, openInstructions } from "../support/backends.ts";
@@ -23,7 +22,7 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
     for (const step of steps) {
       if ("bytes" in step) {
         const start = heap.allocate(step.bytes), end = start + Math.max(1, step.bytes);
-        assert.ok(start % 64 === 0 && end <= heap.words.byteLength);
+        assert.ok(start % 64 === 0 && end + SPARE_BYTES <= heap.words.byteLength);
         assert.ok(blocks.every((other) => end <= other.start || other.end <= start));
         blocks.push({ start, end });
       } else if (blocks.length > 0) {
@@ -35,19 +34,6 @@ Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge ag
     assert.equal(heap.allocate(heap.words.byteLength), first);
   });
   await fc.assert(property, { seed: 1, numRuns: 50 });
-});
-
-const hasHugePages = existsSync("/sys/kernel/mm/transparent_hugepage") && Deno.build.env === "gnu";
-
-Deno.test(`the heap ${hasHugePages ? "asks for" : "does without"} huge pages`, async () => {
-  const heap = new Heap(), offset = heap.allocate(2 ** 23) + 2 ** 22;
-  assert.equal(heap.words[offset / 4], 0);
-  if (!hasHugePages) return;
-  const address = Deno.UnsafePointer.value(Deno.UnsafePointer.of(heap.words)) + BigInt(offset);
-  const mappings = await Deno.readTextFile("/proc/self/smaps");
-  const flags = [...mappings.matchAll(/^(\w+)-(\w+) [^]*?^VmFlags:(.*)$/gm)]
-    .find(([, start, end]) => BigInt(`0x${start}`) <= address && address < BigInt(`0x${end}`))?.[3];
-  assert.match(flags ?? "", /\bhg\b/);
 });
 
 Deno.test("releasing twice or a view is refused, as is more than WebAssembly can address", async () => {

@@ -131,14 +131,6 @@ static void packColumns(const Block *b, const float *base, float factor, float *
   }
 }
 
-INLINE void copyRow(const float *from, float *to, Size length, float factor) {
-  for (Size d = 0; d < length; d += 16) storeSome(to + d, length - d, load(from + d) * factor);
-}
-
-INLINE void clearRow(float *to, Size length) {
-  for (Size d = 0; d < length; d += 16) storeSome(to + d, length - d, 0);
-}
-
 /** Multiplies some keys' vectors in `base` with the `columns` of the queries that see them. */
 static void scoreKeys(const Block *b, Size key, Size count, const float *base, const float *columns,
                       float *scores) {
@@ -225,7 +217,7 @@ INLINE void attendAlone(Block *b, Size dim, Size query, const float *q, const u3
     Vec low = ADD_PAIRS(parts[0], parts[1], 4), high = ADD_PAIRS(parts[2], parts[3], 4);
     Vec scores = ADD_PAIRS(low, high, 8) * factor;
     float newTop = __builtin_reduce_max(larger(scores, top)), shrink = power2(top - newTop)[0];
-    Vec weights = LANES < (int32_t)valid ? power2(scores - newTop) : (Vec)0.f;
+    Vec weights = keepSome(valid, power2(scores - newTop));
     top = newTop, total = total * shrink + sumLanes(weights);
     for (Size d = 0; d < dim; d += 16) {
       Vec sums[2] = {load(sum + d) * shrink, 0};
@@ -307,13 +299,10 @@ static void loadQueryGradients(Block *b, const Attention *p) {
   clearRow(b->sums, b->queries * pitch);
   for (Size i = 0; i < roundUp(b->queries, 16); i++) {
     const Size at = b->indices[i] * dim;
-    Vec delta = 0;
-    for (Size d = 0; d < dim; d += 16) {
-      Vec dOut = load(p->dOut + at + d);
-      store(b->dOutRows + i * pitch + d, dOut), store(b->queryRows + i * pitch + d, load(p->q + at + d));
-      delta += LANES < (int32_t)(dim - d) ? dOut * load(p->out + at + d) : (Vec)0.f;
-    }
-    b->deltas[i] = sumLanes(delta), b->logSums[i] = p->logSums[b->indices[i]] * LOG2_E;
+    copyRow(p->dOut + at, b->dOutRows + i * pitch, pitch, 1);
+    copyRow(p->q + at, b->queryRows + i * pitch, pitch, 1);
+    b->deltas[i] = dot(p->dOut + at, p->out + at, dim);
+    b->logSums[i] = p->logSums[b->indices[i]] * LOG2_E;
   }
 }
 

@@ -3,7 +3,14 @@
 import type { Backend } from "../../backend.ts";
 import { attentionBackwardCase, decodingCase } from "../../cases/attention.ts";
 import { TOLERANCE, worstError } from "../../cases/compare.ts";
-import { swigluBackwardCase, swigluCase } from "../../cases/layers.ts";
+import {
+  rmsNormBackwardCase,
+  rmsNormCase,
+  splitHeadsBackwardCase,
+  splitHeadsCase,
+  swigluBackwardCase,
+  swigluCase,
+} from "../../cases/layers.ts";
 import { linearBackwardCase, linearCase } from "../../cases/linear.ts";
 import { runCase } from "../../cases/run.ts";
 
@@ -13,6 +20,17 @@ const CASES = [
   linearCase({ rows: 2, inputs: 32, sections: [12], format: "f16", rank: 1 }),
   attentionBackwardCase({ rows: 19, heads: 2, kvHeads: 1, headDim: 8, depth: 9, roots: 1 }),
   decodingCase({ rows: 2, heads: 1, kvHeads: 1, headDim: 16, prompt: 3, depth: 17 }),
+  rmsNormCase({ rows: 2, width: 20 }),
+  rmsNormBackwardCase({ rows: 2, width: 20, accumulate: true, frozen: false }),
+  splitHeadsCase({ rows: 2, heads: 1, kvHeads: 1, headDim: 8, normed: true }),
+  splitHeadsBackwardCase({
+    rows: 2,
+    heads: 1,
+    kvHeads: 1,
+    headDim: 8,
+    normed: true,
+    frozen: false,
+  }),
   swigluCase({ rows: 2, width: 20 }),
   swigluBackwardCase({ rows: 2, width: 20 }),
 ];

@@ -18,59 +18,88 @@ typedef struct {
 #include "tile.h"
 #include "attention.h"
 #include "products.h"
-
-INLINE Vec sigmoid(Vec x) { return 1 / (1 + power2(larger(-88.f, x) * -LOG2_E)); }
-
-/** SwiGLU into `out`. In the backward pass `out` holds dOut, and `gateUp` becomes its gradient. */
-INLINE void swiglu(Task task, int isBackward, float *gateUp, float *out, Size rows, Size width) {
-  const Size end = shareStart(rows, task.index + 1, task.count);
-  for (Size row = shareStart(rows, task.index, task.count); row < end; row++) {
-    float *gates = gateUp + 2 * row * width, *ups = gates + width, *outs = out + row * width;
-    for (Size i = 0; i < width; i += 16) {
-      Vec gate = load(gates + i), up = load(ups + i), open = sigmoid(gate), silu = gate * open;
-      if (!isBackward) storeSome(outs + i, width - i, silu * up);
-      else {
-        Vec dOut = load(outs + i);
-        storeSome(gates + i, width - i, dOut * up * madd(silu, 1 - open, open));
-        storeSome(ups + i, width - i, dOut * silu);
-      }
-    }
-  }
-}
+#include "rows.h"
 
 /** The kernels, in the order of `NATIVE_KERNELS` in `library.ts`. */
-enum { MATMUL, MATVEC, ATTENTION, ATTENTION_BACKWARD, SWIGLU, SWIGLU_BACKWARD };
+enum {
+  MATMUL, MATVEC, ATTENTION, ATTENTION_BACKWARD, RMS_NORM, RMS_NORM_BACKWARD, SPLIT_HEADS,
+  SPLIT_HEADS_BACKWARD, SWIGLU, SWIGLU_BACKWARD,
+};
 
 /** An argument that is an array: its offset in the heap, where 0 stands for none. */
 #define ARRAY(i) (args[i] ? (void *)(heap + (Size)args[i]) : 0)
 
-static __attribute__((noinline)) int dispatch(u32 kernel, Task task, char *heap, const double *args) {
-  if (kernel == MATMUL || kernel == MATVEC) {
-    Product p = {
-      .a = ARRAY(0), .b = ARRAY(1), .c = ARRAY(2), .start = ARRAY(3), .m = args[4], .n = args[5],
-      .k = args[6], .aStride = args[7], .bStride = args[8] * bytesPerWeight(args[10]),
-      .cStride = args[9], .format = args[10], .alpha = args[11], .layout = NT,
-    };
-    if (kernel == MATVEC) return matvec(task, p), 1;
-    p.layout = args[12];
-    Product update = p;
-    update.a = ARRAY(15), update.b = ARRAY(16), update.k = args[17], update.aStride = args[18];
-    update.bStride = 4 * (p.layout == NT ? update.k : p.n), update.format = F32, update.alpha = 1;
-    return matmul(task, p, update, args[13], args[14]), 1;
-  }
-  if (kernel == SWIGLU) return swiglu(task, 0, ARRAY(0), ARRAY(1), args[2], args[3]), 1;
-  if (kernel == SWIGLU_BACKWARD) return swiglu(task, 1, ARRAY(0), ARRAY(1), args[2], args[3]), 1;
+static Product readProduct(char *heap, const double *args) {
+  return (Product){
+    .a = ARRAY(0), .b = ARRAY(1), .c = ARRAY(2), .start = ARRAY(3), .m = args[4], .n = args[5],
+    .k = args[6], .aStride = args[7], .bStride = args[8] * bytesPerWeight(args[10]),
+    .cStride = args[9], .format = args[10], .alpha = args[11], .layout = NT,
+  };
+}
 
-  const double *sizes = args + (kernel == ATTENTION ? 8 : 14);
-  Attention p = {
+static Attention readAttention(char *heap, const double *args, const double *sizes) {
+  return (Attention){
     .q = ARRAY(0), .k = ARRAY(1), .v = ARRAY(2), .positions = ARRAY(3), .pathStarts = ARRAY(4),
     .paths = ARRAY(5), .out = ARRAY(6), .logSums = ARRAY(7), .rows = sizes[0], .heads = sizes[1],
     .kvHeads = sizes[2], .dim = sizes[3], .pathWords = sizes[4],
   };
-  if (kernel == ATTENTION) return p.slots = sizes[5], attention(task, &p);
-  p.dOut = ARRAY(8), p.dq = ARRAY(9), p.dk = ARRAY(10), p.dv = ARRAY(11), p.shares = ARRAY(12);
-  p.depth = args[13], p.slots = p.rows;
-  return attentionBackward(task, &p);
+}
+
+static Heads readHeads(char *heap, const double *args, const double *sizes) {
+  return (Heads){
+    .qkv = ARRAY(0), .gains = ARRAY(1), .positions = ARRAY(2), .angles = ARRAY(3), .q = ARRAY(4),
+    .k = ARRAY(5), .v = ARRAY(6), .rows = sizes[0], .heads = sizes[1], .kvHeads = sizes[2],
+    .dim = sizes[3], .epsilon = sizes[4], .angleRows = sizes[5],
+  };
+}
+
+static __attribute__((noinline)) int dispatch(u32 kernel, Task task, char *heap, const double *args) {
+  switch (kernel) {
+    case MATMUL: {
+      Product p = readProduct(heap, args);
+      p.layout = args[12];
+      Product update = p;
+      update.a = ARRAY(15), update.b = ARRAY(16), update.k = args[17], update.aStride = args[18];
+      update.bStride = 4 * (p.layout == NT ? update.k : p.n), update.format = F32, update.alpha = 1;
+      matmul(task, p, update, args[13], args[14]);
+      return 1;
+    }
+    case MATVEC:
+      matvec(task, readProduct(heap, args));
+      return 1;
+    case ATTENTION: {
+      Attention p = readAttention(heap, args, args + 8);
+      p.slots = args[13];
+      return attention(task, &p);
+    }
+    case ATTENTION_BACKWARD: {
+      Attention p = readAttention(heap, args, args + 14);
+      p.dOut = ARRAY(8), p.dq = ARRAY(9), p.dk = ARRAY(10), p.dv = ARRAY(11), p.shares = ARRAY(12);
+      p.depth = args[13], p.slots = p.rows;
+      return attentionBackward(task, &p);
+    }
+    case RMS_NORM:
+      rmsNorm(task, ARRAY(0), ARRAY(1), ARRAY(2), args[3], args[4], args[5]);
+      return 1;
+    case RMS_NORM_BACKWARD:
+      rmsNormBackward(task, ARRAY(0), ARRAY(1), ARRAY(2), ARRAY(3), ARRAY(4), args[5], args[6],
+                      args[7], args[8]);
+      return 1;
+    case SPLIT_HEADS:
+      return splitHeads(task, 0, readHeads(heap, args, args + 7));
+    case SPLIT_HEADS_BACKWARD: {
+      Heads p = readHeads(heap, args, args + 9);
+      p.dQkv = ARRAY(7), p.gainShares = ARRAY(8);
+      return splitHeads(task, 1, p);
+    }
+    case SWIGLU:
+      swiglu(task, 0, ARRAY(0), ARRAY(1), args[2], args[3]);
+      return 1;
+    case SWIGLU_BACKWARD:
+      swiglu(task, 1, ARRAY(0), ARRAY(1), args[2], args[3]);
+      return 1;
+  }
+  return 0;
 }
 
 #ifdef _WIN32

@@ -9,6 +9,10 @@ export const NATIVE_KERNELS = [
   "matvec",
   "attention",
   "attentionBackward",
+  "rmsNorm",
+  "rmsNormBackward",
+  "splitHeads",
+  "splitHeadsBackward",
   "swiglu",
   "swigluBackward",
 ] as const;

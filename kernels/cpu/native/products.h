@@ -121,24 +121,28 @@ static void matmul(Task task, Product p, Product update, Size rowBlocks, Size co
   }
 }
 
-/** The most rows of a whose dot products with four lines of b fit in the registers. */
-enum { DOT_ROWS = TILE_VECTORS > 1 ? 4 : 1 };
+/** The most rows of a that share one read of b. */
+enum { DOT_ROWS = 4 };
 
 /** Computes `rows` rows of the columns `first`, `first + apart` and so on: four, if n has room. */
 INLINE void dotFourLines(const Product *p, int format, int rows, Size row, Size first, Size apart) {
   const Size size = bytesPerWeight(format);
   const float *a = p->a + row * p->aStride;
+  // AVX2 has registers for only four sums, so it takes fewer lines at once.
+  const int atOnce = TILE_VECTORS > 1 ? 4 : 4 / rows;
   const char *lines[4];
   Vec sums[DOT_ROWS][4];
   UNROLL for (int j = 0; j < 4; j++) {
     lines[j] = p->b + min(first + j * apart, p->n - 1) * p->bStride;
     UNROLL for (int i = 0; i < rows; i++) sums[i][j] = 0;
   }
-  for (Size step = 0; step < p->k; step += 16) UNROLL for (int j = 0; j < 4; j++) {
-    __builtin_prefetch(lines[j] + step * size + 1024);
-    Vec weights = loadWeights(lines[j] + step * size, format);
-    UNROLL for (int i = 0; i < rows; i++) {
-      sums[i][j] = madd(load(a + i * p->aStride + step), weights, sums[i][j]);
+  UNROLL for (int line = 0; line < 4; line += atOnce) for (Size step = 0; step < p->k; step += 16) {
+    UNROLL for (int j = line; j < line + atOnce; j++) {
+      __builtin_prefetch(lines[j] + step * size + 1024);
+      Vec weights = loadWeights(lines[j] + step * size, format);
+      UNROLL for (int i = 0; i < rows; i++) {
+        sums[i][j] = madd(load(a + i * p->aStride + step), weights, sums[i][j]);
+      }
     }
   }
   UNROLL for (int i = 0; i < rows; i++) {

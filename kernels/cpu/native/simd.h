@@ -43,10 +43,25 @@ INLINE void storeSome(float *to, Size count, Vec x) {
 #ifdef __AVX512F__
   _mm512_mask_storeu_ps(to, (1u << count) - 1, x);
 #else
+  // Masked stores are slow on AMD's processors, so the commonest remainder does without.
+  if (count == 8) return _mm256_storeu_ps(to, x.lo);
   Ints mask = LANES < (int32_t)count;
   _mm256_maskstore_ps(to, (__m256i)mask.lo, x.lo);
   _mm256_maskstore_ps(to + 8, (__m256i)mask.hi, x.hi);
 #endif
+}
+
+/** Sets the lanes after the first `count` to 0. */
+INLINE Vec keepSome(Size count, Vec x) {
+  return count >= 16 ? x : LANES < (int32_t)count ? x : (Vec)0.f;
+}
+
+INLINE void copyRow(const float *from, float *to, Size length, float factor) {
+  for (Size i = 0; i < length; i += 16) storeSome(to + i, length - i, load(from + i) * factor);
+}
+
+INLINE void clearRow(float *to, Size length) {
+  for (Size i = 0; i < length; i += 16) storeSome(to + i, length - i, 0);
 }
 
 INLINE Size bytesPerWeight(int format) { return format == F32 ? 4 : 2; }
@@ -88,6 +103,12 @@ INLINE Four addQuarters(Vec x) { return (x.lo + x.hi).lo + (x.lo + x.hi).hi; }
 INLINE float sumLanes(Vec x) {
   Four sums = addQuarters(x);
   return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+INLINE float dot(const float *a, const float *b, Size length) {
+  Vec sum = 0;
+  for (Size i = 0; i < length; i += 16) sum += keepSome(length - i, load(a + i) * load(b + i));
+  return sumLanes(sum);
 }
 
 /** 2ˣ for x < 127, within 1.1e-7. Below 2⁻¹¹⁵ the result is 0. */
