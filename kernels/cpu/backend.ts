@@ -1,8 +1,8 @@
 /** The `cpu` backend: each kernel is a few calls into native code or WebAssembly, on every core. */
 
+import { messageOf } from "../../util/errors.ts";
 import type * as Args from "../backend.ts";
 import type { Backend } from "../backend.ts";
-import { messageOf } from "../../util/errors.ts";
 import { Scope } from "../scope.ts";
 import { Heap } from "./heap.ts";
 import { LinearLayers } from "./linear.ts";

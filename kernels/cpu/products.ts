@@ -11,8 +11,9 @@ const LAYOUTS = { nt: 0, nn: 1, tn: 2 };
 const TASK_ROWS = 12;
 /** The most rows for which reading b in place costs less than packing it. */
 const MATVEC_ROWS = { wasm: { f32: 6, bf16: 16, f16: 2 }, native: { f32: 8, bf16: 8, f16: 8 } };
-/** The cost in multiply-adds of reading a value of a, and of packing one of b. */
-const READING_COST = 4;
+/** The cost in multiply-adds of reading a value of a, which only WebAssembly packs. */
+const READING_COST = { wasm: 4, native: 1 };
+/** The cost in multiply-adds of packing a value of b. */
 const PACKING_COST = 8;
 
 /** LoRA's term `low[m, rank] · factor`, where `factor` is f32 and has the layout of the product's b. */
@@ -36,13 +37,14 @@ export interface Product extends Omit<Matmul, "accumulate"> {
 }
 
 /** The number of columns in the cheapest grid of tasks: each reads its rows and packs its columns. */
-function chooseGridColumns(m: number, n: number, tasks: number): number {
+function chooseGridColumns(m: number, n: number, tasks: number, isNative: boolean): number {
+  const readingCost = READING_COST[isNative ? "native" : "wasm"], unit = isNative ? 32 : 16;
   let best = 1, leastWork = Infinity;
   for (let across = 1; across <= tasks; across++) {
     if (tasks % across !== 0) continue;
     const rows = TASK_ROWS * Math.ceil(m * across / tasks / TASK_ROWS);
-    const columns = 16 * Math.ceil(n / across / 16);
-    const work = rows * columns + READING_COST * rows + PACKING_COST * columns;
+    const columns = unit * Math.ceil(n / across / unit);
+    const work = rows * columns + readingCost * rows + PACKING_COST * columns;
     if (work < leastWork) best = across, leastWork = work;
   }
   return best;
@@ -102,7 +104,8 @@ export function multiply(runtime: WasmRuntime, product: Product): void {
   }
   // More tasks even out the threads, but each reads one operand again.
   const perThread = Math.min(16, Math.ceil(Math.max(m, n) / 128 / runtime.pool.threads));
-  const tasks = runtime.tasks(cost, perThread), across = chooseGridColumns(m, n, tasks.count);
+  const tasks = runtime.tasks(cost, perThread);
+  const across = chooseGridColumns(m, n, tasks.count, runtime.isNative);
   // deno-fmt-ignore
   runtime.run(
     "matmul", tasks, a, b, c, start, m, n, k, aStride, bStride, cStride, format, alpha,

@@ -37,7 +37,8 @@ Deno.test("each library has the checksum that is recorded for it", async () => {
 });
 
 Deno.test("the fastest instructions are chosen, unless earlier ones can be repeated", async () => {
-  for (const variants of [undefined, { matmul: "shared-32x32" }, { instructions: "unknown" }]) {
+  const unusable: Backend["variants"][] = [{ matmul: "shared-32x32" }, { instructions: "unknown" }];
+  for (const variants of [undefined, ...unusable]) {
     using backend = await openCpu({ threads: 1, variants });
     assert.deepEqual(backend.variants, { instructions: INSTRUCTIONS[0] });
   }

@@ -8,7 +8,7 @@ enum { QUERIES = 64, KEYS = 96, MAX_DIM = 256 };
 /** A score whose exponential is 0, but whose product with 0 is not NaN. */
 #define MASKED -1e30f
 
-/** The arguments of `Attention` and `AttentionBackward`, with the lengths that bound their indices. */
+/** The arguments of either pass, with the lengths that bound their indices. */
 typedef struct {
   const float *q, *k, *v, *dOut;
   const u32 *positions, *pathStarts, *paths;
@@ -93,12 +93,15 @@ static Size listKeys(Block *b) {
   return b->keys = count;
 }
 
-typedef struct { Size first, end; } Range;
+typedef struct {
+  Size first, end;
+} Range;
 
 /** The listed keys from the first to the last that the 16 queries from `query` on see. */
 INLINE Range keysSeen(const Block *b, Size query) {
   Range keys = {0, b->keys};
-  while (keys.end > 0 && (b->firsts[keys.end - 1] >= query + 16 || b->ends[keys.end - 1] <= query)) {
+  while (keys.end > 0 &&
+         (b->firsts[keys.end - 1] >= query + 16 || b->ends[keys.end - 1] <= query)) {
     keys.end--;
   }
   while (keys.first < keys.end && b->ends[keys.first] <= query) keys.first++;
@@ -123,12 +126,13 @@ INLINE float scoreFactor(Size dim) { return LOG2_E / __builtin_sqrtf(dim); }
 
 /** Copies the queries' vectors in `base`, times `factor`, to [dim, query]. */
 static void packColumns(const Block *b, const float *base, float factor, float *to) {
-  for (Size query = 0; query < b->queries; query += 16) for (Size d = 0; d < b->dim; d += 16) {
-    Vec x[16];
-    UNROLL for (int i = 0; i < 16; i++) x[i] = load(base + b->indices[query + i] * b->dim + d);
-    transpose(x);
-    UNROLL for (int i = 0; i < 16; i++) store(to + (d + i) * QUERIES + query, x[i] * factor);
-  }
+  for (Size query = 0; query < b->queries; query += 16)
+    for (Size d = 0; d < b->dim; d += 16) {
+      Vec x[16];
+      FOR_UNROLLED (int i = 0; i < 16; i++) x[i] = load(base + b->indices[query + i] * b->dim + d);
+      transpose(x);
+      FOR_UNROLLED (int i = 0; i < 16; i++) store(to + (d + i) * QUERIES + query, x[i] * factor);
+    }
 }
 
 /** Multiplies some keys' vectors in `base` with the `columns` of the queries that see them. */
@@ -137,8 +141,13 @@ static void scoreKeys(const Block *b, Size key, Size count, const float *base, c
   const Range queries = queriesSeeing(b, key, count);
   const Size first = queries.first & ~15;
   Strip s = {
-    .b = columns + first, .depth = b->dim, .aStep = 1, .bStep = QUERIES, .bNext = TILE_COLUMNS,
-    .alpha = 1, .prefetch = (const char *)b,
+      .b = columns + first,
+      .depth = b->dim,
+      .aStep = 1,
+      .bStep = QUERIES,
+      .bNext = TILE_COLUMNS,
+      .alpha = 1,
+      .prefetch = (const char *)b,
   };
   for (Size i = 0; i < count; i++) {
     s.a[i] = base + b->slots[key + i] * b->stride, s.c[i] = scores + (key + i) * QUERIES + first;
@@ -157,14 +166,20 @@ static void gatherKeyRows(Block *b, const float *base) {
 /** Adds `weights[key, query]ᵀ · keyRows` to the sums of the 16 queries from `query` on. */
 static void addWeightedRows(Block *b, const float *weights, Range keys, Size query) {
   Strip s = {
-    .b = b->keyRows + keys.first * b->pitch, .depth = keys.end - keys.first, .aStep = QUERIES,
-    .bStep = b->pitch, .bNext = TILE_COLUMNS, .hasStart = 1, .alpha = 1, .prefetch = (const char *)b,
+      .b = b->keyRows + keys.first * b->pitch,
+      .depth = keys.end - keys.first,
+      .aStep = QUERIES,
+      .bStep = b->pitch,
+      .bNext = TILE_COLUMNS,
+      .hasStart = 1,
+      .alpha = 1,
+      .prefetch = (const char *)b,
   };
   multiplyRows(&s, weights + keys.first * QUERIES + query, 1, b->sums + query * b->pitch, b->pitch,
                min(16, b->queries - query), b->pitch);
 }
 
-/** One step of the online softmax for 16 queries: turns scores into weights and rescales the sums. */
+/** One step of 16 queries' online softmax: turns scores into weights, and rescales the sums. */
 static void softmaxStep(Block *b, Range keys, Size query) {
   float *scores = b->scores + query;
   Vec oldTop = load(b->tops + query), top = oldTop, total = 0;
@@ -199,19 +214,21 @@ static void attendInTiles(Block *b, const float *q) {
   }
 }
 
-/** Continues one query's online softmax over `count` slots, 16 at a time. `dim` is whole vectors. */
-INLINE void attendAlone(Block *b, Size dim, Size query, const float *q, const u32 *slots, Size count) {
+/** Continues one query's online softmax over `count` slots. `dim` is a multiple of 16. */
+INLINE void attendAlone(Block *b, Size dim, Size query, const float *q, const u32 *slots,
+                        Size count) {
   const float factor = scoreFactor(dim), *k = b->k, *v = b->v;
   float *sum = b->sums + query * dim, top = b->tops[query], total = b->totals[query];
   for (Size first = 0, stride = b->stride; first < count; first += 16) {
     Size offsets[16], valid = min(16, count - first);
-    UNROLL for (int i = 0; i < 16; i++) offsets[i] = slots[first + min(i, valid - 1)] * stride;
+    FOR_UNROLLED (int i = 0; i < 16; i++) offsets[i] = slots[first + min(i, valid - 1)] * stride;
     Vec parts[4];
-    UNROLL for (int part = 0; part < 4; part++) {
+    FOR_UNROLLED (int part = 0; part < 4; part++) {
       Vec dots[4] = {0, 0, 0, 0};
-      for (Size d = 0; d < dim; d += 16) UNROLL for (int i = 0; i < 4; i++) {
-        dots[i] = madd(load(q + d), load(k + offsets[4 * part + i] + d), dots[i]);
-      }
+      for (Size d = 0; d < dim; d += 16)
+        FOR_UNROLLED (int i = 0; i < 4; i++) {
+          dots[i] = madd(load(q + d), load(k + offsets[4 * part + i] + d), dots[i]);
+        }
       parts[part] = foldFour(dots);
     }
     Vec low = ADD_PAIRS(parts[0], parts[1], 4), high = ADD_PAIRS(parts[2], parts[3], 4);
@@ -221,7 +238,7 @@ INLINE void attendAlone(Block *b, Size dim, Size query, const float *q, const u3
     top = newTop, total = total * shrink + sumLanes(weights);
     for (Size d = 0; d < dim; d += 16) {
       Vec sums[2] = {load(sum + d) * shrink, 0};
-      UNROLL for (int i = 0; i < 16; i++) {
+      FOR_UNROLLED (int i = 0; i < 16; i++) {
         sums[i % 2] = madd(weights[i], load(v + offsets[i] + d), sums[i % 2]);
       }
       store(sum + d, sums[0] + sums[1]);
@@ -230,7 +247,7 @@ INLINE void attendAlone(Block *b, Size dim, Size query, const float *q, const u3
   b->tops[query] = top, b->totals[query] = total;
 }
 
-/** Tiles pay when a key serves this many queries. Fewer keys than `LEAST_TAIL` stay in the tiles. */
+/** The queries per key from which tiles pay, and the shortest tail that is taken off them. */
 enum { LEAST_SHARING = 6, LEAST_TAIL = 12 };
 
 /**
@@ -258,8 +275,10 @@ static int attention(Task task, const Attention *p) {
   Block *b = task.scratch;
   const Size group = p->heads / p->kvHeads, all = p->rows * group, dim = p->dim;
   // One block for each of an odd number of key heads could not be shared evenly between threads.
-  const Size size = p->kvHeads % 2 && all > 16 && all <= QUERIES ? divideUp(p->rows, 2) * group : QUERIES;
-  const Size blocks = divideUp(all, size) * p->kvHeads, end = shareStart(blocks, task.index + 1, task.count);
+  const Size size =
+      p->kvHeads % 2 && all > 16 && all <= QUERIES ? divideUp(p->rows, 2) * group : QUERIES;
+  const Size blocks = divideUp(all, size) * p->kvHeads,
+             end = shareStart(blocks, task.index + 1, task.count);
   for (Size block = shareStart(blocks, task.index, task.count); block < end; block++) {
     const Size first = block / p->kvHeads * size, queries = min(size, all - first);
     if (!openBlock(b, p, block % p->kvHeads, first, queries)) return 0;
@@ -275,9 +294,11 @@ static int attention(Task task, const Attention *p) {
       const Size done = isTiled ? b->lengths[i] : 0, left = fullLengths[i] - done;
       const float *q = p->q + b->indices[i] * dim;
       const u32 *tail = b->paths[i] + done;
-      if (left && dim == 16) attendAlone(b, 16, i, q, tail, left);
+      if (left && dim == 16)
+        attendAlone(b, 16, i, q, tail, left);
       else if (left) {
-        if ((first + i) % group == 0) for (Size j = 0; j < left; j++) prefetchSlot(b, tail[j]);
+        if ((first + i) % group == 0)
+          for (Size j = 0; j < left; j++) prefetchSlot(b, tail[j]);
         attendAlone(b, dim, i, q, tail, left);
       }
     }
@@ -314,9 +335,11 @@ static void differentiateScores(Block *b, Size first, Size count, Range queries)
   for (Size query = queries.first & ~15; query < b->queries; query += 16) {
     const Vec logSums = load(b->logSums + query), deltas = load(b->deltas + query);
     for (Size key = first; key < first + count; key++) {
-      float *score = b->scores + key * QUERIES + query, *dScore = b->dScores + key * QUERIES + query;
+      float *score = b->scores + key * QUERIES + query,
+            *dScore = b->dScores + key * QUERIES + query;
       // Later queries may see keys on both sides of these, and then sum over these too.
-      if (query >= queries.end) store(dScore, 0);
+      if (query >= queries.end)
+        store(dScore, 0);
       else {
         Vec weight = power2(mask(b, key, query, load(score), MASKED) - logSums);
         store(score, weight), store(dScore, weight * scale * (load(dScore) - deltas));
@@ -329,23 +352,32 @@ static void differentiateScores(Block *b, Size first, Size count, Range queries)
 static void addToKeys(const Block *b, const float *weights, Size count, Range queries,
                       const float *rows, float *const *targets) {
   Strip s = {
-    .b = rows + queries.first * b->pitch, .depth = queries.end - queries.first, .aStep = 1,
-    .bStep = b->pitch, .bNext = TILE_COLUMNS, .hasStart = 1, .alpha = 1, .prefetch = (const char *)b,
+      .b = rows + queries.first * b->pitch,
+      .depth = queries.end - queries.first,
+      .aStep = 1,
+      .bStep = b->pitch,
+      .bNext = TILE_COLUMNS,
+      .hasStart = 1,
+      .alpha = 1,
+      .prefetch = (const char *)b,
   };
-  for (Size i = 0; i < count; i++) s.a[i] = weights + i * QUERIES + queries.first, s.c[i] = targets[i];
+  for (Size i = 0; i < count; i++)
+    s.a[i] = weights + i * QUERIES + queries.first, s.c[i] = targets[i];
   multiplyStrip(&s, count, b->dim);
 }
 
 /**
- * One task of the backward pass: one key head of one chunk of rows. In preorder, a key that the chunk
- * sees is one of its own rows, or an ancestor of its first row. The ancestors' gradients go to
- * shares[chunk, position, kvHeads, 2, dim]. Returns 0 if an index is out of bounds.
+ * One task of the backward pass: one key head of one chunk of rows. In preorder, a key that the
+ * chunk sees is one of its own rows, or an ancestor of its first row. The ancestors' gradients go
+ * to shares[chunk, position, kvHeads, 2, dim]. Returns 0 if an index is out of bounds.
  */
 static int attentionBackward(Task task, const Attention *p) {
   Block *b = task.scratch;
   const Size chunk = task.index / p->kvHeads, kvHead = task.index % p->kvHeads, dim = p->dim;
-  const Size chunks = task.count / p->kvHeads, group = p->heads / p->kvHeads, stride = p->kvHeads * dim;
-  const Size firstRow = shareStart(p->rows, chunk, chunks), endRow = shareStart(p->rows, chunk + 1, chunks);
+  const Size chunks = task.count / p->kvHeads, group = p->heads / p->kvHeads,
+             stride = p->kvHeads * dim;
+  const Size firstRow = shareStart(p->rows, chunk, chunks),
+             endRow = shareStart(p->rows, chunk + 1, chunks);
   const Size ancestors = p->positions[firstRow];
   if (ancestors > p->depth) return 0;
   float *dk = p->dk + kvHead * dim, *dv = p->dv + kvHead * dim;
@@ -365,9 +397,12 @@ static int attentionBackward(Task task, const Attention *p) {
         float *dKeys[TILE_ROWS], *dValues[TILE_ROWS];
         for (Size i = 0; i < count; i++) {
           const Size slot = b->slots[key + i], position = p->positions[slot];
-          if (slot >= firstRow) dKeys[i] = dk + slot * stride, dValues[i] = dv + slot * stride;
-          else if (position >= ancestors) return 0;
-          else dKeys[i] = shares + 2 * position * stride, dValues[i] = dKeys[i] + dim;
+          if (slot >= firstRow)
+            dKeys[i] = dk + slot * stride, dValues[i] = dv + slot * stride;
+          else if (position >= ancestors)
+            return 0;
+          else
+            dKeys[i] = shares + 2 * position * stride, dValues[i] = dKeys[i] + dim;
         }
         differentiateScores(b, key, count, queries);
         addToKeys(b, b->dScores + key * QUERIES, count, queries, b->queryRows, dKeys);

@@ -22,8 +22,11 @@ const FLAGS = [
 ];
 
 async function zig(...args: string[]): Promise<string> {
-  const options = { args: ["-m", "ziglang", ...args], cwd: FOLDER, stderr: "inherit" } as const;
-  const { success, stdout } = await new Deno.Command(PYTHON, options).output();
+  const { success, stdout } = await new Deno.Command(PYTHON, {
+    args: ["-m", "ziglang", ...args],
+    cwd: FOLDER,
+    stderr: "inherit",
+  }).output();
   if (!success) throw new Error(`zig ${args.join(" ")} failed`);
   return new TextDecoder().decode(stdout).trim();
 }

@@ -2,10 +2,10 @@
 export const LIBRARIES: Partial<Record<string, { file: string; sha256: string }>> = {
   linux: {
     file: "kernels.so",
-    sha256: "a9c0a7f5cb553c5fa4f95565d0579c7838f6a54ee4ef377c91fb887391c8dd30",
+    sha256: "d4fca8f42bd557dde71b1cfa954d436934f38e660218b8394007603d8f95256a",
   },
   windows: {
     file: "kernels.dll",
-    sha256: "cdd3dcb743876686b6b67a3dba1c4b387c0f37c20a4047e01769d9eb57490a06",
+    sha256: "917bbb8521505c52fb5d5819deb351930e953668a87428037b306a7dc4a880cd",
   },
 };

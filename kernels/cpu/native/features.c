@@ -16,7 +16,8 @@ int _fltused;
 /** The x86-64 level that both the processor and the system support: 4 is AVX-512, and 3 is AVX2. */
 EXPORT int level(void) {
   unsigned a, b, c, d, basic, extended, saved;
-  if (!__get_cpuid(1, &a, &b, &basic, &d) || !__get_cpuid(0x80000001, &a, &b, &extended, &d)) return 1;
+  if (!__get_cpuid(1, &a, &b, &basic, &d) || !__get_cpuid(0x80000001, &a, &b, &extended, &d))
+    return 1;
   if (!HAS(basic, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE)) return 1;
   // The registers that the system saves when it switches threads.
   __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));

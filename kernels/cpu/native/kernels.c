@@ -1,15 +1,15 @@
 // The hot loops of the cpu backend as freestanding C, compiled once for AVX2 and once for AVX-512.
 // Rebuild the libraries with `deno task build:native`.
 //
-// Each kernel takes the arguments of its namesake in `../assembly/`, and works on the same heap. The
-// host has checked every size. Indices that are read from arrays are checked here.
+// Each kernel takes the arguments of its namesake in `../assembly/`, and works on the same heap.
+// The host has checked every size. Indices that are read from arrays are checked here.
 
 #include "simd.h"
 
 /** As in `threads.ts`. */
 enum { SCRATCH_BYTES = 768 * 1024 };
 
-/** One of `count` disjoint shares of a call, and the scratch memory of the thread that computes it. */
+/** One of `count` disjoint shares of a call, and the scratch memory of its thread. */
 typedef struct {
   Size index, count;
   void *scratch;
@@ -22,8 +22,16 @@ typedef struct {
 
 /** The kernels, in the order of `NATIVE_KERNELS` in `library.ts`. */
 enum {
-  MATMUL, MATVEC, ATTENTION, ATTENTION_BACKWARD, RMS_NORM, RMS_NORM_BACKWARD, SPLIT_HEADS,
-  SPLIT_HEADS_BACKWARD, SWIGLU, SWIGLU_BACKWARD,
+  MATMUL,
+  MATVEC,
+  ATTENTION,
+  ATTENTION_BACKWARD,
+  RMS_NORM,
+  RMS_NORM_BACKWARD,
+  SPLIT_HEADS,
+  SPLIT_HEADS_BACKWARD,
+  SWIGLU,
+  SWIGLU_BACKWARD,
 };
 
 /** An argument that is an array: its offset in the heap, where 0 stands for none. */
@@ -31,29 +39,60 @@ enum {
 
 static Product readProduct(char *heap, const double *args) {
   return (Product){
-    .a = ARRAY(0), .b = ARRAY(1), .c = ARRAY(2), .start = ARRAY(3), .m = args[4], .n = args[5],
-    .k = args[6], .aStride = args[7], .bStride = args[8] * bytesPerWeight(args[10]),
-    .cStride = args[9], .format = args[10], .alpha = args[11], .layout = NT,
+      .a = ARRAY(0),
+      .b = ARRAY(1),
+      .c = ARRAY(2),
+      .start = ARRAY(3),
+      .m = args[4],
+      .n = args[5],
+      .k = args[6],
+      .aStride = args[7],
+      .bStride = args[8] * bytesPerWeight(args[10]),
+      .cStride = args[9],
+      .format = args[10],
+      .alpha = args[11],
+      .layout = NT,
   };
 }
 
 static Attention readAttention(char *heap, const double *args, const double *sizes) {
   return (Attention){
-    .q = ARRAY(0), .k = ARRAY(1), .v = ARRAY(2), .positions = ARRAY(3), .pathStarts = ARRAY(4),
-    .paths = ARRAY(5), .out = ARRAY(6), .logSums = ARRAY(7), .rows = sizes[0], .heads = sizes[1],
-    .kvHeads = sizes[2], .dim = sizes[3], .pathWords = sizes[4],
+      .q = ARRAY(0),
+      .k = ARRAY(1),
+      .v = ARRAY(2),
+      .positions = ARRAY(3),
+      .pathStarts = ARRAY(4),
+      .paths = ARRAY(5),
+      .out = ARRAY(6),
+      .logSums = ARRAY(7),
+      .rows = sizes[0],
+      .heads = sizes[1],
+      .kvHeads = sizes[2],
+      .dim = sizes[3],
+      .pathWords = sizes[4],
   };
 }
 
 static Heads readHeads(char *heap, const double *args, const double *sizes) {
   return (Heads){
-    .qkv = ARRAY(0), .gains = ARRAY(1), .positions = ARRAY(2), .angles = ARRAY(3), .q = ARRAY(4),
-    .k = ARRAY(5), .v = ARRAY(6), .rows = sizes[0], .heads = sizes[1], .kvHeads = sizes[2],
-    .dim = sizes[3], .epsilon = sizes[4], .angleRows = sizes[5],
+      .qkv = ARRAY(0),
+      .gains = ARRAY(1),
+      .positions = ARRAY(2),
+      .angles = ARRAY(3),
+      .q = ARRAY(4),
+      .k = ARRAY(5),
+      .v = ARRAY(6),
+      .rows = sizes[0],
+      .heads = sizes[1],
+      .kvHeads = sizes[2],
+      .dim = sizes[3],
+      .epsilon = sizes[4],
+      .angleRows = sizes[5],
   };
 }
 
-static __attribute__((noinline)) int dispatch(u32 kernel, Task task, char *heap, const double *args) {
+static __attribute__((noinline)) int dispatch(u32 kernel, Task task, char *heap,
+                                              const double *args) {
   switch (kernel) {
     case MATMUL: {
       Product p = readProduct(heap, args);

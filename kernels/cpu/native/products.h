@@ -24,23 +24,27 @@ INLINE void packTransposed(int format, const char *from, Size stride, Size lines
   for (Size step = 0; step < depth; step += steps, from += steps * bytesPerWeight(format)) {
     Vec x[16];
     const char *line = from;
-    UNROLL for (int i = 0; i < 16; i++) {
+    FOR_UNROLLED (int i = 0; i < 16; i++) {
       x[i] = loadWeights(line, stored);
       line += i + 1 < lines ? stride : 0;
     }
     transpose(x);
-    UNROLL for (int i = 0; i < 16; i++, to += pitch) {
-      if (format != BF16) store(to, x[i]);
-      else store(to, (Vec)((Ints)x[i] << 16)), store(to += pitch, (Vec)((Ints)x[i] & -65536));
+    FOR_UNROLLED (int i = 0; i < 16; i++, to += pitch) {
+      if (format != BF16)
+        store(to, x[i]);
+      else
+        store(to, (Vec)((Ints)x[i] << 16)), store(to += pitch, (Vec)((Ints)x[i] & -65536));
     }
   }
 }
 
 /** Packs `columns` of b, from `from` on, into the panels that the strip `s` describes. */
-INLINE void packBlock(const Product *p, int format, const char *from, Size columns, const Strip *s) {
+INLINE void packBlock(const Product *p, int format, const char *from, Size columns,
+                      const Strip *s) {
   const Size stride = p->bStride, pitch = s->bStep, next = s->bNext, depth = s->depth;
   float *panels = (float *)s->b;
-#define PANEL(column) (panels + (size_t)column / TILE_COLUMNS * next + (size_t)column % TILE_COLUMNS)
+#define PANEL(column) \
+  (panels + (size_t)column / TILE_COLUMNS * next + (size_t)column % TILE_COLUMNS)
   if (p->layout == NT) {
     for (Size j = 0; j < columns; j += 16) {
       packTransposed(format, from + j * stride, stride, columns - j, depth, PANEL(j), pitch);
@@ -61,21 +65,29 @@ static void multiplyBlock(const Product *p, Size column, Size columns, Size dept
   const Size size = bytesPerWeight(p->format), isTn = p->layout == TN, isNt = p->layout == NT;
   const char *b = p->b + column * (isNt ? p->bStride : size);
   Strip s = {
-    .b = panels, .aStep = isTn ? p->aStride : 1, .bStep = min(TILE_COLUMNS, roundUp(columns, 16)),
-    .hasStart = p->start != 0, .startOffset = p->start ? p->start - p->c : 0, .alpha = p->alpha,
-    .prefetch = b,
+      .b = panels,
+      .aStep = isTn ? p->aStride : 1,
+      .bStep = min(TILE_COLUMNS, roundUp(columns, 16)),
+      .hasStart = p->start != 0,
+      .startOffset = p->start ? p->start - p->c : 0,
+      .alpha = p->alpha,
+      .prefetch = b,
   };
   if (isNt && column + columns < p->n) {
     Size steps = divideUp(p->m, TILE_ROWS) * divideUp(columns, TILE_COLUMNS) * p->k;
     s.prefetch += columns * p->bStride;
-    s.prefetchStep = min(64, divideUp(2 * min(columns, p->n - column - columns) * p->bStride, steps));
+    s.prefetchStep =
+        min(64, divideUp(2 * min(columns, p->n - column - columns) * p->bStride, steps));
   }
   for (Size step = 0; step < p->k; step += depth, s.hasStart = 1, s.startOffset = 0) {
     s.depth = min(depth, p->k - step), s.bNext = roundUp(s.depth, 32) * s.bStep;
     const char *from = b + step * (isNt ? size : p->bStride);
-    if (p->format == F32) packBlock(p, F32, from, columns, &s);
-    else if (p->format == BF16) packBlock(p, BF16, from, columns, &s);
-    else packBlock(p, F16, from, columns, &s);
+    if (p->format == F32)
+      packBlock(p, F32, from, columns, &s);
+    else if (p->format == BF16)
+      packBlock(p, BF16, from, columns, &s);
+    else
+      packBlock(p, F16, from, columns, &s);
     const float *a = p->a + step * s.aStep;
     multiplyRows(&s, a, isTn ? 1 : p->aStride, p->c + column, p->cStride, p->m, columns);
   }
@@ -91,14 +103,18 @@ INLINE void narrow(Product *p, Size row, Size endRow, Size column, Size endColum
 }
 
 /**
- * One task of a product: a cell of a grid of `rowBlocks` by `columnBlocks`, or an equal piece of a
- * cell. If `update.k` is not 0, LoRA's `update` is added too, while each block of c is in the cache.
+ * One task of a product: a cell of a grid of `rowBlocks` by `columnBlocks`, or a piece of a cell.
+ * If `update.k` is not 0, LoRA's `update` is added too, while each block of c is in the cache.
  */
 static void matmul(Task task, Product p, Product update, Size rowBlocks, Size columnBlocks) {
   Size pieces = task.count / (rowBlocks * columnBlocks), cell = task.index / pieces;
   Size down = cell / columnBlocks, across = cell % columnBlocks, piece = task.index % pieces;
-  if (p.m / rowBlocks > 2 * p.n / columnBlocks) down = down * pieces + piece, rowBlocks *= pieces;
-  else across = across * pieces + piece, columnBlocks *= pieces;
+  // Pieces of rows each pack b again, so they are only for cells too narrow to cut.
+  // A cell's pieces differ in size and must all be cut the same way, so `pieces` has no say.
+  if (p.n < 64 * columnBlocks)
+    down = down * pieces + piece, rowBlocks *= pieces;
+  else
+    across = across * pieces + piece, columnBlocks *= pieces;
   Size bands = divideUp(p.m, TILE_ROWS), pairs = divideUp(p.n, 32);
   Size row = shareStart(bands, down, rowBlocks) * TILE_ROWS;
   Size endRow = min(p.m, shareStart(bands, down + 1, rowBlocks) * TILE_ROWS);
@@ -132,22 +148,23 @@ INLINE void dotFourLines(const Product *p, int format, int rows, Size row, Size 
   const int atOnce = TILE_VECTORS > 1 ? 4 : 4 / rows;
   const char *lines[4];
   Vec sums[DOT_ROWS][4];
-  UNROLL for (int j = 0; j < 4; j++) {
+  FOR_UNROLLED (int j = 0; j < 4; j++) {
     lines[j] = p->b + min(first + j * apart, p->n - 1) * p->bStride;
-    UNROLL for (int i = 0; i < rows; i++) sums[i][j] = 0;
+    FOR_UNROLLED (int i = 0; i < rows; i++) sums[i][j] = 0;
   }
-  UNROLL for (int line = 0; line < 4; line += atOnce) for (Size step = 0; step < p->k; step += 16) {
-    UNROLL for (int j = line; j < line + atOnce; j++) {
-      __builtin_prefetch(lines[j] + step * size + 1024);
-      Vec weights = loadWeights(lines[j] + step * size, format);
-      UNROLL for (int i = 0; i < rows; i++) {
-        sums[i][j] = madd(load(a + i * p->aStride + step), weights, sums[i][j]);
+  FOR_UNROLLED (int line = 0; line < 4; line += atOnce)
+    for (Size step = 0; step < p->k; step += 16) {
+      FOR_UNROLLED (int j = line; j < line + atOnce; j++) {
+        __builtin_prefetch(lines[j] + step * size + 1024);
+        Vec weights = loadWeights(lines[j] + step * size, format);
+        FOR_UNROLLED (int i = 0; i < rows; i++) {
+          sums[i][j] = madd(load(a + i * p->aStride + step), weights, sums[i][j]);
+        }
       }
     }
-  }
-  UNROLL for (int i = 0; i < rows; i++) {
+  FOR_UNROLLED (int i = 0; i < rows; i++) {
     Four products = addQuarters(foldFour(sums[i])) * p->alpha;
-    UNROLL for (int j = 0; j < 4; j++) {
+    FOR_UNROLLED (int j = 0; j < 4; j++) {
       Size column = first + j * apart, at = (row + i) * p->cStride + column;
       if (column < p->n) p->c[at] = products[j] + (p->start ? p->start[at] : 0);
     }
@@ -158,7 +175,7 @@ INLINE void matvecAs(const Product *p, int format) {
   for (Size first = 0, apart = divideUp(p->n, 4); first < apart; first++) {
     for (Size row = 0; row < p->m; row += DOT_ROWS) {
       Size rows = min(DOT_ROWS, p->m - row);
-      UNROLL for (int fixed = 1; fixed <= DOT_ROWS; fixed++) {
+      FOR_UNROLLED (int fixed = 1; fixed <= DOT_ROWS; fixed++) {
         if (rows == fixed) dotFourLines(p, format, fixed, row, first, apart);
       }
     }
@@ -169,7 +186,10 @@ INLINE void matvecAs(const Product *p, int format) {
 static void matvec(Task task, Product p) {
   Size first = shareStart(p.n, task.index, task.count);
   narrow(&p, 0, p.m, first, shareStart(p.n, task.index + 1, task.count));
-  if (p.format == F32) matvecAs(&p, F32);
-  else if (p.format == BF16) matvecAs(&p, BF16);
-  else matvecAs(&p, F16);
+  if (p.format == F32)
+    matvecAs(&p, F32);
+  else if (p.format == BF16)
+    matvecAs(&p, BF16);
+  else
+    matvecAs(&p, F16);
 }

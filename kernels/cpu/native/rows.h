@@ -1,9 +1,9 @@
-// The kernels that treat each row on its own: RMSNorm, `splitHeads` and SwiGLU, with their gradients.
-// A task takes a range of rows.
+// The kernels that treat each row on its own: RMSNorm, `splitHeads` and SwiGLU, with their
+// gradients. A task takes a range of rows.
 
-#define FOR_ROWS(row, rows, task)                                                                \
-  for (Size row = shareStart(rows, task.index, task.count),                                      \
-            end = shareStart(rows, task.index + 1, task.count);                                  \
+#define FOR_ROWS(row, rows, task)                               \
+  for (Size row = shareStart(rows, task.index, task.count),     \
+            end = shareStart(rows, task.index + 1, task.count); \
        row < end; row++)
 
 INLINE float inverseRms(const float *x, Size width, float epsilon) {
@@ -36,14 +36,15 @@ INLINE void normRowBackward(const float *x, const float *gain, const float *dy, 
 
 static void rmsNorm(Task task, const float *x, const float *gain, float *y, Size rows, Size width,
                     float epsilon) {
-  FOR_ROWS(row, rows, task) normRow(x + row * width, gain, y + row * width, width, epsilon);
+  FOR_ROWS (row, rows, task) normRow(x + row * width, gain, y + row * width, width, epsilon);
 }
 
 /** Unless `gainShares` is null, each task adds its share of the gain's gradient to its own row. */
-static void rmsNormBackward(Task task, const float *x, const float *gain, const float *dy, float *dx,
-                            float *gainShares, Size rows, Size width, float epsilon, int accumulate) {
+static void rmsNormBackward(Task task, const float *x, const float *gain, const float *dy,
+                            float *dx, float *gainShares, Size rows, Size width, float epsilon,
+                            int accumulate) {
   float *share = gainShares ? gainShares + task.index * width : 0;
-  FOR_ROWS(row, rows, task) {
+  FOR_ROWS (row, rows, task) {
     const Size at = row * width;
     normRowBackward(x + at, gain, dy + at, dx + at, share, width, epsilon, accumulate);
   }
@@ -70,7 +71,7 @@ typedef struct {
 /** One task of either pass. Returns 0 if a position has no angles. */
 INLINE int splitHeads(Task task, int isBackward, Heads p) {
   const Size dim = p.dim, kvWidth = p.kvHeads * dim;
-  FOR_ROWS(row, p.rows, task) {
+  FOR_ROWS (row, p.rows, task) {
     if (p.positions[row] >= p.angleRows) return 0;
     const float *angles = p.angles + p.positions[row] * dim;
     float *head = p.q + row * p.heads * dim, *values = p.v + row * kvWidth;
@@ -82,12 +83,15 @@ INLINE int splitHeads(Task task, int isBackward, Heads p) {
         rotate(p.gains ? head : p.qkv + at, head, angles, dim, 1);
         continue;
       }
-      float *to = p.dQkv + at, *share = p.gainShares ? p.gainShares + task.index * 2 * dim + gain : 0;
+      float *to = p.dQkv + at,
+            *share = p.gainShares ? p.gainShares + task.index * 2 * dim + gain : 0;
       rotate(head, to, angles, dim, -1);
       if (p.gains) normRowBackward(p.qkv + at, p.gains + gain, to, to, share, dim, p.epsilon, 0);
     }
-    if (isBackward) copyRow(values, p.dQkv + at, kvWidth, 1);
-    else copyRow(p.qkv + at, values, kvWidth, 1);
+    if (isBackward)
+      copyRow(values, p.dQkv + at, kvWidth, 1);
+    else
+      copyRow(p.qkv + at, values, kvWidth, 1);
   }
   return 1;
 }
@@ -96,11 +100,12 @@ INLINE Vec sigmoid(Vec x) { return 1 / (1 + power2(larger(-88.f, x) * -LOG2_E));
 
 /** SwiGLU into `out`. In the backward pass `out` holds dOut, and `gateUp` becomes its gradient. */
 INLINE void swiglu(Task task, int isBackward, float *gateUp, float *out, Size rows, Size width) {
-  FOR_ROWS(row, rows, task) {
+  FOR_ROWS (row, rows, task) {
     float *gates = gateUp + 2 * row * width, *ups = gates + width, *outs = out + row * width;
     for (Size i = 0; i < width; i += 16) {
       Vec gate = load(gates + i), up = load(ups + i), open = sigmoid(gate), silu = gate * open;
-      if (!isBackward) storeSome(outs + i, width - i, silu * up);
+      if (!isBackward)
+        storeSome(outs + i, width - i, silu * up);
       else {
         Vec dOut = load(outs + i);
         storeSome(gates + i, width - i, dOut * up * madd(silu, 1 - open, open));

@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("clang loop unroll(full)")
+/** A `for` loop with constant bounds, which is unrolled so that its arrays can be registers. */
+#define FOR_UNROLLED(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
 
 typedef uint32_t u32;
 typedef ptrdiff_t Size;
@@ -77,19 +78,23 @@ INLINE Vec loadWeights(const char *from, int format) {
 // lanes of y whose index has it clear.
 #define LOW(d, i) (i & d ? 16 + i - d : i)
 #define HIGH(d, i) (i & d ? 16 + i : i + d)
-#define SHUFFLE(x, y, f, d)                                                                      \
-  __builtin_shufflevector(x, y, f(d, 0), f(d, 1), f(d, 2), f(d, 3), f(d, 4), f(d, 5), f(d, 6),   \
-                          f(d, 7), f(d, 8), f(d, 9), f(d, 10), f(d, 11), f(d, 12), f(d, 13),     \
+#define SHUFFLE(x, y, f, d)                                                                    \
+  __builtin_shufflevector(x, y, f(d, 0), f(d, 1), f(d, 2), f(d, 3), f(d, 4), f(d, 5), f(d, 6), \
+                          f(d, 7), f(d, 8), f(d, 9), f(d, 10), f(d, 11), f(d, 12), f(d, 13),   \
                           f(d, 14), f(d, 15))
-#define TRANSPOSE_STAGE(x, d)                                                                    \
-  UNROLL for (int i = 0; i < 16; i++) if (!(i & d)) {                                            \
-    Vec low = SHUFFLE(x[i], x[i + d], LOW, d);                                                   \
-    x[i + d] = SHUFFLE(x[i], x[i + d], HIGH, d), x[i] = low;                                     \
-  }
+#define TRANSPOSE_STAGE(x, d)                                  \
+  FOR_UNROLLED (int i = 0; i < 16; i++)                        \
+    if (!(i & d)) {                                            \
+      Vec low = SHUFFLE(x[i], x[i + d], LOW, d);               \
+      x[i + d] = SHUFFLE(x[i], x[i + d], HIGH, d), x[i] = low; \
+    }
 #define ADD_PAIRS(x, y, d) (SHUFFLE(x, y, LOW, d) + SHUFFLE(x, y, HIGH, d))
 
 INLINE void transpose(Vec x[16]) {
-  TRANSPOSE_STAGE(x, 8) TRANSPOSE_STAGE(x, 4) TRANSPOSE_STAGE(x, 2) TRANSPOSE_STAGE(x, 1)
+  TRANSPOSE_STAGE(x, 8)
+  TRANSPOSE_STAGE(x, 4)
+  TRANSPOSE_STAGE(x, 2)
+  TRANSPOSE_STAGE(x, 1)
 }
 
 /** Partial sums of four vectors: lane i holds a quarter of the sum of vector `i % 4`. */
@@ -113,7 +118,7 @@ INLINE float dot(const float *a, const float *b, Size length) {
 
 /** 2ˣ for x < 127, within 1.1e-7. Below 2⁻¹¹⁵ the result is 0. */
 INLINE Vec power2(Vec x) {
-  // Adding 1.5 · 2²³ + 127 rounds x to a whole number, and leaves its biased exponent in the low bits.
+  // Adding 1.5 · 2²³ + 127 rounds x, and leaves the biased exponent in the low bits.
   Vec biased = x + 12583039.f, r = x - (biased - 12583039.f);
   Vec series = madd(r, 0.0013264727f, 0.009671513f);
   series = madd(r, madd(r, series, 0.055507336f), 0.24022242f);
@@ -126,7 +131,7 @@ INLINE Vec power2(Vec x) {
 
 /** The natural logarithm of a positive x, from the series of artanh. */
 INLINE Vec logarithm(Vec x) {
-  Ints exponent = ((Ints)x - 0x3f3504f3) >> 23; // The bits of √½.
+  Ints exponent = ((Ints)x - 0x3f3504f3) >> 23;  // The bits of √½.
   Vec mantissa = (Vec)((Ints)x - (exponent << 23)), s = (mantissa - 1) / (mantissa + 1), z = s * s;
   Vec series = madd(z, madd(z, madd(z, madd(z, 2.f / 9, 2.f / 7), 2.f / 5), 2.f / 3), 2.f);
   // Adding `x - x` passes on a NaN.

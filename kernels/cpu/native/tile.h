@@ -26,17 +26,19 @@ typedef struct {
 
 INLINE void multiplyTile(Strip *s, int rows, int vectors, const float *b, Size column, Size valid) {
   Vec sums[TILE_ROWS][TILE_VECTORS];
-  UNROLL for (int i = 0; i < rows; i++) UNROLL for (int j = 0; j < vectors; j++) {
-    sums[i][j] = 0;
-    __builtin_prefetch(s->c[i] + s->startOffset + column + 16 * j);
-  }
+  FOR_UNROLLED (int i = 0; i < rows; i++)
+    FOR_UNROLLED (int j = 0; j < vectors; j++) {
+      sums[i][j] = 0;
+      __builtin_prefetch(s->c[i] + s->startOffset + column + 16 * j);
+    }
   const char *prefetch = s->prefetch;
   for (Size at = 0, end = s->depth * s->aStep; at != end; prefetch += s->prefetchStep) {
     __builtin_prefetch(prefetch, 0, 2);
-    UNROLL for (int step = 0; step < 2; step++) {
-      UNROLL for (int i = 0; i < rows; i++) UNROLL for (int j = 0; j < vectors; j++) {
-        sums[i][j] = madd(s->a[i][at], load(b + 16 * j), sums[i][j]);
-      }
+    FOR_UNROLLED (int step = 0; step < 2; step++) {
+      FOR_UNROLLED (int i = 0; i < rows; i++)
+        FOR_UNROLLED (int j = 0; j < vectors; j++) {
+          sums[i][j] = madd(s->a[i][at], load(b + 16 * j), sums[i][j]);
+        }
       b += s->bStep, at += s->aStep;
       if (at == end) break;
     }
@@ -44,9 +46,9 @@ INLINE void multiplyTile(Strip *s, int rows, int vectors, const float *b, Size c
   s->prefetch = prefetch;
   const Vec alpha = s->alpha;
   const Size hasStart = s->hasStart, startOffset = s->startOffset;
-  UNROLL for (int i = 0; i < rows; i++) {
+  FOR_UNROLLED (int i = 0; i < rows; i++) {
     float *c = s->c[i] + column;
-    UNROLL for (int j = 0; j < vectors; j++, c += 16) {
+    FOR_UNROLLED (int j = 0; j < vectors; j++, c += 16) {
       Vec result = madd(sums[i][j], alpha, hasStart ? load(c + startOffset) : (Vec)0.f);
       storeSome(c, j + 1 < vectors ? 16 : valid - 16 * j, result);
     }
@@ -57,21 +59,27 @@ INLINE void multiplyTiles(Strip *s, int rows, Size columns) {
   const float *b = s->b;
   for (Size column = 0; column < columns; column += TILE_COLUMNS, b += s->bNext) {
     Size valid = columns - column, vectors = min(divideUp(valid, 16), TILE_VECTORS);
-    UNROLL for (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
+    FOR_UNROLLED (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
       if (vectors == fixed) multiplyTile(s, rows, fixed, b, column, valid);
     }
   }
 }
 
-/** Computes [rows, columns] of c. Each shape of tile is compiled on its own, with constant sizes. */
+/** Computes [rows, columns] of c. Each shape of tile is compiled apart, with constant sizes. */
 static void multiplyStrip(Strip *s, Size rows, Size columns) {
   switch (rows) {
-    case 1: return multiplyTiles(s, 1, columns);
-    case 2: return multiplyTiles(s, 2, columns);
-    case 3: return multiplyTiles(s, 3, columns);
-    case 4: return multiplyTiles(s, 4, columns);
-    case 5: return multiplyTiles(s, 5, columns);
-    default: return multiplyTiles(s, 6, columns);
+    case 1:
+      return multiplyTiles(s, 1, columns);
+    case 2:
+      return multiplyTiles(s, 2, columns);
+    case 3:
+      return multiplyTiles(s, 3, columns);
+    case 4:
+      return multiplyTiles(s, 4, columns);
+    case 5:
+      return multiplyTiles(s, 5, columns);
+    default:
+      return multiplyTiles(s, 6, columns);
   }
 }
 
@@ -79,7 +87,8 @@ static void multiplyStrip(Strip *s, Size rows, Size columns) {
 INLINE void multiplyRows(Strip *s, const float *a, Size aStride, float *c, Size cStride, Size rows,
                          Size columns) {
   for (Size row = 0; row < rows; row += TILE_ROWS) {
-    UNROLL for (int i = 0; i < TILE_ROWS; i++, a += aStride, c += cStride) s->a[i] = a, s->c[i] = c;
+    FOR_UNROLLED (int i = 0; i < TILE_ROWS; i++, a += aStride, c += cStride)
+      s->a[i] = a, s->c[i] = c;
     multiplyStrip(s, rows - row, columns);
   }
 }
