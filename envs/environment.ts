@@ -156,7 +156,7 @@ export interface Environment {
   /** The most attempts that may be open at once. Default: no limit. */
   concurrency?: number;
   /**
-   * Whether a second thread may load its module too. If its steps or opponents are slow, the
+   * Whether other threads may load its module too. If its steps or opponents are slow, the
    * built-in model then trains faster on `cpu`. The copies share no variables. It has no effect
    * beside `concurrency`, or on an environment that is passed as an object.
    */

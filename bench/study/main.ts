@@ -1,6 +1,6 @@
 /**
  * `deno task results`: trains every method and ablation on both games, one run per core, and rewrites
- * docs/results.md. Stopped at any point, it goes on where it was. Delete runs/study to start afresh.
+ * docs/ablations.md. Stopped at any point, it goes on where it was. Delete runs/study to start afresh.
  */
 
 import { once } from "node:events";
@@ -47,4 +47,4 @@ await writePage(
   (game, variant) =>
     SEEDS.map((seed) => findings.get(jobFor(RUNS, game, variant, seed).training.out)!),
 );
-console.log("docs/results.md");
+console.log("docs/ablations.md");

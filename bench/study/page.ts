@@ -193,7 +193,7 @@ function introduction(): string {
 - Each figure is a mean over seeds ${
     SEEDS.join(", ")
   }, ± its 95% interval (Student's t). A seed's runs share one warm start, so MAGE's lead in attempt 3 is taken seed by seed. MAGE beats a variant only where that interval is above 0; three seeds cannot show a small lead.
-- Every variant may play the same number of attempts, and has the settings that were tuned for MAGE. The budget is smaller than the games' defaults, whose results are in [evidence.md](evidence.md).
+- Every variant may play the same number of attempts, and has the settings that were tuned for MAGE. The budget is smaller than the games' defaults, whose results are in [results.md](results.md).
 - The control is the same agent with its memory wiped between attempts. Exploitability is that of the first attempt, in the game's reward units.
 - The paper's figures are second-hand, from summaries of it, and are for a pretrained 4B model on prose. We have none for chips or for its ablations.
 `;
@@ -205,7 +205,7 @@ export async function writePage(folder: string, findings: Findings): Promise<voi
   for (const results of games) {
     await Deno.writeTextFile(join(folder, "plots", `${results.game.env}.svg`), plot(results));
   }
-  const path = join(folder, "results.md");
+  const path = join(folder, "ablations.md");
   await Deno.writeTextFile(path, [introduction(), ...games.map(section)].join("\n"));
   await new Deno.Command(Deno.execPath(), { args: ["fmt", "--quiet", path] }).output();
 }

@@ -79,7 +79,7 @@ export interface Layer {
   headNorms: string[];
 }
 
-function namesOf(path: string, hasBias: boolean): TensorNames {
+function tensorNames(path: string, hasBias: boolean): TensorNames {
   return {
     weight: `${path}.weight`,
     bias: hasBias ? `${path}.bias` : undefined,
@@ -102,10 +102,10 @@ export function listLayers(architecture: Architecture): Layer[] {
       const hasBias = biases.includes(name), sections = Object.values(modules);
       const projections = Object.entries(modules).map(([module, outputs]): Projection => {
         const path = `${block}.${module}`;
-        return { ...namesOf(path, hasBias), path, inputs, outputs };
+        return { ...tensorNames(path, hasBias), path, inputs, outputs };
       });
       const outputs = sections.reduce((sum, size) => sum + size);
-      const names = namesOf(stackName(projections[0].path), hasBias);
+      const names = tensorNames(stackName(projections[0].path), hasBias);
       return { ...names, projections, inputs, outputs, sections };
     };
     return {

@@ -94,7 +94,7 @@ const configSchema = familySchema.extend({
 
 type Config = z.infer<typeof configSchema>;
 
-function rotaryOf(config: Config, path: string): Pick<Architecture, "ropeTheta" | "ropeScaling"> {
+function readRotary(config: Config, path: string): Pick<Architecture, "ropeTheta" | "ropeScaling"> {
   const field = config.rope_scaling ? "rope_scaling" : "rope_parameters";
   const rope = config[field] ?? {};
   if (config.rope_scaling && config.rope_parameters) {
@@ -122,7 +122,7 @@ function rotaryOf(config: Config, path: string): Pick<Architecture, "ropeTheta" 
   return { ropeTheta, ropeScaling: { factor, lowTurns, highTurns, positions } };
 }
 
-function biasesOf({ model_type, attention_bias, mlp_bias }: Config, path: string): LinearName[] {
+function listBiases({ model_type, attention_bias, mlp_bias }: Config, path: string): LinearName[] {
   if (mlp_bias && model_type !== "llama") {
     throw new InputError(`${path}: mlp_bias is not supported in ${model_type}`);
   }
@@ -161,7 +161,7 @@ export function parseConfig(
   if (headDim % 8 !== 0 || headDim < 8 || headDim > 256) {
     throw new InputError(`${path}: head_dim is ${headDim}, not a multiple of 8 from 8 to 256`);
   }
-  const biases = biasesOf(config, path);
+  const biases = listBiases(config, path);
   const architecture: Architecture = {
     vocabulary: config.vocab_size,
     width,
@@ -172,7 +172,7 @@ export function parseConfig(
     headDim,
     maxPositions: config.max_position_embeddings ?? (family === "llama" ? 2048 : 32_768),
     normEpsilon: config.rms_norm_eps,
-    ...rotaryOf(config, path),
+    ...readRotary(config, path),
     ...family !== "qwen3" && { headNorms: false },
     ...!config.tie_word_embeddings && { tiedHead: false },
     ...biases.length > 0 && { biases },

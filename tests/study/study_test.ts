@@ -65,7 +65,7 @@ Deno.test("the page says where MAGE does not win, and quotes the paper beside it
       const perAttempt = [0, 0, score];
       return { seconds: 1, evaluation: { ...evaluation, success: perAttempt, reward: perAttempt } };
     }));
-  const page = Deno.readTextFileSync(folder.file("results.md"));
+  const page = Deno.readTextFileSync(folder.file("ablations.md"));
   assert.match(page, /MAGE beats:\*\* GiGPO; Reflexion/);
   assert.match(page, /MAGE does not clearly beat:\*\* GRPO\.\n/);
   assert.match(page, /MAGE loses to:\*\* LaMer\.\n/);
