@@ -107,7 +107,10 @@ export async function wgslContest(
   name: "matmul-wgsl" | "attention-wgsl",
   { rounds }: Pace,
 ): Promise<Result> {
-  const { matmulAgainstJax, attentionAgainstJax } = await import("./jax.ts");
+  // A literal specifier would make every run fetch jax-js, and a bare `deno run` add it to deno.lock.
+  const { matmulAgainstJax, attentionAgainstJax }: typeof import("./jax.ts") = await import(
+    import.meta.resolve("./jax.ts")
+  );
   const contest = name === "matmul-wgsl" ? matmulAgainstJax : attentionAgainstJax;
   const { ours, peer, work, flops } = await contest({ rounds });
   const [own, theirs] = [ours, peer].map((samples) =>
