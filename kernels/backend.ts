@@ -391,6 +391,17 @@ export interface Kernels {
   adamW(args: AdamW): void;
 }
 
+/** The memory of a GPU, whose size WebGPU does not tell and other programs share. */
+export interface DeviceMemory {
+  /** Finds how many bytes all arrays together can take, up to `bytes`, by allocating them. */
+  probe(bytes: number): Promise<number>;
+  /**
+   * Makes the backend usable after an `OutOfMemoryError`. First release every array allocated since
+   * the last good read. Any other array that was written since then must be written again.
+   */
+  recover(): Promise<void>;
+}
+
 /** Kernels and the memory they work on. Disposing of it frees every array and thread. */
 export interface Backend extends Kernels, Disposable {
   readonly name: "cpu" | "webgpu";
@@ -410,6 +421,8 @@ export interface Backend extends Kernels, Disposable {
   readonly runtimeBytes: number;
   /** Whether it computes on the host's cores and in the host's memory. */
   readonly isOnHost: boolean;
+  /** Absent if `isOnHost`. */
+  readonly deviceMemory?: DeviceMemory;
   /** Running totals. `peakBytes` is the most memory that arrays have held, pooled ones included. */
   readonly usage: { dispatches: number; reads: number; peakBytes: number };
 

@@ -1,6 +1,7 @@
-/** What a run will hold in memory, worked out before any weight is loaded. */
+/** The memory plan: what a run will hold in memory, worked out before any weight is loaded. */
 
 import type { Backend, WeightFormat } from "../kernels/backend.ts";
+import type { ModelDescription } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import {
   type Architecture,
@@ -18,9 +19,9 @@ import { MAX_PATH_WORDS } from "./tree.ts";
 const MB = 1e6;
 /** The share of a backend's memory that arrays can fill, as gaps between them waste the rest. */
 const USABLE_SHARE = 0.95;
-/** A BPE tokenizer once its loading is cleared away, per token of its vocabulary. */
+/** The bytes that a loaded BPE tokenizer holds for each token of its vocabulary. */
 const TOKENIZER_BYTES = 900;
-/** A token's node, decision and target on the JavaScript heap. */
+/** The bytes of a token's node, decision and target on the JavaScript heap. */
 const TREE_BYTES = 300;
 /** An iteration may be this much larger than expected before the cache has to evict. */
 const CACHE_MARGIN = 1.25;
@@ -74,6 +75,8 @@ export interface MemoryPlan extends MemorySettings {
   bytes: number;
   /** The share of `bytes` that is the backend's arrays. */
   arrayBytes: number;
+  /** What the plan was made for. */
+  needs: MemoryNeeds;
 }
 
 const sum = (parts: Record<string, number>): number =>
@@ -94,6 +97,17 @@ function usefulSlots({ architecture, contextTokens, treeTokens }: MemoryNeeds): 
     SMALL_CACHE_BYTES / slotBytes(architecture),
   );
   return Math.ceil(Math.max(Math.min(path, architecture.maxPositions), CACHE_MARGIN * treeTokens));
+}
+
+/** Describes a model's frozen weights, for the choice of a backend. */
+export function describeModel(architecture: Architecture, format: WeightFormat): ModelDescription {
+  const shapes = baseShapes(architecture);
+  const sizes = Array.from(
+    groupStacks(shapes).values(),
+    ({ size, isMatrix }) => size * (isMatrix ? BYTES_PER_VALUE[format] : 4),
+  );
+  const bytes = sizes.reduce((a, b) => a + b), largestBytes = Math.max(...sizes);
+  return { ...architecture, format, weights: flatLength(shapes), bytes, largestBytes };
 }
 
 /** Bytes for each row of a pass, counted from the arrays of blocks.ts. */
@@ -118,10 +132,7 @@ function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan
   const { vocabulary, headDim } = architecture;
   const shapes = baseShapes(architecture), row = rowBytes(needs);
   const trained = 4 * flatLength(lora ? loraShapes(architecture, lora) : shapes);
-  const frozen = groupStacks(shapes).values().reduce(
-    (bytes, { size, isMatrix }) => bytes + size * (isMatrix ? BYTES_PER_VALUE[needs.format] : 4),
-    0,
-  );
+  const frozen = describeModel(architecture, needs.format).bytes;
   const logits = 4 * 2 * vocabulary * Math.min(headRows(architecture), treeTokens);
   const lists = 4 *
     (contextTokens * headDim + Math.min(MAX_PATH_WORDS, contextTokens * treeTokens / 16));
@@ -150,7 +161,7 @@ function estimator(needs: MemoryNeeds): (settings: MemorySettings) => MemoryPlan
       checkpoint: (3 + snapshots) * trained,
       runtime: backend.runtimeBytes + TOKENIZER_BYTES * vocabulary + TREE_BYTES * treeTokens,
     };
-    return { ...settings, parts, bytes: sum(parts), arrayBytes: sum(arrays) };
+    return { ...settings, parts, bytes: sum(parts), arrayBytes: sum(arrays), needs };
   };
 }
 
@@ -163,11 +174,10 @@ function checkArrays({ architecture, backend, lora, format, contextTokens }: Mem
         "for this model: lower contextTokens, or use another backend",
     );
   }
-  const shapes = baseShapes(architecture);
-  const largest = Math.max(...groupStacks(shapes).values().map(({ size }) => size));
+  const { weights, largestBytes } = describeModel(architecture, format);
   const words = lora
-    ? Math.max(largest * BYTES_PER_VALUE[format] / 4, flatLength(loraShapes(architecture, lora)))
-    : flatLength(shapes);
+    ? Math.max(largestBytes / 4, flatLength(loraShapes(architecture, lora)))
+    : weights;
   if (words > backend.maxArrayWords) {
     throw new InputError(
       `the weights need an array of ${size(4 * words)}, and ${backend.name} allows ` +
@@ -187,7 +197,22 @@ function largestPassing(least: number, most: number, passes: (value: number) => 
   return least;
 }
 
-/** The fastest settings that fit the budget, or an `InputError` that says what to change. */
+/** Returns the settings that need the least memory. */
+function leanestSettings(needs: MemoryNeeds): MemorySettings {
+  const { architecture, backend, contextTokens, maxTokens } = needs;
+  const device = deviceLimits(architecture, backend);
+  return {
+    recompute: true,
+    maxTokens: Math.min(maxTokens, contextTokens),
+    cacheSlots: Math.min(
+      device.cacheSlots,
+      Math.min(contextTokens, usefulSlots(needs)) + SPARE_SLOTS,
+    ),
+    prefillRows: Math.min(device.prefillRows, MIN_PREFILL_ROWS),
+  };
+}
+
+/** Returns the fastest settings that fit the budget, or throws an `InputError` that says what to change. */
 export function planMemory(needs: MemoryNeeds): MemoryPlan {
   checkArrays(needs);
   const { architecture, backend, contextTokens, budget } = needs;
@@ -203,12 +228,7 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
     cacheSlots: Math.min(device.cacheSlots, usefulSlots(needs) + SPARE_SLOTS),
     prefillRows: device.prefillRows,
   };
-  const settings: MemorySettings = {
-    recompute: true,
-    maxTokens: Math.min(most.maxTokens, contextTokens),
-    cacheSlots: Math.min(most.cacheSlots, contextTokens + SPARE_SLOTS),
-    prefillRows: Math.min(most.prefillRows, MIN_PREFILL_ROWS),
-  };
+  const settings = leanestSettings(needs);
   if (!fits(settings)) throw refusal(needs, estimate(settings));
 
   // Recomputing costs half as much again. Passes with little room beyond one path can cost more.
@@ -227,21 +247,53 @@ export function planMemory(needs: MemoryNeeds): MemoryPlan {
   return estimate(settings);
 }
 
+/** Plans as `planMemory` does, and plans again for what a GPU has free if that is less. */
+export async function planForDevice(
+  needs: Omit<MemoryNeeds, "backend">,
+  backend: Backend,
+  maxTotalBytes = backend.maxTotalBytes,
+): Promise<MemoryPlan> {
+  // A plan is posted to threads, so it holds only these numbers of the backend.
+  const { name, maxBindingWords, maxArrayWords, runtimeBytes } = backend;
+  const planWithin = (maxTotalBytes: number): MemoryPlan =>
+    planMemory({
+      ...needs,
+      backend: { name, maxBindingWords, maxArrayWords, runtimeBytes, maxTotalBytes },
+    });
+  const plan = planWithin(maxTotalBytes), wanted = plan.arrayBytes / USABLE_SHARE;
+  const found = await backend.deviceMemory?.probe(wanted) ?? wanted;
+  return found < wanted ? planWithin(found) : plan;
+}
+
+/** Plans again after a GPU ran out of memory, giving up at least half of what `plan` could spare. */
+export function shrinkPlan(plan: MemoryPlan, backend: Backend): Promise<MemoryPlan> {
+  const { needs } = plan, least = estimator(needs)(leanestSettings(needs));
+  // A pass may have had more rows than were estimated, so its cap shrinks whatever the estimate is.
+  const maxTokens = Math.max(least.maxTokens, Math.floor(plan.maxTokens / 2));
+  const arrayBytes = (plan.arrayBytes + least.arrayBytes) / 2;
+  return planForDevice({ ...needs, maxTokens }, backend, Math.ceil(arrayBytes / USABLE_SHARE) + 1);
+}
+
 function refusal(needs: MemoryNeeds, { parts, bytes, arrayBytes }: MemoryPlan): InputError {
   const uses = Object.entries(parts).sort((a, b) => b[1] - a[1])
     .map(([name, bytes]) => `${name} ${size(bytes)}`);
-  const isPastHeap = arrayBytes > USABLE_SHARE * needs.backend.maxTotalBytes;
+  const { name, maxTotalBytes } = needs.backend;
+  const [limit, remedy] = arrayBytes <= USABLE_SHARE * maxTotalBytes
+    ? [`the budget is ${size(needs.budget)}`, "allow more memory"]
+    : name === "cpu"
+    ? [`the cpu backend's arrays end at ${maxTotalBytes / 2 ** 30} GiB`, "use the webgpu backend"]
+    : [
+      `the GPU has ${size(maxTotalBytes)} free of the ${
+        size(arrayBytes / USABLE_SHARE)
+      } it must hold`,
+      "close other programs that use it, use the cpu backend",
+    ];
   const remedies = [
-    isPastHeap ? "use the webgpu backend" : "allow more memory",
+    remedy,
     `lower contextTokens (now ${needs.contextTokens})`,
     ...needs.lora ? [] : ["train a LoRA adapter instead of all weights"],
     ...needs.snapshots ? ["keep fewer snapshots"] : [],
   ];
-  const limit = isPastHeap
-    ? `the ${needs.backend.name} backend's arrays end at ${
-      needs.backend.maxTotalBytes / 2 ** 30
-    } GiB`
-    : `the budget is ${size(needs.budget)}`;
   return new InputError(
     `this run needs at least ${size(bytes)} (${uses.join(", ")}), and ${limit}: ` +
       `${remedies.join(", ")}, or use a smaller model`,

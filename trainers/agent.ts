@@ -3,11 +3,11 @@
 import { z } from "npm:zod@4.6.7";
 import type { Environment, Outcome, TextStyle, Turn } from "../envs/environment.ts";
 import { closing } from "../envs/registry.ts";
-import { openBackend } from "../kernels/open.ts";
 import { Sampler } from "../models/sampler.ts";
 import { InputError, messageOf } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { keyFor } from "./algorithm/keys.ts";
+import { openBackendFor } from "./backend.ts";
 import { fields } from "./config/schema.ts";
 import { EVALUATION_SAMPLING } from "./evaluate.ts";
 import { checkOutcome, checkTurn } from "./rollout/attempts.ts";
@@ -89,7 +89,11 @@ export async function loadAgent(
   // The agent needs only the environment's rules, so it can be closed on return.
   await using _owner = closing(given ? undefined : environment);
   // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
-  const backend = await openBackend({ backend: choice, threads: 1 });
+  const backend = await openBackendFor(
+    saved.base,
+    { backend: choice, threads: 1 },
+    (reason) => warnings.push(reason),
+  );
   const model = await agentToDevice(backend, saved);
 
   let rollouts = 0, busy = false;

@@ -2,11 +2,11 @@
 
 import type { Environment } from "../envs/environment.ts";
 import { closing } from "../envs/registry.ts";
-import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
 import { loadPopulation } from "./algorithm/population.ts";
+import { openBackendFor, retryOutOfMemory } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import {
@@ -16,7 +16,7 @@ import {
   type EvaluationSettings,
   optionsSchema,
 } from "./evaluation/evaluate_model.ts";
-import type { Watchers } from "./progress.ts";
+import { warningsTo, type Watchers } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
 import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
 import { type FingerprintInput, fingerprintRun, listChanges } from "./run/fingerprint.ts";
@@ -77,7 +77,7 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
   const { config, base, iteration } = saved, text = textStyle(base);
   const changes = await describeChanges(folder, { env, config, text, envInCode: !!given });
 
-  using backend = await openBackend(choice);
+  using backend = await openBackendFor(base, choice, (reason) => saved.warnings.push(reason));
   const batch = {
     ...config,
     attempts: choice.attempts ?? config.attempts,
@@ -100,10 +100,9 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
     config: { ...config, threads: choice.threads },
   };
   await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
-  const evaluation = await evaluateModel(
-    { env, config, agent, workers, opponents },
-    rest,
-    watchers,
+  const evaluation = await retryOutOfMemory(
+    { backend, limits, warn: warningsTo(watchers) },
+    () => evaluateModel({ env, config, agent, workers, opponents }, rest, watchers),
   );
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];

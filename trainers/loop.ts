@@ -10,6 +10,7 @@ import { pauseForEvents } from "../util/pause.ts";
 import type { Algorithm } from "./algorithm/hooks.ts";
 import { createLearner, startingAdapter } from "./algorithm/learner.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
+import { type Retry, retryOutOfMemory } from "./backend.ts";
 import { memoryBudget, planRunMemory } from "./config/memory.ts";
 import type { Plan } from "./config/resolve.ts";
 import { evaluateModel, type Evaluation } from "./evaluation/evaluate_model.ts";
@@ -17,7 +18,7 @@ import { validationScore } from "./evaluation/validation.ts";
 import type { Metrics } from "./metrics/iteration.ts";
 import { TensorBoardLog } from "./metrics/tensorboard.ts";
 import { Warnings } from "./metrics/warnings.ts";
-import type { Watchers } from "./progress.ts";
+import { warningsTo, type Watchers } from "./progress.ts";
 import { describeRollout } from "./rollout/batch.ts";
 import type { BaseModel } from "./run/base_model.ts";
 import type { Checkpoint } from "./run/checkpoint_file.ts";
@@ -59,7 +60,7 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   const base = run.isSaved ? run.found! : await ensureBaseModel(run, watchers);
   const limits = run.limits ?? await planRunMemory(env, base, config, backend, watchers);
   if (base.kind === "pretrained") {
-    const { bytes, parts } = limits, budget = memoryBudget(config, backend);
+    const { bytes, parts } = limits, budget = memoryBudget(config);
     watchers.onProgress?.({ phase: "memory", bytes, budget, parts });
   }
   const start = checkpoint?.adapter ?? await startingAdapter(base, config);
@@ -67,8 +68,14 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   const { agent } = learner, weights = trainedWeights(agent);
   const opponents = [...population, ...evalOpponents];
   await using local = await openWorkers(plan, base, { ...learner, env, opponents }, watchers);
+  const retry: Retry = (work, undo) =>
+    retryOutOfMemory({ backend, limits, warn: warningsTo(watchers) }, work, undo);
   if (base.kind === "pretrained" && demonstrations && !checkpoint) {
-    await fit(local, weights, imitation(env, config, agent, demonstrations), watchers);
+    const before = await weights.read();
+    await retry(
+      () => fit(local, weights, imitation(env, config, agent, demonstrations), watchers),
+      () => weights.write(before),
+    );
   }
 
   // A resumed run's earlier evaluation is of an agent that is about to change.
@@ -82,15 +89,13 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
     const trainer = new Trainer({ config, algorithm, weights, workers, population, checkpoint });
     const validate = (): Promise<number | undefined> =>
       validationScore(local, evalOpponents, config);
-    await runIterations(run, { base, trainer, validate }, watchers);
+    await runIterations(run, { base, trainer, validate, retry }, watchers);
   }
 
   const { instances, seat, solve } = config.evaluation;
   const target = { env, config, agent, workers: local, opponents: evalOpponents };
-  const evaluation = await evaluateModel(
-    target,
-    { instances, solve, seat: seat ?? undefined },
-    watchers,
+  const evaluation = await retry(() =>
+    evaluateModel(target, { instances, solve, seat: seat ?? undefined }, watchers)
   );
   evaluation.iteration = config.iterations;
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
@@ -101,10 +106,11 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
 /** The outer loop, with its logs and checkpoints. An abort drops the unfinished iteration, and saves. */
 async function runIterations(
   { plan: { config, folder }, checkpoint: resumed, ...run }: OpenRun,
-  { base, trainer, validate }: {
+  { base, trainer, validate, retry }: {
     base: BaseModel;
     trainer: Trainer;
     validate(): Promise<number | undefined>;
+    retry: Retry;
   },
   { onProgress, signal }: Watchers,
 ): Promise<void> {
@@ -124,10 +130,14 @@ async function runIterations(
   try {
     while (trainer.iteration < config.iterations) {
       await pauseForEvents(signal);
-      const { metrics, rollouts } = await trainer.iterate(), { iteration } = metrics;
-      diverged = checkDivergence(metrics, diverged);
+      const iteration = trainer.iteration + 1;
       const isDue = iteration % config.checkpointEvery === 0 || iteration === config.iterations;
-      latest = { score: isDue ? await validate() : undefined, ...await trainer.checkpoint() };
+      const { metrics, rollouts } = await retry(async () => {
+        const result = await trainer.iterate();
+        diverged = checkDivergence(result.metrics, diverged);
+        latest = { score: isDue ? await validate() : undefined, ...await trainer.checkpoint() };
+        return result;
+      }, () => trainer.restore(latest));
       folder.appendMetrics(metrics);
       log.append(metrics);
       if (isDue) {

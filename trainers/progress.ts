@@ -21,3 +21,8 @@ export interface Watchers {
   /** Stops the work within seconds, and throws the signal's reason. A run saves its last whole iteration. */
   signal?: AbortSignal;
 }
+
+/** Returns a function that reports a warning to the watchers. */
+export function warningsTo({ onProgress }: Watchers): (message: string) => void {
+  return (message) => onProgress?.({ phase: "warning", message });
+}

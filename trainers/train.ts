@@ -3,12 +3,12 @@
 import type { TextStyle } from "../envs/environment.ts";
 import { closing } from "../envs/registry.ts";
 import type { Backend } from "../kernels/backend.ts";
-import { openBackend } from "../kernels/open.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
 import { loadPopulation } from "./algorithm/population.ts";
+import { openBackendFor } from "./backend.ts";
 import { checkEnvironment } from "./check/check.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { type DraftPlan, type Plan, planRun, type RunOptions } from "./config/resolve.ts";
@@ -90,7 +90,8 @@ async function openAndTrain(
   const found = savedBase ?? await openNamedModel(draft, downloadWatchers(watchers));
   const isSaved = !!savedBase, text = found ? textStyle(found) : "terse";
   const warnings = await listWarnings(draft, text);
-  using backend = await openBackend(config, await resumed?.folder.readVariants());
+  const variants = await resumed?.folder.readVariants();
+  using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
   const inputs = await openInputs(draft, backend, text, isSaved);
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);

@@ -35,8 +35,8 @@ export interface TrainerOptions {
 export class Trainer {
   /** How many iterations are done. */
   iteration: number;
-  readonly #optimizer: Optimizer;
-  readonly #league: League;
+  #optimizer: Optimizer;
+  #league: League;
 
   constructor(private readonly options: TrainerOptions) {
     const { config, weights, population, checkpoint } = options;
@@ -110,5 +110,14 @@ export class Trainer {
       optimizer: await this.#optimizer.state(),
       league: { snapshots: new Map(snapshots), winRates: new Map(winRates) },
     };
+  }
+
+  /** Goes back to a checkpoint, after an iteration that failed part-way. */
+  restore({ iteration, adapter, optimizer, league }: Checkpoint): void {
+    const { config, weights, population } = this.options;
+    this.#optimizer[Symbol.dispose]();
+    this.#optimizer = new Optimizer(weights.write(adapter), optimizer);
+    this.#league = new League(population, config.league, structuredClone(league));
+    this.iteration = iteration;
   }
 }

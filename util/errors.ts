@@ -6,6 +6,9 @@ export class InputError extends Error {
   override readonly name: string = "InputError";
 }
 
+/** The GPU refused an allocation. The same work may fit under a smaller memory plan. */
+export class OutOfMemoryError extends InputError {}
+
 /** The GPU stopped answering, which is the machine's fault and not the run's. */
 export class DeviceLostError extends Error {}
 

@@ -46,6 +46,7 @@ export async function openWebGpu(
     maxTotalBytes: Infinity,
     runtimeBytes: 270e6,
     isOnHost: false,
+    deviceMemory: memory,
     usage: device.usage,
     ...kernelsOn(launcher, { tiling: MATMUL_VARIANTS[matmul], teams }),
     allocate: (length) => memory.allocate(length),

@@ -1,6 +1,6 @@
 /** A WebGPU device whose failures are thrown. Left alone, WebGPU only logs them and carries on. */
 
-import { DeviceLostError, InputError, messageOf } from "../../util/errors.ts";
+import { DeviceLostError, messageOf, OutOfMemoryError } from "../../util/errors.ts";
 import type { Backend } from "../backend.ts";
 
 const RAISED_LIMITS = [
@@ -57,7 +57,7 @@ export class Device implements Disposable {
           Math.ceil(this.usage.peakBytes / 2 ** 20)
         } MiB asked of ` +
           "it: use a smaller batch or model, or close other programs that use it",
-        InputError,
+        OutOfMemoryError,
       );
     }
     if (error) this.fail(`WebGPU error: ${error.message ?? "the driver failed"}`);
@@ -66,6 +66,13 @@ export class Device implements Disposable {
       await new Promise((resolve) => setTimeout(resolve));
       this.fail(`WebGPU error: ${messageOf(outcome.reason)}`);
     }
+    this.check();
+  }
+
+  /** Forgets that memory ran out, with the errors that followed from it. Other failures stay. */
+  async forgetOutOfMemory(): Promise<void> {
+    await this.confirm(Promise.resolve()).catch(() => {});
+    if (this.#failure instanceof OutOfMemoryError) this.#failure = undefined;
     this.check();
   }
 

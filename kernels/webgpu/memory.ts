@@ -1,10 +1,17 @@
 /** The memory half of `Backend`: arrays in pooled buffers, and transfers to and from the host. */
 
 import { InputError } from "../../util/errors.ts";
-import { type DeviceArray, type Span, spanOf, VIEW_ALIGNMENT } from "../backend.ts";
+import {
+  type DeviceArray,
+  type DeviceMemory,
+  type Span,
+  spanOf,
+  VIEW_ALIGNMENT,
+} from "../backend.ts";
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
 import { BufferPool, largestBufferBytes } from "./pool.ts";
+import { probeFreeBytes } from "./probe.ts";
 
 const WORD_BYTES = 4;
 const QUAD_BYTES = 16;
@@ -16,9 +23,7 @@ interface GpuArray extends DeviceArray {
   readonly byteOffset: number;
 }
 
-/**
- * An array's binding: never empty, and rounded up to whole quads, for which its buffer has room.
- */
+/** Returns an array's binding. Its size is a positive multiple of 16 bytes, which the buffer has. */
 export function toBinding(array: DeviceArray): Required<GPUBufferBinding> {
   const { buffer, byteOffset, length } = array as GpuArray;
   return { buffer, offset: byteOffset, size: Math.max(1, Math.ceil(length / 4)) * QUAD_BYTES };
@@ -46,13 +51,13 @@ export function createView(array: DeviceArray, offset: number, length: number): 
   return view;
 }
 
-/** A run of an array's bytes on its way to the host. */
+/** One piece of a read: the staging buffer, and the host bytes that it fills. */
 interface Staged {
   buffer: GPUBuffer;
   target: Uint8Array;
 }
 
-export class Memory {
+export class Memory implements DeviceMemory {
   readonly maxArrayWords: number;
   /** A flag that loop_check.wgsl sets if a software adapter has cut a kernel's loops short. */
   readonly cutOff: DeviceArray;
@@ -104,16 +109,19 @@ export class Memory {
     const sources = [this.cutOff, ...arrays] as GpuArray[];
     const contents = sources.map(({ length }) => new ArrayBuffer(length * WORD_BYTES));
     const pieces = sources.flatMap((source, index) => this.#stage(source, contents[index]));
+    using staged = new DisposableStack();
+    staged.defer(() => {
+      for (const { buffer } of pieces) this.#staging.give(buffer);
+      this.#staging.trim(2 * TRANSFER_BYTES);
+    });
     this.batch.submit();
     // Deno sleeps once for all the maps that are started together.
-    await this.device.confirm(
-      Promise.all(pieces.map(({ buffer }) => buffer.mapAsync(GPUMapMode.READ))),
-    );
+    const maps = pieces.map(({ buffer }) => buffer.mapAsync(GPUMapMode.READ));
+    // No map may be pending when a failed read gives its buffers back.
+    await this.device.confirm(Promise.allSettled(maps).then(() => Promise.all(maps)));
     for (const { buffer, target } of pieces) {
       target.set(new Uint8Array(buffer.getMappedRange(0, target.length)));
       buffer.unmap();
-      this.#staging.give(buffer);
-      this.#staging.trim(2 * TRANSFER_BYTES);
     }
 
     if (new Uint32Array(contents[0])[0] !== 0) {
@@ -142,6 +150,26 @@ export class Memory {
       written.byteOffset + to * WORD_BYTES,
       length * WORD_BYTES,
     );
+  }
+
+  async probe(bytes: number): Promise<number> {
+    this.#storage.reset();
+    // The driver frees a destroyed buffer only once the device is idle.
+    await this.read([]);
+    const held = this.#storage.busyBytes;
+    const total = held + await probeFreeBytes(this.device.gpu, Math.ceil(bytes) - held);
+    if (total < bytes) this.#storage.keepsSpare = false;
+    return Math.min(bytes, total);
+  }
+
+  async recover(): Promise<void> {
+    this.batch.submit();
+    // The refused buffers have been released, so they are among the idle ones.
+    this.#storage.reset();
+    this.#staging.reset();
+    this.#storage.keepsSpare = false;
+    await this.device.gpu.queue.onSubmittedWorkDone();
+    await this.device.forgetOutOfMemory();
   }
 
   #stage(source: GpuArray, contents: ArrayBuffer): Staged[] {

@@ -1,4 +1,4 @@
-/** Reuses buffers. Deno frees one only when V8 collects it, and V8 does not know its size. */
+/** A pool that reuses buffers. Deno frees one only when V8 collects it, and V8 does not know its size. */
 
 import type { Batch } from "./batch.ts";
 import type { Device } from "./device.ts";
@@ -34,12 +34,19 @@ export class BufferPool {
   #idleBytes = 0;
   #busyBytes = 0;
   #peakBytes = 0;
+  /** Whether the pool may hold more than was ever in use at once. */
+  keepsSpare = true;
 
   constructor(
     private readonly device: Device,
     private readonly batch: Batch,
     private readonly usage: GPUBufferUsageFlags,
   ) {}
+
+  /** The size of the buffers that are in use. */
+  get busyBytes(): number {
+    return this.#busyBytes;
+  }
 
   take(bytes: number): GPUBuffer {
     const wanted = roundUpToSizeClass(bytes);
@@ -54,7 +61,7 @@ export class BufferPool {
     if (index >= 0) return this.#removeIdle(index);
 
     // Sizes drift over a run, so buffers that nothing asks for any more must go.
-    const spare = Math.max(SPARE_SHARE * this.#peakBytes, SPARE_BYTES);
+    const spare = this.keepsSpare ? Math.max(SPARE_SHARE * this.#peakBytes, SPARE_BYTES) : 0;
     this.trim(this.#peakBytes + spare - this.#busyBytes);
     this.device.hold(wanted);
     return this.device.gpu.createBuffer({ size: wanted, usage: this.usage });
@@ -75,6 +82,12 @@ export class BufferPool {
       this.device.hold(-stale.size);
       stale.destroy();
     }
+  }
+
+  /** Frees every idle buffer, and forgets how much was once in use. */
+  reset(): void {
+    this.trim(0);
+    this.#peakBytes = this.#busyBytes;
   }
 
   #removeIdle(index: number): GPUBuffer {

@@ -3,7 +3,7 @@
 import type { Environment } from "../../envs/environment.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
-import { type MemoryPlan, planMemory } from "../../models/memory_plan.ts";
+import { type MemoryPlan, planForDevice } from "../../models/memory_plan.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { availableMemory } from "../../util/system_memory.ts";
@@ -18,19 +18,14 @@ import type { Config } from "./schema.ts";
 const GB = 1e9;
 /** The share of the machine's memory that a run takes by default. */
 const DEFAULT_SHARE = 0.6;
-/** WebGPU does not tell a card's memory. This fits one of 24 GB, as a part stays on the host. */
-const DEFAULT_ON_GPU = 24 * GB;
 /** The dry run stops after the group in which it reaches this many rollouts. */
 const DRY_RUN_ROLLOUTS = 128;
 /** Trained play often lasts longer than random play, and the built-in model's tokens are cheap. */
 const BUILT_IN_HEADROOM = 4;
 
-export function memoryBudget(
-  { memoryBudget }: Config,
-  { isOnHost }: Pick<Backend, "isOnHost">,
-): number {
-  if (memoryBudget !== undefined) return memoryBudget * GB;
-  return Math.min(DEFAULT_SHARE * availableMemory(), isOnHost ? Infinity : DEFAULT_ON_GPU);
+/** Returns the bytes for the host and the GPU together, as a GPU may share the host's memory. */
+export function memoryBudget({ memoryBudget }: Config): number {
+  return memoryBudget === undefined ? DEFAULT_SHARE * availableMemory() : memoryBudget * GB;
 }
 
 interface DryRunOptions {
@@ -103,10 +98,9 @@ export async function planRunMemory(
   const { architecture } = base;
   const limit = contextLimit(config.contextTokens, architecture.maxPositions);
   const headroom = base.kind === "pretrained" ? 1 : BUILT_IN_HEADROOM;
-  return planMemory({
+  return await planForDevice({
     architecture,
     format: base.kind === "pretrained" ? base.files.format : "f32",
-    backend,
     lora: config.weights === "lora" ? config.lora : undefined,
     reference: hasKl(config),
     snapshots: config.league.every > 0 ? config.league.size : 0,
@@ -114,6 +108,6 @@ export async function planRunMemory(
     treeTokens: headroom * treeSize(config.groups),
     minibatchTokens: headroom * treeSize(Math.ceil(config.groups / config.update.minibatches)),
     maxTokens: config.update.maxTokens,
-    budget: memoryBudget(config, backend),
-  });
+    budget: memoryBudget(config),
+  }, backend);
 }

@@ -2,7 +2,6 @@
 
 import { resolve } from "node:path";
 import { z } from "npm:zod@4.6.7";
-import { openBackend } from "../../kernels/open.ts";
 import { hasModel } from "../../models/hf/builtin.ts";
 import { type Changes, exportMerged } from "../../models/hf/export.ts";
 import { saveAdapter } from "../../models/hf/peft.ts";
@@ -13,6 +12,7 @@ import { InputError } from "../../util/errors.ts";
 import { readUtf8 } from "../../util/fs.ts";
 import { checkEmptyFolder, fillFolder } from "../../util/output_folder.ts";
 import { validate } from "../../util/schema.ts";
+import { openBackendFor } from "../backend.ts";
 import { type Config, fields } from "../config/schema.ts";
 import type { PretrainedModel } from "./base_model.ts";
 import { RunFolder } from "./folder.ts";
@@ -123,7 +123,7 @@ export async function exportRun(
   const measure = base.kind === "pretrained"
     ? {
       prompts: await makePrompts(folder, base),
-      openBackend: () => openBackend({ backend }),
+      openBackend: () => openBackendFor(base, { backend }, (reason) => warnings.push(reason)),
     }
     : undefined;
   const [source, changes] = await readChanges(folder, agent, options);

@@ -35,7 +35,7 @@ export async function createBuiltinModel(
   { demonstrations, signal }: { demonstrations?: Demonstrations; signal?: AbortSignal } = {},
 ): Promise<BuiltinModel> {
   const tokenizer = await learnVocabulary(env, config, demonstrations, signal);
-  const architecture = builtinArchitecture(config.builtin, tokenizer);
+  const architecture = builtinArchitecture(config.builtin, tokenizer.words.length);
   const tensors = freshWeights(baseShapes(architecture), keyFor(config.seed, "weights", 0));
   return { kind: "builtin", architecture, tokenizer, tensors };
 }
@@ -85,12 +85,12 @@ export function warmStart(
   };
 }
 
-function builtinArchitecture(
+export function builtinArchitecture(
   { width, layers, heads, kvHeads }: Config["builtin"],
-  tokenizer: WordTokenizer,
+  vocabulary: number,
 ): Architecture {
   return {
-    vocabulary: tokenizer.words.length,
+    vocabulary,
     width,
     mlpWidth: 2 * width,
     layers,

@@ -7,6 +7,7 @@ import { Parameters } from "../../models/parameters.ts";
 import { TokenTree } from "../../models/tree.ts";
 import type { Learner } from "../algorithm/learner.ts";
 import type { LoadedOpponent } from "../algorithm/population.ts";
+import type { Retry } from "../backend.ts";
 import { playBatch } from "../rollout/batch.ts";
 import type { OnPlayed, RolloutTask, ScoreTask, Task, TaskResult, WorkerPool } from "./tasks.ts";
 
@@ -18,6 +19,8 @@ export interface ReplicaOptions extends Learner {
   env?: Environment;
   /** The opponents that rollouts may name, besides the league's snapshots. */
   opponents?: readonly LoadedOpponent[];
+  /** Repeats the tasks of `runAt` if a GPU runs out of memory. */
+  retry?: Retry;
   /** What was opened for this replica, and is closed with it. */
   resources?: AsyncDisposable;
 }
@@ -52,8 +55,11 @@ export class Replica implements WorkerPool {
 
   /** Runs tasks for a learner elsewhere, whose trained weights are these. */
   runAt(weights: Float32Array, tasks: readonly Task[], onPlayed?: OnPlayed): Promise<TaskResult[]> {
-    this.weights.backend.write(this.weights.flat, weights);
-    return Array.fromAsync(this.run(tasks, onPlayed));
+    const work = (): Promise<TaskResult[]> => {
+      this.weights.backend.write(this.weights.flat, weights);
+      return Array.fromAsync(this.run(tasks, onPlayed));
+    };
+    return this.options.retry?.(work) ?? work();
   }
 
   async #rollOut(task: RolloutTask, onPlayed?: OnPlayed): Promise<TaskResult<RolloutTask>> {

@@ -18,7 +18,11 @@ export type Request =
   | { kind: "close" };
 
 /** An error's class cannot be posted, and its cause may be anything, so only its text is. */
-export type Reply = { value: unknown } | { message: string; isInputError: boolean; stack?: string };
+export type Reply = { value: unknown } | { warning: string } | {
+  message: string;
+  isInputError: boolean;
+  stack?: string;
+};
 
 export interface ReplicaInfo {
   device: string;
@@ -36,8 +40,9 @@ export class ReplicaThread implements AsyncDisposable {
   #failure?: Error;
   #watch?: Disposable;
 
-  constructor() {
+  constructor(warn?: (message: string) => void) {
     this.#worker.onmessage = ({ data }: MessageEvent<Reply>): void => {
+      if ("warning" in data) return warn?.(data.warning);
       const request = this.#pending.shift();
       if ("value" in data) return request?.resolve(data.value);
       const { message, isInputError, stack } = data;

@@ -10,6 +10,7 @@ import type { ReplicaInfo, Reply, Request } from "./thread.ts";
 const parent = self as unknown as Pick<Worker, "onmessage"> & { postMessage(reply: Reply): void };
 const closing = new AbortController();
 let replica: Replica | undefined, lastRequest = Promise.resolve();
+const warn = (warning: string): void => parent.postMessage({ warning });
 
 async function serve(request: Request): Promise<unknown> {
   if (request.kind === "run") return await replica!.runAt(request.weights, request.tasks);
@@ -17,7 +18,7 @@ async function serve(request: Request): Promise<unknown> {
   const { spec, secrets } = request;
   holdSecrets(secrets);
   replica = "manifest" in spec
-    ? await (await import("./nats/replica.ts")).openClusterReplica(spec, closing.signal)
+    ? await (await import("./nats/replica.ts")).openClusterReplica(spec, closing.signal, warn)
     : await openBuiltinReplica(spec, closing.signal);
   const { backend: { name, device }, flat, shapes } = replica.weights;
   return {

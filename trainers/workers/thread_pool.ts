@@ -60,9 +60,9 @@ class ThreadPool implements WorkerPool {
     { agent, env, opponents = [] }: ReplicaOptions,
     watchers: Watchers,
   ): Promise<ThreadPool> {
-    const { config } = run, { limits, decoder: { adapter, backend } } = agent;
+    const { config } = run, { limits, decoder: { adapter } } = agent;
     const threads = threadCount(config.threads);
-    const fitting = Math.floor(memoryBudget(config, backend) / (limits?.bytes ?? 1));
+    const fitting = Math.floor(memoryBudget(config) / (limits?.bytes ?? 1));
     const replicas = Math.max(1, Math.min(threads, config.shards, fitting));
     const spec = {
       base: { ...base, words },

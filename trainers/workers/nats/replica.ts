@@ -1,8 +1,8 @@
 /** Makes a cluster worker's replica, from a run's manifest and what the worker was given. */
 
 import { closing } from "../../../envs/registry.ts";
-import { openBackend } from "../../../kernels/open.ts";
 import { createLearner } from "../../algorithm/learner.ts";
+import { openBackendFor, type Retry, retryOutOfMemory, type Warn } from "../../backend.ts";
 import { planRunMemory } from "../../config/memory.ts";
 import { textStyle } from "../../rollout/create_player.ts";
 import { openBaseModel } from "../../run/base_model.ts";
@@ -20,17 +20,19 @@ export interface ClusterReplicaSpec {
 export async function openClusterReplica(
   { manifest, model, own }: ClusterReplicaSpec,
   signal: AbortSignal,
+  warn: Warn,
 ): Promise<Replica> {
   await using resources = new AsyncDisposableStack();
   const config = { ...manifest.config, memoryBudget: own.memoryBudget };
   const base = await openBaseModel(model, config), text = textStyle(base);
   const env = await findEnvironment(manifest, own, text);
   resources.use(closing(env));
-  const backend = resources.use(await openBackend(own));
+  const backend = resources.use(await openBackendFor(base, own, warn));
   const found = await findOpponents(manifest, own, { env, config, text }, backend);
   // Tasks name these by number, as the learner's names for them may be its own paths.
   const opponents = found.map((opponent, index) => ({ ...opponent, name: `${index}` }));
   const limits = await planRunMemory(env, base, config, backend, { signal });
   const learner = withSignal(await createLearner(backend, base, config, { limits }), signal);
-  return new Replica({ ...learner, env, opponents, resources: resources.move() });
+  const retry: Retry = (work) => retryOutOfMemory({ backend, limits, warn }, work);
+  return new Replica({ ...learner, env, opponents, retry, resources: resources.move() });
 }

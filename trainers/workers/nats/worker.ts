@@ -155,7 +155,7 @@ class ClusterWorker implements AsyncDisposable {
     const model = await cacheModel(manifest, queue.runStore, this.signal),
       started = performance.now();
     this.signal.throwIfAborted();
-    this.#thread = new ReplicaThread();
+    this.#thread = new ReplicaThread((message) => this.say(`warning: ${message}`));
     const { device, weights, shapes } = await this.#thread.open({ manifest, model, own: this.own })
       .catch(asRefusal);
     this.say(`run ${queue.id}: loaded ${manifest.config.env.name} on ${device}`);
