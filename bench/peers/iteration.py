@@ -42,9 +42,8 @@ def waves(rollouts):
         yield {index: queues[index].pop(0) for index in moving or queues}
 
 
-def batches(rows, device):
+def batches(rows, device, limit):
     """Yields token ids, padded on the right, with their decisions and where those sit."""
-    limit = CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS
     rows = sorted(rows, key=lambda row: len(row["tokens"]), reverse=True)
     while rows:
         length = len(rows[0]["tokens"])
@@ -87,6 +86,7 @@ class Iteration:
         self.device = device
         self.head = head
         self.start = Start(parameters)
+        self.batch_tokens = CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS
 
     @torch.inference_mode()
     def roll_out(self, rollouts):
@@ -108,7 +108,7 @@ class Iteration:
 
     @torch.no_grad()
     def score_reference(self, rows):
-        for ids, decisions, places in batches(tethered(rows), self.device):
+        for ids, decisions, places in batches(tethered(rows), self.device, self.batch_tokens):
             hidden = self.hidden(ids, places, adapted=False)
             for indices, policy, columns in policies(self.head, hidden, decisions):
                 for index, value in zip(indices, chosen_of(policy, columns).tolist(), strict=True):
@@ -124,7 +124,7 @@ class Iteration:
         count = sum(len(row["decisions"]) for row in rows)
         self.score_reference(rows)
         totals = 0
-        for ids, decisions, places in batches(rows, self.device):
+        for ids, decisions, places in batches(rows, self.device, self.batch_tokens):
             hidden = self.hidden(ids, places, adapted=True)
             sums = sum(
                 losses(policy, columns, [decisions[i] for i in indices], update).sum(-1)
@@ -141,6 +141,18 @@ class Iteration:
         return {**values, "gradNorm": norm.item()}, sum(len(row["tokens"]) for row in rows)
 
     def run(self, work):
+        """Times the work with the largest batches that the card's memory takes."""
+        while True:
+            try:
+                return self.time(work)
+            except torch.OutOfMemoryError:
+                if self.batch_tokens <= CPU_BATCH_TOKENS:
+                    raise
+            self.batch_tokens //= 2
+            for parameter in self.start.parameters:
+                parameter.grad = None
+
+    def time(self, work):
         self.start.restore()
         started = now(self.device)
         log_prob = self.roll_out(work["rollouts"])

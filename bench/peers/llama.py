@@ -1,4 +1,4 @@
-"""A Llama decoder with LoRA in plain PyTorch, written for speed: stacked projections, no modules."""
+"""A Llama or Qwen3 decoder with LoRA in plain PyTorch, written for speed: stacked projections."""
 
 import functools
 
@@ -86,6 +86,9 @@ class Layer:
         self.gate_up = Linear(mlp.gate_proj, mlp.up_proj)
         self.down = Linear(mlp.down_proj)
         self.linears = [self.qkv, self.o, self.gate_up, self.down]
+        self.head_gains = [
+            getattr(attention, name).weight for name in ("q_norm", "k_norm") if hasattr(attention, name)
+        ]
         self.input_gain = layer.input_layernorm.weight
         self.mlp_gain = layer.post_attention_layernorm.weight
 
@@ -94,8 +97,8 @@ class Llama:
     def __init__(self, model, is_compiled):
         """`model` is PEFT's. Compiling fuses each run of element-wise steps."""
         body, self.config = model.get_base_model().model, model.config
-        if self.config.model_type != "llama":
-            raise ValueError(f"this peer runs only Llama models, not {self.config.model_type}")
+        if self.config.model_type not in ("llama", "qwen3"):
+            raise ValueError(f"this peer runs only Llama and Qwen3, not {self.config.model_type}")
         self.embedding, self.final_gain = body.embed_tokens.weight, body.norm.weight
         self.head = model.get_output_embeddings().weight
         self.layers = [Layer(layer) for layer in body.layers]
@@ -122,7 +125,13 @@ class Llama:
             qk, v = qkv.view(len(x), heads + 2 * kv_heads, -1).split(
                 [heads + kv_heads, kv_heads], 1
             )
-            q, k = rotate(qk, cos, sin).split([heads, kv_heads], 1)
+            if layer.head_gains:
+                q, k = (
+                    rotate(normalize(part, gain, epsilon), cos, sin)
+                    for part, gain in zip(qk.split([heads, kv_heads], 1), layer.head_gains, strict=True)
+                )
+            else:
+                q, k = rotate(qk, cos, sin).split([heads, kv_heads], 1)
             out = attend(index, q, k, v).flatten(1)
             if layer is self.layers[-1]:
                 x, out = x[places], out[places]

@@ -68,7 +68,7 @@ export async function findAccelerator(python: string): Promise<string | undefine
   return await outputOf(python, "-c", script) || undefined;
 }
 
-async function* linesOf(stream: ReadableStream<BufferSource>): AsyncGenerator<string> {
+export async function* linesOf(stream: ReadableStream<BufferSource>): AsyncGenerator<string> {
   let rest = "";
   for await (const text of stream.pipeThrough(new TextDecoderStream())) {
     const lines = (rest + text).split("\n");

@@ -3,7 +3,7 @@
 import { resolve } from "node:path";
 import type { Backend } from "../../kernels/backend.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import { freshWeights, loraShapes } from "../../models/decoder/architecture.ts";
+import { type Architecture, freshWeights, loraShapes } from "../../models/decoder/architecture.ts";
 import type { SavedAdapter } from "../../models/hf/peft.ts";
 import type { Model } from "../../models/model.ts";
 import { PRETRAINED_TRAINING } from "../../trainers/config/defaults.ts";
@@ -33,13 +33,17 @@ export async function openModel(model: string): Promise<PretrainedModel> {
   throw new InputError(`${model} is a built-in model, and this needs a pretrained one`);
 }
 
-export async function placeSubject(backend: Backend, base: PretrainedModel): Promise<Subject> {
+export function randomAdapter(architecture: Architecture): SavedAdapter {
   const { lora } = PRETRAINED_TRAINING, random = new RandomStream(2);
-  const tensors = freshWeights(loraShapes(base.architecture, lora), 1);
+  const tensors = freshWeights(loraShapes(architecture, lora), 1);
   for (const [name, { data }] of tensors) {
     if (name.endsWith("lora_B.weight")) data.set(data.map(() => B_DEVIATION * random.normal()));
   }
-  const adapter = { ...lora, tensors };
+  return { ...lora, tensors };
+}
+
+export async function placeSubject(backend: Backend, base: PretrainedModel): Promise<Subject> {
+  const adapter = randomAdapter(base.architecture);
   return { base, adapter, model: await baseModelToDevice(backend, base, { adapter }) };
 }
 
