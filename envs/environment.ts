@@ -106,6 +106,8 @@ export interface Contest {
   freshInstances: boolean;
   /** For sampling opponents. */
   random: Random;
+  /** Aborts if the evaluation is stopped. A solver that takes long should then throw. */
+  signal?: AbortSignal;
 }
 
 /** The best any agent can expect. Arrays have one entry per attempt; each is its own maximum. */

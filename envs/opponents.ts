@@ -1,6 +1,7 @@
 /** What the games' scripted opponents share, and how a solver learns any opponent's habits. */
 
 import { InputError } from "../util/errors.ts";
+import { pauseForEvents } from "../util/pause.ts";
 import type { Opponent, Random, Turn } from "./environment.ts";
 import { actionIndex } from "./game.ts";
 
@@ -36,7 +37,9 @@ export async function actionChances(
   turn: Turn,
   samples: number,
   random: Random,
+  signal?: AbortSignal,
 ): Promise<readonly number[]> {
+  await pauseForEvents(signal);
   if (isExact(opponent)) return opponent.strategy(turn);
   // Asking all at once lets an opponent that is a model answer in one batch.
   const actions = await Promise.all(Array.from({ length: samples }, () => opponent(turn, random)));

@@ -67,7 +67,7 @@ export async function findAdapter(): Promise<GPUAdapter | null> {
   return await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }) ?? null;
 }
 
-/** Opens a backend. `variants` repeats an earlier choice of WGSL kernels instead of timing them. */
+/** Opens a backend. `variants` repeats an earlier choice of kernels. */
 export async function openBackend(
   { backend, threads }: BackendChoice,
   variants?: Backend["variants"],
@@ -91,7 +91,7 @@ export async function openBackend(
       onFallback?.(`using the cpu backend, not the GPU (${name}): ${messageOf(error)}`);
     }
   }
-  return await openCpu({ threads });
+  return await openCpu({ threads, variants });
 }
 
 async function openAdapter(adapter: GPUAdapter, variants?: Backend["variants"]): Promise<Backend> {

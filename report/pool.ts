@@ -3,10 +3,12 @@
 import { listSettings } from "../trainers/config/list.ts";
 import { changedKeys } from "../trainers/config/overlay.ts";
 import { type Interval, mean, standardError } from "../trainers/metrics/statistics.ts";
+import { listChanges } from "../trainers/run/fingerprint.ts";
 import type { RunRecord } from "./record.ts";
 
 /** Settings that do not define an experiment: runs that differ only in these are pooled. */
-const INCIDENTAL = /^(seed|backend|threads|checkpointEvery|memoryBudget|stepTimeout)$/;
+const INCIDENTAL =
+  /^(seed|backend|threads|checkpointEvery|memoryBudget|stepTimeout|shards|onRollouts)$/;
 const MAX_LABEL_LENGTH = 40;
 
 /** Student's t for a 95% interval, from one degree of freedom. */
@@ -60,8 +62,9 @@ export function differences(runs: readonly RunRecord[]): { key: string; values: 
 export function poolSeeds(records: readonly RunRecord[]): Pool[] {
   const groups: RunRecord[][] = [];
   for (const record of records) {
-    const group = groups.find(([{ config }]) =>
-      changedKeys(config, record.config).every((key) => INCIDENTAL.test(key))
+    const group = groups.find(([{ config, fingerprint }]) =>
+      changedKeys(config, record.config).every((key) => INCIDENTAL.test(key)) &&
+      listChanges(fingerprint, record.fingerprint).length === 0
     );
     if (group) group.push(record);
     else groups.push([record]);

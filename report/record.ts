@@ -6,7 +6,7 @@ import { concealUrlsIn } from "../envs/registry.ts";
 import { type Config, fields } from "../trainers/config/schema.ts";
 import type { Evaluation } from "../trainers/evaluate.ts";
 import { comparableAttempts, hasEarlyEnds, type Results } from "../trainers/metrics/statistics.ts";
-import { RunFolder } from "../trainers/run/folder.ts";
+import { type Fingerprint, RunFolder } from "../trainers/run/folder.ts";
 import { exists, readBytes, readUtf8 } from "../util/fs.ts";
 import { parseJson } from "../util/schema.ts";
 
@@ -105,6 +105,8 @@ export interface RunRecord {
   name: string;
   folder: RunFolder;
   config: Config;
+  /** Hashes of its environment and its code, as far as it saved any. */
+  fingerprint: Fingerprint;
   iterations: Iteration[];
   /** Absent until the run has finished. */
   evaluation?: Evaluation;
@@ -119,6 +121,7 @@ export async function readRecord(run: string): Promise<RunRecord> {
     name: basename(folder.path),
     folder,
     config,
+    fingerprint: (await folder.readFingerprints()).run ?? {},
     iterations: await readIterations(folder.file("metrics.jsonl"), config),
     evaluation: await exists(closing)
       ? parseJson(evaluationSchema, concealUrlsIn(await readUtf8(closing)), closing)

@@ -8,14 +8,25 @@ import { redactErrors } from "../util/secrets.ts";
 import { openBackendFor, retryOutOfMemory } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
-import { BATCH, evaluateModel, type Evaluation, type EvaluationSettings, optionsSchema } from "./evaluation/evaluate_model.ts";
-import { warningsTo, type Watchers } from "./progress.ts";
+import {
+  BATCH,
+  evaluateModel,
+  type Evaluation,
+  type EvaluationSettings,
+  optionsSchema,
+} from "./evaluation/evaluate_model.ts";
+import { announce, warningsTo, type Watchers } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
 import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
 import { type FingerprintInput, fingerprintRun, listChanges } from "./run/fingerprint.ts";
 import { RunFolder } from "./run/folder.ts";
 import { loadPopulation } from "./run/opponents.ts";
-import { agentToDevice, downloadWatchers, readAgent, readDemonstrationSource } from "./run/saved_agent.ts";
+import {
+  agentToDevice,
+  downloadWatchers,
+  readAgent,
+  readDemonstrationSource,
+} from "./run/saved_agent.ts";
 import { openWorkers } from "./workers/thread_pool.ts";
 
 export { type Evaluation, EVALUATION_SAMPLING } from "./evaluation/evaluate_model.ts";
@@ -64,7 +75,8 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
   const env = await loadRunEnvironment(saved, given);
   await using _owner = closing(given ? undefined : env);
   const { config, base, iteration } = saved, text = textStyle(base);
-  const changes = await describeChanges(folder, { env, config, text, envInCode: !!given });
+  announce(watchers, "checking the environment");
+  const changes = await describeChanges(folder, { env, config, text, signal, envInCode: !!given });
 
   using backend = await openBackendFor(base, choice, (reason) => saved.warnings.push(reason));
   const batch = {
@@ -74,7 +86,8 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
     groupSize: 1,
   };
   const limits = await planRunMemory(env, base, batch, backend, { heldOut: true, signal });
-  const agent = { ...await agentToDevice(backend, saved), limits };
+  announce(watchers, "loading the model");
+  const agent = { ...await agentToDevice(backend, saved, signal), limits };
   const { opponent = config.opponents } = choice;
   const mix = typeof opponent === "string" ? { [opponent]: 1 } : opponent;
   // An opponent's name appears in the results, so it must hold no secret.

@@ -18,7 +18,7 @@ import { validationScore } from "./evaluation/validation.ts";
 import type { Metrics } from "./metrics/iteration.ts";
 import { TensorBoardLog } from "./metrics/tensorboard.ts";
 import { Warnings } from "./metrics/warnings.ts";
-import { warningsTo, type Watchers } from "./progress.ts";
+import { announce, warningsTo, type Watchers } from "./progress.ts";
 import { describeRollout } from "./rollout/batch.ts";
 import type { BaseModel } from "./run/base_model.ts";
 import type { Checkpoint } from "./run/checkpoint_file.ts";
@@ -63,8 +63,13 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
     const { bytes, parts } = limits, budget = memoryBudget(config);
     watchers.onProgress?.({ phase: "memory", bytes, budget, parts });
   }
+  announce(watchers, "loading the model");
   const start = checkpoint?.adapter ?? await startingAdapter(base, config);
-  const learner = await createLearner(backend, base, config, { start, limits });
+  const learner = await createLearner(backend, base, config, {
+    start,
+    limits,
+    signal: watchers.signal,
+  });
   const { agent } = learner, weights = trainedWeights(agent);
   const opponents = [...population, ...evalOpponents];
   await using local = await openWorkers(plan, base, { ...learner, env, opponents }, watchers);
@@ -127,6 +132,7 @@ async function runIterations(
   // This keeps what demonstrations taught, and mends an adapter that a crash left behind.
   await save();
 
+  announce({ onProgress }, "the first iteration");
   try {
     while (trainer.iteration < config.iterations) {
       await pauseForEvents(signal);

@@ -7,6 +7,7 @@ import type { Metrics } from "./metrics/iteration.ts";
 export type Progress =
   | { phase: "start"; run: string; config: Config; backend: "cpu" | "webgpu"; device: string }
   | { phase: "download"; file: string; done: number; total: number }
+  | { phase: "prepare"; step: string }
   | { phase: "memory"; bytes: number; budget: number; parts: Record<string, number> }
   | { phase: "warning"; message: string }
   | { phase: "demonstrations"; done: number; total: number; loss: number }
@@ -25,4 +26,9 @@ export interface Watchers {
 /** Returns a function that reports a warning to the watchers. */
 export function warningsTo({ onProgress }: Watchers): (message: string) => void {
   return (message) => onProgress?.({ phase: "warning", message });
+}
+
+/** Says that a step begins which has no count of its own, and may take long. */
+export function announce({ onProgress }: Watchers, step: string): void {
+  onProgress?.({ phase: "prepare", step });
 }

@@ -14,7 +14,7 @@ import { type DraftPlan, type Plan, planRun, type RunOptions } from "./config/re
 import type { Config } from "./config/schema.ts";
 import type { Evaluation } from "./evaluation/evaluate_model.ts";
 import { type OpenRun, runTraining } from "./loop.ts";
-import type { Progress, Watchers } from "./progress.ts";
+import { announce, type Progress, warningsTo, type Watchers } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
 import { checkVocabulary } from "./rollout/random_play.ts";
 import { type BaseModel, openBaseModel } from "./run/base_model.ts";
@@ -80,8 +80,7 @@ async function openAndTrain(
   watchers: Watchers,
   cluster?: Cluster,
 ): Promise<TrainResult> {
-  const { env, config } = draft, { onProgress } = watchers;
-  const warn = (message: string): void => onProgress?.({ phase: "warning", message });
+  const { env, config } = draft, { onProgress, signal } = watchers, warn = warningsTo(watchers);
 
   // Whatever can be refused is refused before anything is written.
   const algorithm = await loadAlgorithm(config, draft.hooks);
@@ -89,6 +88,7 @@ async function openAndTrain(
   const savedBase = resumed && await readResumedBase(resumed, downloadWatchers(watchers));
   const found = savedBase ?? await openNamedModel(draft, downloadWatchers(watchers));
   const isSaved = !!savedBase, text = found ? textStyle(found) : "terse";
+  announce(watchers, "checking the environment");
   const warnings = await listWarnings(draft, text);
   const variants = await resumed?.folder.readVariants();
   using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
@@ -96,8 +96,8 @@ async function openAndTrain(
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);
   const fingerprint = resumed && isSaved
-    ? await checkFingerprint(resumed, text)
-    : await fingerprintForSaving({ ...draft, text });
+    ? await checkFingerprint(resumed, text, signal)
+    : await fingerprintForSaving({ ...draft, text, signal });
 
   const folder = draft.folder ?? await RunFolder.createNumbered(env.name);
   const plan = { ...draft, folder };

@@ -14,7 +14,7 @@ import { drawGroups, groupShape, splitMinibatches } from "./algorithm/groups.ts"
 import type { Algorithm } from "./algorithm/hooks.ts";
 import { League } from "./algorithm/league.ts";
 import type { OpponentWeight } from "./algorithm/population.ts";
-import { computeGradient, creditReplies, scoreReference } from "./algorithm/update.ts";
+import { computeGradient, creditReplies, fillReferenceLogProbs } from "./algorithm/update.ts";
 import type { Config } from "./config/schema.ts";
 import { measureRollouts, measureUpdate, type Metrics, type Step } from "./metrics/iteration.ts";
 import { type Rollout, rolloutOptions } from "./rollout/batch.ts";
@@ -53,7 +53,8 @@ export class Trainer {
     const specs = drawGroups(config, this.iteration, league.opponents());
 
     // 2. Roll out: play, reflect, play again.
-    const { attempts } = groupShape(config), sampling = { ...config, topK: 0, topP: 1 };
+    const { attempts } = groupShape(config);
+    const sampling = { temperature: config.temperature, topK: 0, topP: 1 };
     const options = rolloutOptions({ ...config, attempts }, sampling);
     const { tree, groups } = await rollOut(workers, specs, options, league.state);
     await algorithm.onRollouts?.(groups, this.iteration + 1);
@@ -63,21 +64,15 @@ export class Trainer {
     const credited = creditReplies(groups, advantages, config, this.iteration);
 
     // 4. Update: a step of the optimizer for each minibatch of each epoch.
-    await scoreReference(workers, { tree, groups: credited }, config);
+    await fillReferenceLogProbs(workers, { tree, groups: credited }, config);
     const learningRate = this.#learningRate(), steps: Step[] = [];
     for (let epoch = 0; epoch < update.epochs; epoch++) {
-      for (const groups of splitMinibatches(credited, config)) {
-        const { gradient, ...step } = await computeGradient(
-          workers,
-          { tree, groups },
-          config,
-          algorithm.loss,
-        );
+      for (const minibatch of splitMinibatches(credited, config)) {
+        const batch = { tree, groups: minibatch };
+        const { gradient, ...step } = await computeGradient(workers, batch, config, algorithm.loss);
         if (!gradient) continue;
-        steps.push({
-          ...step,
-          norm: await this.#optimizer.step(gradient, { ...update, learningRate }),
-        });
+        const norm = await this.#optimizer.step(gradient, { ...update, learningRate });
+        steps.push({ ...step, norm });
       }
     }
 
@@ -85,15 +80,11 @@ export class Trainer {
     const rollouts = groups.flat(), iteration = ++this.iteration;
     league.recordResults(rollouts);
     await league.snapshotIfDue(iteration, weights);
-    const measured = {
-      ...measureUpdate(credited, steps, config),
-      ...measureRollouts(rollouts, attempts),
-    };
-    const seconds = (performance.now() - started) / 1000;
-    return {
-      rollouts,
-      metrics: { iteration, ...measured, learningRate, tokens: tree.size, seconds },
-    };
+    const updated = measureUpdate(credited, steps, config), tokens = tree.size;
+    const played = measureRollouts(rollouts, attempts),
+      seconds = (performance.now() - started) / 1e3;
+    const metrics = { iteration, ...updated, learningRate, ...played, tokens, seconds };
+    return { metrics, rollouts };
   }
 
   #learningRate(): number {

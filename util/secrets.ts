@@ -20,7 +20,10 @@ const PARAMETER = /(?<=[?&#;])([\w.-]+)=([^&#]+)/g;
 
 /** These match names in snake case. */
 const SECRET_NAME =
-  /(secret|password|passwd|passphrase|credential|authorization|cookie|signature)s?(_|$)|(^|_)(pass|pwd?|auth|bearer|jwt|sig)$|(api|access|auth|private|license|subscription)_?(key|token)s?(_|$)|(?<!(^|_)(eos|bos|pad|unk|sep|mask|stop|start|end)_)token$/;
+  /(secret|password|passwd|passphrase|credential|authorization|cookie|signature)s?$|secret_?(access_?)?key|(^|_)(pass|pwd?|auth|bearer|jwt|sig)$|(api|access|auth|private|license|subscription)_?(key|token)s?(_|$)|(?<!(^|_)(eos|bos|pad|unk|sep|mask|stop|start|end)_)token$/;
+/** A game may have options with these names too. They hold no secret if they hold a short word. */
+const GAME_NAME = /^(secret|token|cookie|pass|signature)s?$|(player|agent|opponent|game)_token$/;
+const SHORT_WORD = /^(\p{Lu}?\p{Ll}{1,7}|.{1,3})$/u;
 const SECRET_VALUE = /^(Bearer |sk-|hf_|gh[pousr]_|github_pat_|xox[abp]-|eyJ)[\w.~+/=-]{16,}$/;
 
 /** The values of the variables that Rematch made up, by name. */
@@ -61,7 +64,10 @@ function isSecret(keys: readonly string[], value: string): boolean {
   // Most options that end in "key" name a field, as `sortKey = "price"` does.
   const isKey = last.endsWith("key") && /^\S+$/.test(value) &&
     value.length >= (last === "key" ? 8 : 16);
-  return isKey || SECRET_VALUE.test(value) || names.some((name) => SECRET_NAME.test(name));
+  const isNamed = (name: string): boolean =>
+    SECRET_NAME.test(name) &&
+    !(names.length === 1 && GAME_NAME.test(name) && SHORT_WORD.test(value));
+  return isKey || SECRET_VALUE.test(value) || names.some(isNamed);
 }
 
 /** Replaces the login and the secret parameters of each URL in a text. */
@@ -80,7 +86,7 @@ function replaceInUrls(text: string, hide: (secret: string, name: string) => str
       url.replace(
         PARAMETER,
         (whole, name, value) =>
-          /key$/i.test(name) || isSecret([name], value)
+          /key$/i.test(name) || isSecret(["url", name], value)
             ? `${name}=${unlessNamed(value, name)}`
             : whole,
       ),
@@ -110,7 +116,9 @@ export function concealSecrets<T>(value: T, owner: string): T {
   const hide = (secret: string, key: string, suffix = ""): string => {
     const stem = `${SECRET_PREFIX}${snakeCase(key)}_${hashJson(owner).slice(0, 4)}`.toUpperCase();
     let name = stem;
-    for (let count = 2; (held.get(name) ?? secret) !== secret; count++) name = `${stem}_${count}`;
+    for (let count = 2; (peekVariable(name) ?? secret) !== secret; count++) {
+      name = `${stem}_${count}`;
+    }
     holdSecrets([[name, secret]]);
     return `\${${name}${suffix}}`;
   };
@@ -148,6 +156,12 @@ export function listVariables(value: unknown, setting?: string): Map<string, str
     return name;
   });
   return found;
+}
+
+/** A variable's value, unless Deno would have to ask for it. */
+function peekVariable(name: string): string | undefined {
+  const { state } = Deno.permissions.querySync({ name: "env", variable: name });
+  return state === "granted" ? readVariable(name) : held.get(name);
 }
 
 /** An empty variable counts as unset. */

@@ -52,7 +52,7 @@ function script(wary: boolean): Player {
     return link ?? "home";
   };
   return {
-    act: (turn) => ({ text: choose(turn), decisions: [], valid: true, length: 0 }),
+    act: (turn) => ({ text: choose(turn), decisions: [], valid: true, freeTokens: 0 }),
     conclude: () => {},
     reflect: () => undefined,
   };

@@ -15,7 +15,15 @@ import { print, wrap } from "../output/terminal.ts";
 import { Interrupt } from "../process/interrupt.ts";
 import { asInvoked, invocation } from "../process/invocation.ts";
 
-type SettingFlag = "preset" | "model" | "method" | "backend" | "threads" | "iterations" | "seed";
+type SettingFlag =
+  | "preset"
+  | "model"
+  | "method"
+  | "loss"
+  | "backend"
+  | "threads"
+  | "iterations"
+  | "seed";
 
 interface Flags extends Partial<Pick<Config, SettingFlag>> {
   env?: string;
@@ -46,6 +54,7 @@ export function addTrain(program: Command): void {
       "--method <name|module>",
       "mage (default), lamer, gigpo, grpo, final, or a credit rule's module",
     ),
+    textOption("--loss <module>", "a loss of your own, in place of PPO's"),
     shared.backend(),
     shared.threads(),
     numberOption("--iterations <n>", "how long to train (default: the environment's)", iterations),

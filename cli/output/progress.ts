@@ -15,12 +15,7 @@ const STEPS_IN_ESTIMATE = 50;
 /** The smallest download that gets a bar: a smaller one ends before the bar could be read. */
 const MIN_SHOWN_BYTES = 1e5;
 
-/**
- * The default model's size. It waits longer for reads from a GPU than an iteration takes on `cpu`.
- */
-const SMALL_MODEL = { width: 64, layers: 3 };
-const SMALL_MODEL_HINT = "hint: a model this small usually trains faster with --backend cpu, " +
-  "as Deno takes 12 ms for every read from a GPU";
+const SLOW_STEP_MILLISECONDS = 2000;
 
 /** The progress of one task. Each name gets its own bar, and `done` may be a fraction. */
 interface Step {
@@ -56,21 +51,22 @@ function createBar(hasTotal: boolean): cliProgress.SingleBar {
   }, cliProgress.Presets.shades_classic);
 }
 
-function isFasterOnCpu({ backend, config }: Extract<Progress, { phase: "start" }>): boolean {
-  const { width, layers } = config.builtin;
-  return backend === "webgpu" && config.backend === "auto" && config.model === undefined &&
-    width <= SMALL_MODEL.width && layers <= SMALL_MODEL.layers;
-}
-
 export class ProgressDisplay implements Disposable {
   #current?: { name: string; done: number; bar: cliProgress.SingleBar };
   #drawnAt = 0;
+  /** Shows a step that has no count, unless it ends quickly. */
+  #slowStep?: ReturnType<typeof setTimeout>;
 
   show(progress: Progress): void {
+    if (progress.phase !== "warning") clearTimeout(this.#slowStep);
     switch (progress.phase) {
+      case "prepare": {
+        const step = { name: progress.step, unit: "", done: 0, total: 0 };
+        this.#slowStep = setTimeout(() => this.advance(step), SLOW_STEP_MILLISECONDS);
+        return;
+      }
       case "start":
         this.say(`backend: ${progress.backend} (${progress.device})`);
-        if (isFasterOnCpu(progress)) this.say(wrap(SMALL_MODEL_HINT));
         return this.say(`run folder: ${progress.run}`);
       case "download": {
         const { file, done, total } = progress;
@@ -113,7 +109,7 @@ export class ProgressDisplay implements Disposable {
   advance({ name, unit, done, total, detail }: Step): void {
     const payload = {
       name: withoutControls(name),
-      count: `${count(Math.floor(done))}${total > 0 ? `/${count(total)}` : ""} ${unit}`,
+      count: unit && `${count(Math.floor(done))}${total > 0 ? `/${count(total)}` : ""} ${unit}`,
       detail: detail ? `, ${detail}` : "",
     };
     if (this.#current?.name !== name) {
@@ -137,6 +133,7 @@ export class ProgressDisplay implements Disposable {
   }
 
   [Symbol.dispose](): void {
+    clearTimeout(this.#slowStep);
     this.#closeBar();
   }
 }

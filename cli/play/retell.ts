@@ -69,7 +69,7 @@ export async function playStory(
         if (isNew) log.own.turns.push(turn);
         const text = await own(turn), valid = isValid(turn, text);
         if (valid) log.own.actions.push(text);
-        return { text, valid, decisions: [], length: 0 };
+        return { text, valid, decisions: [], freeTokens: 0 };
       },
       conclude: (outcome) => void (log.outcome = outcome),
       reflect: () => undefined,

@@ -34,12 +34,12 @@ function decisions(hand: Hand): Hand[] {
   return [hand, ...[0, 1].flatMap((action) => decisions(game.after(hand, action)))];
 }
 
-async function habitsOf(opponent: Opponent, random: Random): Promise<Habits> {
+async function habitsOf(opponent: Opponent, random: Random, signal?: AbortSignal): Promise<Habits> {
   const habits = new Map<string, readonly number[]>();
   for (const hand of game.starts.flatMap(decisions)) {
     const turn = game.turn(hand, "terse");
     if (habits.has(turn.state!)) continue;
-    habits.set(turn.state!, await actionChances(opponent, turn, SAMPLES_PER_STATE, random));
+    habits.set(turn.state!, await actionChances(opponent, turn, SAMPLES_PER_STATE, random, signal));
   }
   return habits;
 }
@@ -102,7 +102,9 @@ function canWin(instance: Hypothesis, seat: Seat): boolean {
 export async function ceiling(contest: Contest): Promise<Ceiling> {
   const { population, seats, attempts, stopOnWin, freshInstances, random } = contest;
   const habits: Habits[] = [];
-  for (const { opponent } of population) habits.push(await habitsOf(opponent, random));
+  for (const { opponent } of population) {
+    habits.push(await habitsOf(opponent, random, contest.signal));
+  }
 
   const games = seats.map((seat) => {
     const fresh = population.map(({ weight }, index) => ({

@@ -30,7 +30,7 @@ export class BestResponse {
   /** The chance of each of the opponent's moves, independent of what chose the agent's moves. */
   readonly chances: Memo<readonly number[]>;
 
-  constructor(private readonly opponent: Opponent, random: Random) {
+  constructor(private readonly opponent: Opponent, random: Random, signal?: AbortSignal) {
     const samples = isSearch(opponent)
       ? Math.min(
         Math.max(Math.ceil(SIMULATIONS_PER_POSITION / opponent.simulations), FEWEST_SAMPLES),
@@ -38,7 +38,9 @@ export class BestResponse {
       )
       : SAMPLES_OF_UNKNOWN;
     const sampled = (count: number): Memo<readonly number[]> =>
-      memoize((position) => actionChances(opponent, game.turn(position, "terse"), count, random));
+      memoize((position) =>
+        actionChances(opponent, game.turn(position, "terse"), count, random, signal)
+      );
     this.#choosingChances = sampled(samples);
     this.chances = sampled(samples * SCORING_FACTOR);
   }

@@ -50,7 +50,7 @@ export async function ceiling(contest: Contest): Promise<Ceiling> {
   const { population, seats, attempts, stopOnWin, freshInstances, random } = contest;
   const matches: { weight: number; prospects: Prospect[] }[] = [];
   for (const { opponent, weight } of population) {
-    const response = new BestResponse(opponent, random);
+    const response = new BestResponse(opponent, random, contest.signal);
     for (const seat of seats) {
       matches.push({ weight: weight / seats.length, prospects: await prospects(response, seat) });
     }

@@ -85,7 +85,8 @@ Deno.test("evaluation has a range of instances that training never draws from", 
     env,
     model: undefined,
     freshInstances: true,
-    onProgress: ({ phase }) => phase === "evaluate" && (trained = instancesSeen()),
+    onProgress: (progress) =>
+      progress.phase === "evaluate" && progress.done === 0 && (trained = instancesSeen()),
   });
   await evaluate(run, {
     ...ON_CPU,

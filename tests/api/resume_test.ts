@@ -262,3 +262,52 @@ Deno.test("the fingerprint of a game stays what saved runs have recorded", async
   const parts = Object.values<string>(readJsonFile(`${run}/fingerprints.json`).run).slice(0, 3);
   assert.deepEqual(parts.map((hash) => hash.slice(0, 8)), ["13c43d05", "464ac5a8", "86309fca"]);
 });
+
+Deno.test("a file of the same name elsewhere does not pass for the run's own", async () => {
+  using space = await workspace();
+  for (const [name, seed] of [["a/rival", 1], ["b/rival", 2]] as const) {
+    await space.train(name, { env: duel, seed });
+  }
+  const against = (name: string) => ({ env: duel, opponents: { [`run:${space.file(name)}`]: 1 } });
+  await space.train("run", against("a/rival"));
+  await assert.rejects(
+    space.train("run", { ...against("b/rival"), resume: true }),
+    /with a changed opponents/,
+  );
+
+  // A run of format 1 has no fingerprint of its base model.
+  const [own, other] = [
+    await writeChatModel(space.file("a/chat")),
+    await writeChatModel(space.file("b/chat")),
+  ];
+  const weights = Deno.readFileSync(`${other}/model.safetensors`);
+  Deno.writeFileSync(`${other}/model.safetensors`, weights.fill(0, -256));
+  const { run } = await space.train("old", {
+    env: "kuhn",
+    model: own,
+    iterations: 0,
+    evaluation: { solve: false },
+  });
+  Deno.removeSync(`${run}/fingerprints.json`);
+  await assert.rejects(train({ out: run, resume: true, model: other }), /holds other weights/);
+  await assert.rejects(evaluate(run, { model: other }), /holds other weights/);
+});
+
+Deno.test("a resume repeats the run's choice of CPU kernels, in every replica", async () => {
+  using space = await workspace();
+  const resumeOn = async (name: string, instructions?: string) => {
+    await space.train(name, { env: duel, iterations: 0 });
+    const path = space.file(name, "device.json"), saved = JSON.parse(Deno.readTextFileSync(path));
+    if (instructions) {
+      Deno.writeTextFileSync(path, JSON.stringify({ ...saved, variants: { instructions } }));
+    }
+    await space.train(name, { env: duel, resume: true });
+    return JSON.parse(Deno.readTextFileSync(path)).variants.instructions;
+  };
+  assert.equal(await resumeOn("wasm", "wasm"), "wasm");
+  // WebAssembly and native code round differently.
+  assert.equal(
+    await resumeOn("usual") === "wasm",
+    space.adapterOf("usual") === space.adapterOf("wasm"),
+  );
+});

@@ -51,6 +51,8 @@ Deno.test("secrets are swapped for variables that give them back, and nothing el
   const secret = [
     "ws://me:SEKRET@host:80/ws?room=1&access_token=SEKRET%2F2#x",
     "https://SEKRET@host/a@1/mod.ts?key=SEKRET&X-Amz-Signature=SEKRET3",
+    "ws://host/ws?token=Sekret",
+    { password: "Sekret", reset: { token: "Sekret" } },
     "wss://me:SEK RET/SEKRET@host/ws",
     { db: "postgres://me:SEKRET@host/db", link: "https://me:SEKRET@x@host" },
     { a: [{ b: { apiKey: "SEKRET", HF_TOKEN: "SEKRET1", "client-secret": "SEKRET2" } }] },
@@ -59,13 +61,14 @@ Deno.test("secrets are swapped for variables that give them back, and nothing el
   ];
   for (const value of secret) {
     const safe = concealSecrets(value, "owner");
-    assert.doesNotMatch(JSON.stringify(safe), /SEK|314159/);
+    assert.doesNotMatch(JSON.stringify(safe), /SEK|Sekret|314159/);
     assert.deepEqual(concealSecrets(safe, "owner"), safe);
     assert.deepEqual(expandVariables(safe, "env"), value);
   }
   const plain = {
     ...{ maxTokens: 100_000, eosToken: "</s>", sortKey: "price", author: "Ann", passes: "two" },
     ...{ secret: 7, tokenizer: "gpt2", apiKey: "${MY_KEY}", rules: "Read http://a.org or ask a@b" },
+    ...{ secretWords: ["apple", "pineapples"], token: "O", secrets: ["pear", "Plum"] },
     urls: [
       "https://esm.sh/game@1.2/mod.ts?v=2",
       "http://[::1]:80/a@1",
@@ -76,7 +79,7 @@ Deno.test("secrets are swapped for variables that give them back, and nothing el
   assert.equal(expandVariables("$${HOME} ${lower}", "env"), "${HOME} ${lower}");
   assert.equal(redact("at ws://u:new@h/ws?a=1&token=new"), "at ws://***@h/ws?a=1&token=***");
   assert.notEqual(
-    ...["a", "b"].map((owner) => concealSecrets({ token: "same" }, owner).token) as [
+    ...["a", "b"].map((owner) => concealSecrets({ token: "the same" }, owner).token) as [
       string,
       string,
     ],
@@ -215,4 +218,14 @@ Deno.test("a manifest names variables in place of secrets, and a worker reads on
   setVariable("REMATCH_SECRET_GAME_KEY");
   await (await find()).close!();
   assert.equal(server.requests.at(-2)!.data.api_key, "SEKRET_NAMED");
+});
+
+Deno.test("a secret in clear does not take over a variable that holds another", () => {
+  using restore = new DisposableStack();
+  const { apiKey } = concealSecrets({ apiKey: "SEKRET_A" }, "a server"),
+    next = `${apiKey.slice(2, -1)}_2`;
+  Deno.env.set(next, "SEKRET_B");
+  restore.defer(() => Deno.env.delete(next));
+  concealSecrets({ apiKey: "SEKRET_C" }, "a server");
+  assert.equal(expandVariables(`\${${next}}`, "env"), "SEKRET_B");
 });

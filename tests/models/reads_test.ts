@@ -24,7 +24,7 @@ testOnWebGpu("a turn reads once per 16 tokens, however many rollouts play it", a
       specs = drawGroups(config, 0, opponents).flat();
     const { rollouts } = await playBatch(players, specs, rolloutOptions(config, PLAIN));
     assert.ok(movesOf(rollouts).some(({ decisions }) => decisions.length > 1));
-    assert.ok(reflectionsOf(rollouts).some(({ length }) => length === 32));
+    assert.ok(reflectionsOf(rollouts).some(({ freeTokens }) => freeTokens === 32));
     // Four moves of three tokens, and one reflection.
     assert.equal(backend.usage.reads - before, 4 + 2);
   }

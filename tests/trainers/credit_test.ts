@@ -37,7 +37,7 @@ function attemptOf({ reflection, steps }: Sketch): Attempt {
     text: "",
     decisions: [],
     valid,
-    length: tokens,
+    freeTokens: tokens,
   });
   const turn = { observation: "", actions: [""] };
   const moves = steps.map((step) => ({

@@ -14,6 +14,8 @@ import {
   type Rollout,
   train,
 } from "../../mod.ts";
+import { poolSeeds } from "../../report/pool.ts";
+import { readRecord } from "../../report/record.ts";
 import type { Hooks } from "../../trainers/algorithm/hooks.ts";
 import type { Settings } from "../../trainers/config/schema.ts";
 import { testOnBackends } from "../support/backends.ts";
@@ -124,9 +126,16 @@ testOnCpu("a hook's mistakes are refused with their place", async (backend) => {
       /result\[0\] must be a list of 4, but has 1/,
     ],
     [{ method: each([1]) }, /result\[0\]\[0\] must be a list of 3, but has 1/],
-    [{ method: each(NaN) }, /an advantage in .*\[0\]\[0\] must be a finite number, but is NaN/],
-    [{ method: () => Promise.reject(new Error("oops")) }, /the method .* failed: oops/],
-    [{ loss: () => 1 }, /loss's gradients must be a list/],
+    [{ method: each(NaN) }, /result\[0\]\[0\]\[0\] must be a finite number, but is NaN/],
+    [
+      { method: () => Promise.reject(new Error("oops")) },
+      /the credit rule failed: oops at .*hooks_test.ts:\d+/,
+    ],
+    [{ loss: () => 1 }, /must return { loss, gradients }, but returned 1/],
+    [
+      { method: (groups: unknown[][]) => groups[0].reverse() },
+      /the credit rule failed: .*read only/,
+    ],
     [
       { loss: (replies: unknown[]) => ({ loss: 0, gradients: replies.map(() => []) }) },
       /gradients\[0\] must be a list of 1, but has 0/,
@@ -205,7 +214,16 @@ Deno.test("a run with a function for a hook is evaluated without it, and resumed
   assert.equal((await evaluate(run, { instances: 4, solve: false })).instances, 4);
   const resume = { out: run, resume: true, iterations: 4 };
   await assert.rejects(train(resume), /method was a function in a program: pass it again/);
+  const opposite: CreditRule = (groups) => groups.map((group) => group.map(() => -1));
+  await assert.rejects(train({ ...resume, method: opposite }), /a change to the method's function/);
   await train({ ...resume, method: leaveOneOut });
+  const other = await space.train("other", {
+    env: "kuhn",
+    method: opposite,
+    iterations: 4,
+    seed: 1,
+  });
+  assert.equal(poolSeeds(await Promise.all([run, other.run].map(readRecord))).length, 2);
   assert.equal(space.metricsOf("run").length, 4);
 });
 

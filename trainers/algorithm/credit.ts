@@ -138,7 +138,7 @@ export function listRows(
 
 function replyPenalty(reply: Reply | Move, { credit, replyTokens, reflection }: Config): number {
   const limit = "anchor" in reply ? replyTokens : reflection.maxTokens;
-  const overrun = Math.min(1, Math.max(0, reply.length / (limit / 2) - 1));
+  const overrun = Math.min(1, Math.max(0, reply.freeTokens / (limit / 2) - 1));
   return (reply.valid ? 0 : credit.invalidPenalty) + credit.lengthPenalty * overrun;
 }
 

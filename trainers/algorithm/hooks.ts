@@ -73,6 +73,8 @@ export interface Hooks {
   onRollouts?: RolloutListener;
 }
 
+const ROLES = { method: "the credit rule", loss: "the loss", onRollouts: "the reader of rollouts" };
+
 export interface Algorithm {
   credit: Method["credit"];
   /** Absent for PPO's loss, which a kernel computes. */
@@ -103,14 +105,18 @@ export async function loadAlgorithm(config: Config, given: Hooks = {}): Promise<
       throw new InputError(
         name === IN_CODE
           ? `the run's ${key} was a function in a program: pass it again as the ${key} option`
-          : `the default export of ${name} is not a function, as the setting ${key} needs`,
+          : `${name} must have ${ROLES[key]} as its default export, but that is not a function`,
       );
     }
-    return (async (first: unknown, second: unknown) => {
+    return (async (list: readonly unknown[], second: unknown) => {
       try {
-        return await hook(first, second);
+        // Sorting a list in place would pair the results with the wrong rollouts or replies.
+        return await hook(Object.freeze(list.map(Object.freeze)), second);
       } catch (error) {
-        throw new InputError(`the ${key} ${name} failed: ${messageOf(error)}`, { cause: error });
+        const frame = (error as Error)?.stack?.match(/^ +at .*:\d+:\d+\)?$/m)?.[0].trim() ?? "";
+        throw new InputError(`${ROLES[key]} failed: ${messageOf(error)} ${frame}`, {
+          cause: error,
+        });
       }
     }) as Hooks[Key];
   };
@@ -121,16 +127,18 @@ export async function loadAlgorithm(config: Config, given: Hooks = {}): Promise<
   };
 }
 
-/** Refuses what a hook returned unless it is a list of this length. `place` says which part it is. */
-export function checkList(value: unknown, length: number, place: string): readonly unknown[] {
+/** Refuses the part of a hook's result at `place`, unless it is a list with an entry for `each` thing. */
+export function checkList(value: unknown, length: number, place: string, each: string): unknown[] {
   const isList = Array.isArray(value) || ArrayBuffer.isView(value);
   const list = isList ? Array.from(value as ArrayLike<unknown>) : undefined;
   if (list?.length === length) return list;
   const found = list ? `has ${list.length}` : `is ${String(value)}`;
-  throw new InputError(`${place} must be a list of ${length}, but ${found}`);
+  throw new InputError(
+    `${place} must be a list of ${length}, but ${found}. It needs an entry for each ${each}`,
+  );
 }
 
-export function checkNumber(value: unknown, place: string): number {
+export function checkNumber(value: unknown, place: () => string): number {
   if (typeof value === "number" && Number.isFinite(value)) return value;
-  throw new InputError(`${place} must be a finite number, but is ${String(value)}`);
+  throw new InputError(`${place()} must be a finite number, but is ${String(value)}`);
 }

@@ -47,18 +47,24 @@ export async function createLearner(
   backend: Backend,
   base: BaseModel,
   config: Config,
-  { start, limits }: { start?: Tensors; limits?: MemorySettings } = {},
+  { start, limits, signal }: { start?: Tensors; limits?: MemorySettings; signal?: AbortSignal } =
+    {},
 ): Promise<Learner> {
   if (config.weights === "all") {
-    const agent = { ...await baseModelToDevice(backend, base, { trainable: true }), limits };
+    const agent = {
+      ...await baseModelToDevice(backend, base, { trainable: true, signal }),
+      limits,
+    };
     if (start) agent.decoder.weights.write(start);
-    const reference = hasKl(config) ? (await baseModelToDevice(backend, base)).decoder : undefined;
+    const reference = hasKl(config)
+      ? (await baseModelToDevice(backend, base, { signal })).decoder
+      : undefined;
     return { agent, reference };
   }
   const tensors = start ??
     freshWeights(trainedShapes(base.architecture, config), keyFor(config.seed, "weights", 1));
   const adapter = { ...config.lora, tensors };
-  const agent = { ...await baseModelToDevice(backend, base, { adapter }), limits };
+  const agent = { ...await baseModelToDevice(backend, base, { adapter, signal }), limits };
   return { agent, reference: agent.decoder.withAdapter() };
 }
 

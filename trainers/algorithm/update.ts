@@ -2,6 +2,7 @@
 
 import { LIKELIHOOD, type Score, type Target } from "../../models/loss.ts";
 import type { TokenTree } from "../../models/tree.ts";
+import { InputError } from "../../util/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { listReplies, type Rollout } from "../rollout/batch.ts";
 import { score, type TrainBatch } from "../workers/shards.ts";
@@ -22,16 +23,18 @@ export interface AdvantageBatch {
 
 /** A minibatch's gradient, with the loss and the scores behind it. */
 export interface MinibatchGradient {
-  /** Absent if the minibatch has no token to train. */
+  /** The gradient of the targets' mean loss. Absent if the minibatch has no token to train. */
   gradient?: Float32Array;
   replies: readonly CreditedReply[];
   /** One for each of the replies' targets. */
   scores: readonly Score[];
-  /** The sum over the targets. */
-  loss: number;
+  summedLoss: number;
 }
 
-/** Checks a credit rule's result, and gives each reply its advantage and its tokens their targets. */
+/**
+ * Checks a credit rule's result, and gives each reply its advantage and its tokens their targets.
+ * The entropy bonus in those falls over the run, to `entropyDecay` of its first value.
+ */
 export function creditReplies(
   groups: readonly (readonly Rollout[])[],
   advantages: Advantages,
@@ -54,6 +57,7 @@ export function creditReplies(
       allowed,
       token,
       logProb,
+      // This makes the KL term 0, until `fillReferenceLogProbs` replaces it.
       referenceLogProb: logProb,
       advantage,
       entropyWeight,
@@ -61,18 +65,26 @@ export function creditReplies(
     }));
     return { rollout, reply, advantage, targets };
   };
-  const broadcast = (value: unknown, length: number, place: string): readonly unknown[] =>
-    typeof value === "number" ? new Array(length).fill(value) : checkList(value, length, place);
+  const broadcast = (value: unknown, length: number, place: number[], each: string): unknown[] =>
+    typeof value === "number"
+      ? new Array(length).fill(value)
+      : checkList(value, length, at(place), each);
+  const at = (place: number[]): string =>
+    `the credit rule's result${place.map((i) => `[${i}]`).join("")}`;
 
-  const root = "the credit rule's result", byGroup = checkList(advantages, groups.length, root);
+  const byGroup = checkList(advantages, groups.length, at([]), "group");
   return groups.map((group, g) =>
-    checkList(byGroup[g], group.length, `${root}[${g}]`).flatMap((byAttempt, r) => {
-      const rollout = group[r], place = `${root}[${g}][${r}]`;
-      return broadcast(byAttempt, rollout.attempts.length, place).flatMap((byReply, n) => {
-        const replies = listReplies({ attempts: [rollout.attempts[n]] });
-        return broadcast(byReply, replies.length, `${place}[${n}]`).map((advantage, index) =>
-          credit(rollout, replies[index], checkNumber(advantage, `an advantage in ${place}`))
-        );
+    checkList(byGroup[g], group.length, at([g]), "rollout of the group").flatMap((byAttempt, r) => {
+      const rollout = group[r], { attempts } = rollout;
+      return broadcast(byAttempt, attempts.length, [g, r], "attempt").flatMap((byReply, n) => {
+        const replies = listReplies({ attempts: [attempts[n]] });
+        return broadcast(
+          byReply,
+          replies.length,
+          [g, r, n],
+          "reply: any reflection, then the moves",
+        )
+          .map((value, i) => credit(rollout, replies[i], checkNumber(value, () => at([g, r, n]))));
       });
     })
   );
@@ -89,7 +101,7 @@ function toTrainBatch(
 }
 
 /** Gives the targets that have a KL term their log-probabilities under the base model. */
-export async function scoreReference(
+export async function fillReferenceLogProbs(
   workers: WorkerPool,
   credited: AdvantageBatch,
   config: Config,
@@ -113,13 +125,13 @@ export async function computeGradient(
     ? await linearize(workers, batch, replies, (scored) => userLoss(scored, config))
     : { batch, offset: 0 };
   const { scores, gradient } = await score(workers, surrogate.batch, "backward");
-  const loss = scores.reduce((sum, { loss }) => sum + loss, surrogate.offset);
-  return { gradient, replies, scores, loss };
+  const summedLoss = scores.reduce((sum, { loss }) => sum + loss, surrogate.offset);
+  return { gradient, replies, scores, summedLoss };
 }
 
 /**
- * Restates a user's loss L for the kernels. The likelihood objective −A · log p has L's gradient
- * where A is −∂L/∂log p. Adding `offset` to its value gives L's.
+ * Restates a user's loss L for the kernels, which differentiate the mean of −A · log p over N targets.
+ * Setting A = −N · ∂L/∂log p gives L's gradient. `offset` corrects the loss that is logged.
  */
 async function linearize(
   workers: WorkerPool,
@@ -133,21 +145,22 @@ async function linearize(
     logProbs: targets.map(() => remaining.next().value!.logProb),
     sampledLogProbs: targets.map(({ logProb }) => logProb),
   })));
-  const derivatives = checkList(result?.gradients, replies.length, "the loss's gradients")
-    .flatMap((own, index) =>
-      checkList(own, replies[index].targets.length, `the loss's gradients[${index}]`)
+  if (typeof result !== "object" || result === null) {
+    throw new InputError(`the loss must return { loss, gradients }, but returned ${result}`);
+  }
+  const derivatives = checkList(result.gradients, replies.length, "the loss's gradients", "reply")
+    .flatMap((own, i) =>
+      checkList(own, replies[i].targets.length, `the loss's gradients[${i}]`, "token")
+        .map((value, j) => checkNumber(value, () => `the loss's gradients[${i}][${j}]`))
     );
-  // The kernels' loss is divided by the number of targets, and the user's is whole already.
   const { length } = batch.targets;
-  const targets = batch.targets.map((target, index) => (
-    {
-      ...target,
-      advantage: -length * checkNumber(derivatives[index], "each of the loss's gradients"),
-    }
-  ));
+  const targets = batch.targets.map((target, i) => ({
+    ...target,
+    advantage: -length * derivatives[i],
+  }));
   const offset = targets.reduce(
     (sum, { advantage }, index) => sum + advantage * scores[index].logProb,
-    length * checkNumber(result.loss, "the loss"),
+    length * checkNumber(result.loss, () => "the loss"),
   );
   const objective = { ...LIKELIHOOD, temperature: batch.objective.temperature };
   return { batch: { ...batch, targets, objective }, offset };

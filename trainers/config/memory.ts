@@ -5,7 +5,6 @@ import type { Backend } from "../../kernels/backend.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { type MemoryPlan, planForDevice } from "../../models/memory_plan.ts";
 import { TokenTree } from "../../models/tree.ts";
-import { pauseForEvents } from "../../util/pause.ts";
 import { availableMemory } from "../../util/system_memory.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import { hasKl } from "../algorithm/learner.ts";
@@ -61,12 +60,11 @@ async function dryRun(
   const ends = Array.from({ length: groups }, (): number[] => []);
   let replies = 0;
   for (let rollout = 0; rollout < groups * groupSize; rollout++) {
-    await pauseForEvents(signal);
     const group = Math.floor(rollout / groupSize), instance = instanceFor(hash(group), heldOut);
     const transcript = createTranscript(env, { ...base, decoder: base }, tree, config);
     const attempts = await playAtRandom(
       env,
-      { ...config, text: textStyle(base) },
+      { ...config, text: textStyle(base), signal },
       rollout,
       instance,
     );

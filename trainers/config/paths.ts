@@ -50,6 +50,12 @@ function isThere(path: string): boolean {
   }
 }
 
+/** Whether a resolved setting names a local file, module or run that exists. */
+export function isStillThere(value: string): boolean {
+  const path = value.startsWith("file:") ? fileURLToPath(value) : value.replace(RUN_PREFIX, "");
+  return isAbsolute(path) && isThere(path);
+}
+
 /** Copies settings, with `change` applied to each value of {@link PATH_SETTINGS} that is a text. */
 export function mapPathSettings<T extends PartialConfig>(
   settings: T,

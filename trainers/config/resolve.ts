@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import type { Environment } from "../../envs/environment.ts";
-import { checkEnvironmentShape, closing, loadEnvironment } from "../../envs/registry.ts";
+import { checkEnvironmentShape, closing, isModule, loadEnvironment } from "../../envs/registry.ts";
 import { readLoraShape } from "../../models/hf/peft.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
@@ -22,6 +22,7 @@ import { changedKeys, isPartialConfig, overlay, type PartialConfig } from "./ove
 import {
   concealSettings,
   isOutside,
+  isStillThere,
   mapPathSettings,
   portableName,
   resolvePaths,
@@ -130,7 +131,7 @@ async function planResume(
   const config = resolveConfig(env, settings, before.mode === "free");
   const movedModel = config.model === before.model ? undefined : config.model;
   const fingerprints = await folder.readFingerprints();
-  const changed = listChangedSettings(before, config).filter((key) =>
+  const changed = listChangedSettings(before, config, !!fingerprints.run).filter((key) =>
     // The fingerprints will tell whether these two are the same under a new name.
     !(key === "model" && fingerprints.base) &&
     !(key === "env.name" && fingerprints.run && isOutside(config.env.name) &&
@@ -148,14 +149,22 @@ async function planResume(
   return { env, config, envInCode: pointed.envInCode, folder, isNew: false, movedModel };
 }
 
-/** The settings that a resume may not change. A file may move, and a secret may have a new variable. */
-function listChangedSettings(before: Config, after: Config): string[] {
+/**
+ * The settings that a resume may not change. A secret may have a new variable. A file may have a new
+ * place if the old one is gone, or if it is a module whose fingerprint will be checked.
+ */
+function listChangedSettings(before: Config, after: Config, hasFingerprint: boolean): string[] {
+  const canMove = (value: string, key: string): boolean =>
+    key === "model" || (hasFingerprint && isModule(value)) || !isStillThere(value);
   const toComparable = (config: Config, other: Config): Config => {
     const shared = new Set<string>();
     mapPathSettings(other, (value) => (shared.add(value), value));
     const portable = mapPathSettings(
       config,
-      (value) => shared.has(value) ? value : portableName(value),
+      (value, key) =>
+        shared.has(value) || (config === before && !canMove(value, key))
+          ? value
+          : portableName(value),
     );
     return renameVariables(portable, () => "SECRET");
   };

@@ -21,7 +21,7 @@ export const IN_CODE = "(in code)";
 const hook = (names: readonly string[]): z.ZodString =>
   z.string().refine((name) => names.includes(name) || name === IN_CODE || isModule(name), {
     error: ({ input }) =>
-      `expected ${[...names, "a module's path or URL"].join(", ")}${
+      `expected ${[...names, "or a module that ends in .ts or .js"].join(", ")}${
         didYouMean(String(input), names)
       }`,
   }).meta({ examples: [...names] });
@@ -145,7 +145,7 @@ export const configSchema = z.strictObject({
   }).prefault({}),
   credit: z.strictObject({
     rewardScale: z.number().positive().default(1).describe(
-      "Multiplies rewards in training. Results stay in the game's units.",
+      "Multiplies rewards in the built-in credit rules, which alone read the `credit` settings. Results stay in the game's units.",
     ),
     stepGamma: fraction.default(0.95).describe("The discount per move."),
     attemptGamma: fraction.default(0.6).describe(

@@ -197,7 +197,7 @@ export async function evaluateModel(
     }
   }
 
-  const terms = { seats, attempts, stopOnWin, freshInstances, seed };
+  const terms = { seats, attempts, stopOnWin, freshInstances, seed, signal };
   const stoppable = { ...agent, decoder: agent.decoder.withSignal(signal) };
   return {
     env: env.name,

@@ -74,7 +74,7 @@ export function measureUpdate(
   const moves = tokens.filter(({ isMove }) => isMove),
     klTokens = tokens.filter(({ hasKl }) => hasKl);
   return {
-    loss: taken.reduce((sum, { loss }) => sum + loss, 0) / (tokens.length || 1),
+    loss: taken.reduce((sum, { summedLoss }) => sum + summedLoss, 0) / (tokens.length || 1),
     gradNorm: mean(taken.map(({ norm }) => norm)),
     entropy: mean(tokens.map(({ entropy }) => entropy)),
     moveEntropy: moves.length > 0 ? mean(moves.map(({ entropy }) => entropy)) : null,

@@ -129,9 +129,9 @@ async function playAttempt(
         return { moves, outcome: timeout, reward };
       }
       if (!isRefused) history += `${value.observation}\n`;
-      const { text, decisions, valid, length, written } = await player.act(value);
+      const { text, decisions, valid, freeTokens, written } = await player.act(value);
       const anchor = value.state ?? history;
-      moves.push({ text, decisions, valid, length, written, turn: value, anchor, reward: 0 });
+      moves.push({ text, decisions, valid, freeTokens, written, turn: value, anchor, reward: 0 });
       if (valid) history += `${text}\n`;
     }
   } finally {

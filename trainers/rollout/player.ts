@@ -17,8 +17,8 @@ export interface Reply {
   decisions: readonly Decision[];
   /** False for a reply with no legal action in tags, and a reflection that is cut off or untagged. */
   valid: boolean;
-  /** How many tokens of free text it has. */
-  length: number;
+  /** How many tokens of free text it has. A move in `choose` mode has none. */
+  freeTokens: number;
   /** In `free` mode, the whole reply with its reasoning. */
   written?: string;
 }
@@ -78,7 +78,7 @@ export class ModelPlayer implements Player {
     // Actions that differ only in unknown words look alike to the model, so chance decides.
     const { actions } = branch;
     const tie = actions.length > 1 ? Math.floor(uniform(key, this.#counter++) * actions.length) : 0;
-    return { text: actions[tie], decisions, valid: true, length: 0 };
+    return { text: actions[tie], decisions, valid: true, freeTokens: 0 };
   }
 
   /** Requests for the nearest branching points, each with the random number that it would get if play came to it. */
@@ -109,7 +109,7 @@ export class ModelPlayer implements Player {
     const named = tagged(written, "action") ?? "";
     const action = named === "" ? undefined : actionNamed(turn, named), text = action ?? named;
     transcript.answer(tokenizer.encode(`<action>${text}</action>`).slice(0, replyTokens));
-    return { text, decisions, valid: action !== undefined, length: decisions.length, written };
+    return { text, decisions, valid: action !== undefined, freeTokens: decisions.length, written };
   }
 
   conclude(outcome: Outcome): void {
@@ -124,20 +124,26 @@ export class ModelPlayer implements Player {
       reflectionTokens,
       this.key,
     );
-    const { length } = decisions;
+    const freeTokens = decisions.length;
     if (mode === "choose") {
       transcript.remember(tokens);
-      return { text, decisions, valid: tokens.length < length, length };
+      return { text, decisions, valid: tokens.length < freeTokens, freeTokens };
     }
     const remark = tagged(text, "remark");
     this.#rememberText(remark ?? "");
-    return { text: remark ?? "", decisions, valid: remark !== undefined, length, written: text };
+    return {
+      text: remark ?? "",
+      decisions,
+      valid: remark !== undefined,
+      freeTokens,
+      written: text,
+    };
   }
 
   /** Takes a reflection that it did not write, to test whether its own carry anything. */
   adopt(text: string): Reply {
     this.transcript.reflectionPrompt(this.options.reflectionTokens);
-    return { text, decisions: [], valid: true, length: this.#rememberText(text) };
+    return { text, decisions: [], valid: true, freeTokens: this.#rememberText(text) };
   }
 
   #rememberText(text: string): number {

@@ -4,6 +4,7 @@ import type { Environment, Turn } from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { type TextTokenizer, UNKNOWN, type WordTokenizer } from "../../models/tokenizers/word.ts";
 import { InputError } from "../../util/errors.ts";
+import { pauseForEvents } from "../../util/pause.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import { DEFAULT_OPEN_WORDS } from "./action_trie.ts";
 import {
@@ -13,7 +14,7 @@ import {
   type RolloutConfig,
   toLine,
 } from "./attempts.ts";
-import type { Player } from "./player.ts";
+import type { Player, Reply } from "./player.ts";
 
 export function randomAction({ actions, open }: Turn, random: RandomStream): string {
   const index = random.int(actions.length + (open?.words.length ? 1 : 0));
@@ -27,13 +28,16 @@ const randomOpponent: OpponentFn = (turn, key) => randomAction(turn, new RandomS
 
 export function playAtRandom(
   env: Environment,
-  config: RolloutConfig,
+  { signal, ...config }: RolloutConfig & { signal?: AbortSignal },
   key: number,
   instance = instanceFor(hash(key), false),
 ): Promise<Attempt[]> {
   const random = new RandomStream(key);
   const player: Player = {
-    act: (turn) => ({ text: randomAction(turn, random), decisions: [], valid: true, length: 0 }),
+    async act(turn): Promise<Reply> {
+      await pauseForEvents(signal);
+      return { text: randomAction(turn, random), decisions: [], valid: true, freeTokens: 0 };
+    },
     conclude: () => {},
     reflect: () => undefined,
   };

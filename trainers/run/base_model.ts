@@ -92,10 +92,11 @@ async function openChat(folder: string, tokenizer: ChatTokenizer): Promise<Pretr
 export async function baseModelToDevice(
   backend: Backend,
   base: BaseModel,
-  { adapter, trainable }: { adapter?: SavedAdapter; trainable?: boolean } = {},
+  { adapter, ...options }: { adapter?: SavedAdapter; trainable?: boolean; signal?: AbortSignal } =
+    {},
 ): Promise<Model> {
   if (base.kind === "builtin") return modelToDevice(backend, base, adapter);
-  const decoder = await pretrainedToDevice(backend, base.files, { trainable });
+  const decoder = await pretrainedToDevice(backend, base.files, options);
   return {
     decoder: decoder.withAdapter(adapter && adapterToDevice(backend, base.architecture, adapter)),
     tokenizer: base.tokenizer,

@@ -11,6 +11,7 @@ import { RandomStream } from "../../kernels/random.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { exists } from "../../util/fs.ts";
 import { hashJson, hashModule, hashSample, sha256, stripCode } from "../../util/hash.ts";
+import type { Hooks } from "../algorithm/hooks.ts";
 import type { WeightedOpponent } from "../algorithm/population.ts";
 import { mapPathSettings, portableName } from "../config/paths.ts";
 import type { Config } from "../config/schema.ts";
@@ -32,6 +33,9 @@ export interface FingerprintInput {
   text: TextStyle;
   /** Whether the environment is an object from a program, which `config.env` does not describe. */
   envInCode?: boolean;
+  /** The settings that a program gave as functions. */
+  hooks?: Hooks;
+  signal?: AbortSignal;
 }
 
 export function rulesFingerprint({ env, text }: FingerprintInput): string {
@@ -40,14 +44,20 @@ export function rulesFingerprint({ env, text }: FingerprintInput): string {
 
 /** Hashes what seeded random play sees and earns, against `script` if there is one. */
 async function hashPlay(
-  { env, config, text }: FingerprintInput,
+  { env, config, text, signal }: FingerprintInput,
   script?: Opponent,
   maxAttempts = MAX_ATTEMPTS,
 ): Promise<{ turns: string; rewards: string }> {
   const random = new RandomStream(0), attempts: Attempt[] = [];
   const play: Environment["play"] = (setup) =>
     env.play(script ? { ...setup, opponent: async (turn) => await script(turn, random) } : setup);
-  const limits = { ...config, text, attempts: 1, maxTurns: Math.min(config.maxTurns, MAX_TURNS) };
+  const limits = {
+    ...config,
+    text,
+    signal,
+    attempts: 1,
+    maxTurns: Math.min(config.maxTurns, MAX_TURNS),
+  };
   const { name, rules, opponents } = env;
   for (let key = 0, moves = 0; key < maxAttempts && moves < MAX_MOVES; key++) {
     attempts.push(...await playAtRandom({ name, rules, opponents, play }, limits, key));
@@ -98,6 +108,10 @@ export async function fingerprintRun(input: FingerprintInput): Promise<Fingerpri
   };
   // Random play seldom wins a hard task, so only the code shows that a win's reward has changed.
   if (envInCode) parts["the environment's play function"] = hashJson(stripCode(`${env.play}`));
+  for (const key of ["method", "loss"] as const) {
+    const hook = input.hooks?.[key];
+    if (hook) parts[`the ${key}'s function`] = hashJson(stripCode(`${hook}`));
+  }
   const modules = new Map<string, string>();
   mapPathSettings(config, (value, key) => {
     const part = key === "env.name" ? "the environment's" : `${portableName(value)}'s`;

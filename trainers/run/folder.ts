@@ -166,7 +166,7 @@ export class RunFolder {
   async readVariants(): Promise<Record<string, string> | undefined> {
     const path = this.file(DEVICE);
     const saved = await exists(path) ? await readJson(deviceSchema, path) : undefined;
-    return saved?.backend === "webgpu" ? saved.variants : undefined;
+    return saved?.variants;
   }
 
   writeDevice({ name, device, variants }: Backend): Promise<void> {

@@ -46,10 +46,11 @@ export async function readResumedBase(
 export async function checkFingerprint(
   plan: Plan,
   text: TextStyle,
+  signal?: AbortSignal,
 ): Promise<Fingerprint> {
   const saved = !plan.acceptChanges && (await plan.folder.readFingerprints()).run;
-  if (!saved) return await fingerprintForSaving({ ...plan, text });
-  const changes = listChanges(saved, await fingerprintRun({ ...plan, text }));
+  if (!saved) return await fingerprintForSaving({ ...plan, text, signal });
+  const changes = listChanges(saved, await fingerprintRun({ ...plan, text, signal }));
   if (changes.length === 0) return saved;
   throw new InputError(
     `cannot resume ${plan.folder.path} after a change to ${changes.join(", ")}. Undo the change, ` +

@@ -68,7 +68,11 @@ export async function readBase(
   const base = own && !moved
     ? own
     : await openBaseModel(source, { ...watchers, thinking: config.thinking, revision });
-  if (!expected || hashBaseModel(base) === expected) return base;
+  // A run of format 1 has no fingerprint, but the model that it names may still be there.
+  const isOldThere = !expected && moved && isAbsolute(config.model ?? "") &&
+    await exists(config.model!);
+  const wanted = isOldThere ? hashBaseModel(await openBaseModel(config.model!, config)) : expected;
+  if (!wanted || hashBaseModel(base) === wanted) return base;
   throw new InputError(
     `${source} holds other weights than the base model that ${folder.path} was trained on. ` +
       "Put the right ones back, or name their place with --model",
@@ -226,8 +230,9 @@ function describeProgress(iteration: number | null, { iterations }: Config): str
 export async function agentToDevice(
   backend: Backend,
   { base, adapter, tensors }: SavedAgent,
+  signal?: AbortSignal,
 ): Promise<Model> {
-  const model = await baseModelToDevice(backend, base, { adapter, trainable: !!tensors });
+  const model = await baseModelToDevice(backend, base, { adapter, trainable: !!tensors, signal });
   if (tensors) model.decoder.weights.write(tensors);
   return model;
 }

@@ -4,7 +4,7 @@ import type { Backend } from "../../kernels/backend.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import { modelToDevice } from "../../models/model.ts";
 import type { Plan } from "../config/resolve.ts";
-import type { Watchers } from "../progress.ts";
+import { announce, type Watchers } from "../progress.ts";
 import type { BaseModel } from "../run/base_model.ts";
 import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
 import { openWorkers } from "../workers/thread_pool.ts";
@@ -30,10 +30,13 @@ export async function ensureBaseModel(
     const agent = modelToDevice(backend, base);
     using weights = agent.decoder.weights;
     await using workers = await openWorkers(plan, base, { agent }, watchers);
-    if (!found) await fit(workers, weights, warmStart(env, config, base), watchers);
+    if (!found) {
+      await fit(workers, weights, warmStart(env, config, base, watchers.signal), watchers);
+    }
     if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
     return { ...base, tensors: await weights.read() };
   };
+  if (!found) announce(watchers, "learning the vocabulary");
   let base = found ?? await createBuiltinModel(env, config, { demonstrations, ...watchers });
   if (base.kind === "builtin" && (!found || unseen)) base = await train(base);
   await writeBase(folder, base, from ?? learned);

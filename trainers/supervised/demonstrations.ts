@@ -117,7 +117,7 @@ async function replayActions(
       const written = actions[step++];
       // A lenient environment takes any text, but a demonstration may teach only legal actions.
       const text = actionNamed({ ...turn, lenient: false }, written);
-      if (text !== undefined) return { text, decisions: [], valid: true, length: 0 };
+      if (text !== undefined) return { text, decisions: [], valid: true, freeTokens: 0 };
       throw new InputError(
         `${source}: action ${step}, ${JSON.stringify(written)}, is not one of ${
           turn.actions.join(", ")

@@ -42,10 +42,15 @@ export async function createBuiltinModel(
   return { kind: "builtin", architecture, tokenizer, tensors };
 }
 
-function randomRollout(env: Environment, config: Config, index: number): Promise<Attempt[]> {
+function randomRollout(
+  env: Environment,
+  config: Config,
+  index: number,
+  signal?: AbortSignal,
+): Promise<Attempt[]> {
   return playAtRandom(
     env,
-    { ...config, stopOnWin: false },
+    { ...config, stopOnWin: false, signal },
     keyFor(config.seed, "warmStart", index),
   );
 }
@@ -55,6 +60,7 @@ export function warmStart(
   env: Environment,
   config: Config,
   { tokenizer }: BuiltinModel,
+  signal?: AbortSignal,
 ): SupervisedPhase {
   let count = 0;
   const nextBatch: SupervisedPhase["nextBatch"] = async () => {
@@ -66,7 +72,7 @@ export function warmStart(
         mode: "choose",
         contextTokens: contextLimit(config.contextTokens, MAX_POSITIONS),
       });
-      const attempts = await randomRollout(env, config, count);
+      const attempts = await randomRollout(env, config, count, signal);
       for (const attempt of attempts) {
         const recap = attempt === attempts.at(-1)
           ? undefined
@@ -119,8 +125,7 @@ async function learnVocabulary(
   };
   [rulesText(env), ...env.vocabulary?.() ?? []].forEach(add);
   for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
-    await pauseForEvents(signal);
-    for (const attempt of await randomRollout(env, config, index)) {
+    for (const attempt of await randomRollout(env, config, index, signal)) {
       moves += Math.max(1, attempt.moves.length);
       [attempt.outcome.observation, recapText(env, attempt)].forEach(add);
       for (const { turn } of attempt.moves) read(turn);

@@ -1,6 +1,7 @@
 /** Makes a replica of the built-in model from plain data, on a `cpu` backend of its own. */
 
 import { closing, type EnvironmentSpec, loadEnvironment, loadScript } from "../../envs/registry.ts";
+import type { Backend } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { freshWeights, type LoraShape, loraShapes } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
@@ -16,18 +17,20 @@ export interface BuiltinReplicaSpec {
   lora?: LoraShape;
   limits?: MemorySettings;
   threads: number;
+  /** The learner's choice of kernels, as others may round differently. */
+  variants: Backend["variants"];
   /** The environment to load a copy of, with those of its own opponents that will play. */
   copy?: { env: EnvironmentSpec; opponents: readonly string[] };
 }
 
 /** `shared` is the run's own environment with its opponents, which only this thread can use. */
 export async function openBuiltinReplica(
-  { base: { words, ...saved }, lora, limits, threads, copy }: BuiltinReplicaSpec,
+  { base: { words, ...saved }, lora, limits, threads, variants, copy }: BuiltinReplicaSpec,
   signal?: AbortSignal,
   shared?: Pick<ReplicaOptions, "env" | "opponents">,
 ): Promise<Replica> {
   await using resources = new AsyncDisposableStack();
-  const backend = resources.use(await openCpu({ threads }));
+  const backend = resources.use(await openCpu({ threads, variants }));
   const env = copy && await loadEnvironment(copy.env), opponents: LoadedOpponent[] = [];
   resources.use(closing(env));
   for (const name of copy?.opponents ?? []) {

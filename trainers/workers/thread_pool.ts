@@ -68,6 +68,7 @@ class ThreadPool implements WorkerPool {
       base: { ...base, words },
       lora: adapter && { rank: adapter.rank, alpha: adapter.alpha },
       limits,
+      variants: agent.decoder.backend.variants,
       threads: Math.floor(threads / replicas),
     };
     const local = await openBuiltinReplica(spec, watchers.signal, { env, opponents });

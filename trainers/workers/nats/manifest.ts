@@ -72,8 +72,9 @@ export async function createManifest(
   base: BaseModel,
   population: readonly WeightedOpponent[],
   paths: readonly string[],
+  signal?: AbortSignal,
 ): Promise<RunManifest> {
-  const input = { ...plan, text: textStyle(base) };
+  const input = { ...plan, text: textStyle(base), signal };
   const play = await ifRepeatable(() => playFingerprint(input));
   const opponents: RunManifest["opponents"] = [], files: RunManifest["files"] = [];
   for (const opponent of population) {

@@ -60,7 +60,7 @@ const reply = z.object({
   text: z.string(),
   decisions: z.array(decision),
   valid: z.boolean(),
-  length: count,
+  freeTokens: count,
   written: z.string().optional(),
 });
 const turn = z.looseObject({

@@ -34,7 +34,8 @@ export class Cluster implements AsyncDisposable {
     { weights, iteration }: { weights: Parameters; iteration: number },
   ): Promise<WorkerPool> {
     const paths = await listModelFiles(plan, base);
-    const manifest = await createManifest(plan, base, population, paths), blobs: Blobs = new Map();
+    const manifest = await createManifest(plan, base, population, paths, this.watchers.signal),
+      blobs: Blobs = new Map();
     const manifestRef = addBlob(blobs, encode(manifest));
     manifest.files.forEach(({ content }, index) =>
       blobs.set(content.hash, () => openFile(paths[index]))
