@@ -2,7 +2,7 @@
  * A loss with a sequence-level ratio, as in GSPO. A rollout is one sequence, and its ratio is the
  * geometric mean of its tokens' ratios. Replies keep their own advantages, as in GSPO-token.
  *
- *     deno task train --env kuhn --set loss=examples/gspo.ts
+ *     deno task train --env kuhn --loss examples/gspo.ts
  */
 
 import type { Loss } from "../mod.ts";

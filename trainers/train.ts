@@ -89,7 +89,7 @@ async function openAndTrain(
   const found = savedBase ?? await openNamedModel(draft, downloadWatchers(watchers));
   const isSaved = !!savedBase, text = found ? textStyle(found) : "terse";
   announce(watchers, "checking the environment");
-  const warnings = await listWarnings(draft, text);
+  const warnings = await listWarnings(draft, text, signal);
   const variants = await resumed?.folder.readVariants();
   using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
   const inputs = await openInputs(draft, backend, text, isSaved);
@@ -157,7 +157,11 @@ async function openNamedModel(
 }
 
 /** Checks a user's environment, and names the secrets that the run folder will not hold. */
-async function listWarnings(plan: DraftPlan, text: TextStyle): Promise<string[]> {
+async function listWarnings(
+  plan: DraftPlan,
+  text: TextStyle,
+  signal?: AbortSignal,
+): Promise<string[]> {
   const { maxTurns, stepTimeout, freshInstances, opponents } = plan.config;
   const secrets = [...listVariables({ ...plan.config, opponents: Object.keys(opponents) })]
     .filter(([name]) => listHeldSecrets().some(([held]) => held === name))
@@ -165,7 +169,13 @@ async function listWarnings(plan: DraftPlan, text: TextStyle): Promise<string[]>
       `a secret in ${key} is not saved: later commands will read it from ${name}`
     );
   if (isBuiltIn(plan)) return secrets;
-  const check = await checkEnvironment(plan.env, { text, maxTurns, stepTimeout, freshInstances });
+  const check = await checkEnvironment(plan.env, {
+    text,
+    maxTurns,
+    stepTimeout,
+    freshInstances,
+    signal,
+  });
   return [...secrets, ...check.warnings];
 }
 

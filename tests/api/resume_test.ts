@@ -289,7 +289,7 @@ Deno.test("a file of the same name elsewhere does not pass for the run's own", a
     evaluation: { solve: false },
   });
   Deno.removeSync(`${run}/fingerprints.json`);
-  await assert.rejects(train({ out: run, resume: true, model: other }), /holds other weights/);
+  await assert.rejects(train({ out: run, resume: true, model: other }), /with a changed model/);
   await assert.rejects(evaluate(run, { model: other }), /holds other weights/);
 });
 

@@ -37,7 +37,17 @@ Deno.test("a run reports its phases in order, and leaves its files", async () =>
     onProgress,
   });
 
-  assert.deepEqual(phases, ["start", "warm-start", "train", "train", "evaluate"]);
+  assert.deepEqual(phases, [
+    "prepare",
+    "start",
+    "prepare",
+    "warm-start",
+    "prepare",
+    "prepare",
+    "train",
+    "train",
+    ...new Array(5).fill("evaluate"),
+  ]);
   const files = filesIn(run);
   for (
     const file of [
@@ -90,7 +100,7 @@ Deno.test("a run stopped by a signal and resumed in a new process equals an unbr
   assert.equal(space.metricsOf("parts").length, 4);
 
   const script = `import { train } from "${new URL("mod.ts", REPOSITORY)}";
-    await train({ out: Deno.args[0], resume: true, onProgress: ({ done }) => done && console.log(\`\${done}\`) });`;
+    await train({ out: Deno.args[0], resume: true, onProgress: ({ phase, done }) => phase === "train" && console.log(\`\${done}\`) });`;
   assert.equal(await runDeno(["eval", script, space.file("parts")]), "5\n6\n7\n");
   assert.deepEqual(space.adapterOf("parts"), space.adapterOf("whole"));
   assert.deepEqual(space.metricsOf("parts"), space.metricsOf("whole"));

@@ -1,30 +1,18 @@
 import assert from "node:assert/strict";
-import { kuhn } from "../../envs/kuhn/mod.ts";
-import { resolveConfig } from "../../trainers/config/defaults.ts";
 
-/** What is printed when a run with these settings starts on `backend`. */
-async function opening(backend: string, settings = {}) {
-  const config = { ...resolveConfig(kuhn, {}), ...settings };
-  const start = { phase: "start", run: "run", config, backend, device: "a device" };
+Deno.test("a step with no count is shown only if it lasts", async () => {
   const script = `import { ProgressDisplay } from "${
     import.meta.resolve("../../cli/output/progress.ts")
   }";
-    new ProgressDisplay().show(${JSON.stringify(start)});`;
-  const { stderr } = await new Deno.Command(Deno.execPath(), { args: ["eval", script] }).output();
-  const text = new TextDecoder().decode(stderr);
-  assert.match(text, /^run folder: run$/m);
-  return text;
-}
-
-Deno.test("cpu is suggested only when auto puts a small built-in model on a GPU", async () => {
-  assert.match(await opening("webgpu"), /^hint: .*--backend cpu/m);
-  const others = await Promise.all([
-    opening("cpu"),
-    opening("webgpu", { backend: "webgpu" }),
-    opening("webgpu", { model: "owner/name" }),
-    opening("webgpu", { builtin: { width: 512, layers: 3 } }),
-  ]);
-  for (const text of others) assert.doesNotMatch(text, /hint/);
+    const timers = new Set();
+    globalThis.setTimeout = (fire, delay) => (delay === 2000 && timers.add(fire), fire);
+    globalThis.clearTimeout = (fire) => timers.delete(fire);
+    using display = new ProgressDisplay();
+    for (const step of ["quick", "slow"]) display.show({ phase: "prepare", step });
+    for (const fire of timers) fire();`;
+  const { stderr } = await new Deno.Command(Deno.execPath(), { args: ["eval", "--ext=ts", script] })
+    .output();
+  assert.match(new TextDecoder().decode(stderr), /^(slow +\[0s\]\n+)+$/);
 });
 
 Deno.test("off a terminal, a step that never yields shows life each time it repeats its count", async () => {

@@ -2,14 +2,18 @@
 
 import assert from "node:assert/strict";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
-import { hash, RandomStream } from "../../kernels/random.ts";
-import { type Environment, evaluate, type Loss, type Opponent, type Progress } from "../../mod.ts";
-import { instanceFor } from "../../trainers/algorithm/keys.ts";
+import { RandomStream } from "../../kernels/random.ts";
+import {
+  type Environment,
+  evaluate,
+  type Loss,
+  type Opponent,
+  type Progress,
+  type Watchers,
+} from "../../mod.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { doors } from "../support/toys.ts";
 import { workspace } from "../support/training.ts";
-
-const FIRST = instanceFor(hash(0), false);
 
 Deno.test("a pretrained model's evaluation shows progress, and stops inside its batch", async () => {
   using space = await workspace();
@@ -60,27 +64,25 @@ Deno.test("a run that is stopped between two steps saves the iteration before, a
 
 Deno.test("random play and a ceiling's solver stop at their next move", async () => {
   using space = await workspace();
-  for (const step of ["checking the environment", "learning the vocabulary"]) {
+  const { run } = await space.train("run", { env: doors });
+  const phases: [string, (options: Watchers & { env: Environment }) => Promise<unknown>][] = [
+    ["checking the environment", (options) => space.train("checked", options)],
+    ["learning the vocabulary", (options) => space.train("new", { ...options, model: undefined })],
+    // An evaluation plays only the fingerprint's attempts here.
+    ["checking the environment", (options) => evaluate(run, options)],
+  ];
+  for (const [step, start] of phases) {
     const stop = new AbortController();
-    let isArmed = false, attempts = 0;
-    const env: Environment = {
-      ...doors,
-      play(setup) {
-        // The check itself has a time limit, and comes before the fingerprint's first instance.
-        if (
-          isArmed &&
-          (attempts > 0 || step !== "checking the environment" || setup.instance === FIRST)
-        ) {
-          attempts++;
-          stop.abort();
-        }
-        return doors.play(setup);
-      },
+    let hasBegun = false, attempts = 0;
+    const play: Environment["play"] = (setup) => {
+      if (hasBegun) attempts++, stop.abort();
+      return doors.play(setup);
     };
     const onProgress = (progress: Progress) =>
-      isArmed ||= progress.phase === "prepare" && progress.step === step;
-    const options = { env, model: undefined, onProgress, signal: stop.signal };
-    await assert.rejects(space.train(step, options), { name: "AbortError" });
+      hasBegun ||= progress.phase === "prepare" && progress.step === step;
+    await assert.rejects(start({ env: { ...doors, play }, onProgress, signal: stop.signal }), {
+      name: "AbortError",
+    });
     assert.equal(attempts, 1);
   }
 

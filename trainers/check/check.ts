@@ -31,6 +31,8 @@ export interface CheckOptions {
   stepTimeout?: number;
   /** Whether each attempt draws a new instance, so that none is ever restarted. */
   freshInstances?: boolean;
+  /** Stops the check at its next move. */
+  signal?: AbortSignal;
 }
 
 /** What {@link checkEnvironment} found in an environment that it passed. */
@@ -48,7 +50,7 @@ const OPENING_ACTIONS = 32;
 const RESTARTS = 10;
 /** How many times running a difference must recur to count as shared state, not chance. */
 const CONFIRMATIONS = 12;
-const SIGNAL_MOVES = 20_000;
+const REWARD_MOVES = 20_000;
 const LONG_ATTEMPT = 5000;
 /** A slow environment gets fewer trials: each part of the check stops after this long. */
 const PART_MILLISECONDS = 1000;
@@ -79,7 +81,7 @@ const PART_MILLISECONDS = 1000;
  */
 export async function checkEnvironment(
   env: Environment,
-  options: CheckOptions = {},
+  { signal, ...options }: CheckOptions = {},
 ): Promise<CheckResult> {
   const defaults = checkEnvironmentShape(env, "env").defaults ?? {};
   const { freshInstances, ...limits } = validate(optionsSchema, {
@@ -88,7 +90,7 @@ export async function checkEnvironment(
     stepTimeout: options.stepTimeout ?? defaults.stepTimeout,
     freshInstances: options.freshInstances ?? defaults.freshInstances,
   }, "bad option");
-  const trialOptions = { env, ...limits, interruptsLoops: true };
+  const trialOptions = { env, ...limits, signal, interruptsLoops: true };
 
   const trials: Trial[] = [];
   for (const index of whileThereIsTime(INSTANCES)) {
@@ -100,8 +102,8 @@ export async function checkEnvironment(
   }
   const chance = await checkRestarts(trialOptions, trials, freshInstances);
   if ((env.concurrency ?? Infinity) > 1) await checkIsolation(trialOptions, trials);
-  const signal = await checkSignal({ ...trialOptions, interruptsLoops: false });
-  return { warnings: [chance, signal].filter((warning) => warning !== undefined) };
+  const rewards = await checkRewards({ ...trialOptions, interruptsLoops: false });
+  return { warnings: [chance, rewards].filter((warning) => warning !== undefined) };
 }
 
 /** Counts up to `count`, but stops after 2 once a part's time, times `factor`, is used up. */
@@ -194,7 +196,7 @@ async function checkIsolation(options: TrialOptions, trials: readonly Trial[]): 
 }
 
 /** Plays until attempts have both ended and differed in reward, without which nothing is learned. */
-async function checkSignal(options: TrialOptions): Promise<string | undefined> {
+async function checkRewards(options: TrialOptions): Promise<string | undefined> {
   const { env, maxTurns, text } = options, results = new Set<string>();
   const statesMaxTurns = env.defaults?.maxTurns !== undefined;
   let moves = 0, attempts = 0, someEnded = false, isOpenEnded = false;
@@ -212,7 +214,7 @@ async function checkSignal(options: TrialOptions): Promise<string | undefined> {
     isOpenEnded ||= steps.some(({ open, lenient }) => open || lenient);
     attempts++;
     if (someEnded && results.size > 1) return undefined;
-    if ((moves += steps.length) >= SIGNAL_MOVES) break;
+    if ((moves += steps.length) >= REWARD_MOVES) break;
   }
   const sample = `${attempts} random attempts at ${env.name}`;
   const flat = results.size === 1 ? ", and all earned the same reward" : "";
@@ -220,7 +222,7 @@ async function checkSignal(options: TrialOptions): Promise<string | undefined> {
 
   if (statesMaxTurns && !flat) return undefined;
   const unended = `none of ${sample} ended within maxTurns (${maxTurns})${flat}`;
-  if (looksEndless() && moves >= SIGNAL_MOVES) {
+  if (looksEndless() && moves >= REWARD_MOVES) {
     const longer = { ...options, maxTurns: Math.max(LONG_ATTEMPT, maxTurns) };
     const [{ start, actions, hasEnded }] = await playTrials(longer, [
       createStart(env, 0),

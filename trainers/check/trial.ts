@@ -3,6 +3,7 @@
 import type { Environment, Outcome, Setup, TextStyle, Turn } from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { InputError } from "../../util/errors.ts";
+import { pauseForEvents } from "../../util/pause.ts";
 import { Watchdog } from "../../util/watchdog.ts";
 import { randomAction } from "../rollout/random_play.ts";
 import { Stepper } from "../rollout/stepper.ts";
@@ -13,6 +14,7 @@ export interface TrialOptions {
   maxTurns: number;
   stepTimeout: number;
   interruptsLoops: boolean;
+  signal?: AbortSignal;
 }
 
 export type Start = Pick<Setup, "instance" | "seat">;
@@ -76,6 +78,7 @@ async function* stepTrial(
   const stepper = new Stepper(env, { ...start, text, opponent }, watchdog);
   try {
     for (;;) {
+      await pauseForEvents(options.signal);
       const action = actions.at(-1);
       const { done, value } = await stepper.next(actions.length, action).catch((error) => {
         const after = action === undefined

@@ -154,17 +154,15 @@ async function planResume(
  * place if the old one is gone, or if it is a module whose fingerprint will be checked.
  */
 function listChangedSettings(before: Config, after: Config, hasFingerprint: boolean): string[] {
-  const canMove = (value: string, key: string): boolean =>
-    key === "model" || (hasFingerprint && isModule(value)) || !isStillThere(value);
+  const canMove = (value: string): boolean =>
+    (hasFingerprint && isModule(value)) || !isStillThere(value);
   const toComparable = (config: Config, other: Config): Config => {
     const shared = new Set<string>();
     mapPathSettings(other, (value) => (shared.add(value), value));
     const portable = mapPathSettings(
       config,
-      (value, key) =>
-        shared.has(value) || (config === before && !canMove(value, key))
-          ? value
-          : portableName(value),
+      (value) =>
+        shared.has(value) || (config === before && !canMove(value)) ? value : portableName(value),
     );
     return renameVariables(portable, () => "SECRET");
   };
