@@ -83,8 +83,8 @@ export const configSchema = z.strictObject({
 
   groups: whole(1, 4096).default(16).describe("Groups per iteration, at most 4,096."),
   groupSize: whole(2, 1024).default(8).describe("Rollouts per group, from 2 to 1,024."),
-  shards: whole(1, 64).default(4).describe(
-    "The most shards that threads cut a batch of the built-in model into, and so the most cores that they use well. It changes nothing but rounding.",
+  shards: whole(1, 64).default(2).describe(
+    "The most shards that a batch of the built-in model is cut into, each for a thread of its own. Raise it on a machine with more cores. It changes nothing but rounding.",
   ),
   groupsPerJob: whole(1, 4096).default(1).describe(
     "In a cluster, a batch has a job for this many groups. More send fewer gradients, but occupy fewer workers. It changes nothing but rounding.",

@@ -24,7 +24,7 @@ import { ReplicaThread } from "./thread.ts";
 /** A model with more weights has kernel calls that are long enough for threads to share. */
 const MAX_WEIGHTS = 2 ** 21;
 /** A shard with fewer rollouts or tokens would not repay its messages. */
-const MIN_SHARD = { rollOut: 32, score: 192 };
+const MIN_SHARD = { rollOut: 16, score: 128 };
 
 /** The workers of this machine: a `ThreadPool` for a small model on `cpu`, and else one replica. */
 export async function openWorkers(
