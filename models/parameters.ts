@@ -40,7 +40,10 @@ export interface Stack {
   isMatrix: boolean;
 }
 
-export function groupStacks(shapes: Shapes): Map<string, Stack> {
+const stacksByShapes = new WeakMap<Shapes, Map<string, Stack>>();
+
+export function groupStacks(shapes: Shapes): ReadonlyMap<string, Stack> {
+  if (stacksByShapes.has(shapes)) return stacksByShapes.get(shapes)!;
   const stacks = new Map<string, Stack>();
   for (const [name, shape] of shapes) {
     const key = stackName(name);
@@ -49,6 +52,7 @@ export function groupStacks(shapes: Shapes): Map<string, Stack> {
     stack.size += elementCount(shape);
     stacks.set(key, stack);
   }
+  stacksByShapes.set(shapes, stacks);
   return stacks;
 }
 

@@ -3,7 +3,7 @@
 import { setTimeout } from "node:timers/promises";
 
 /** A pause takes some milliseconds, so quick steps share one. */
-const PAUSE_EVERY_MILLISECONDS = 400;
+const PAUSE_EVERY_MILLISECONDS = 1000;
 
 let pausedAt = -Infinity;
 

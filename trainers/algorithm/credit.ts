@@ -163,16 +163,19 @@ export async function normalize(
   const rows = groups.flat(), ids = new Map<string | undefined, number>();
   if (rows.length === 0) return [];
   const id = (label?: string): number => ids.get(label) ?? ids.set(label, ids.size).size - 1;
+  const values = new Float32Array(2 * rows.length), keys = new Uint32Array(2 * rows.length);
+  rows.forEach(({ episodeScore, stepReturn, opponent, anchor }, row) => {
+    values[2 * row] = episodeScore, values[2 * row + 1] = stepReturn;
+    keys[2 * row] = byOpponent ? id(opponent) : 0, keys[2 * row + 1] = id(anchor);
+  });
   const starts = [0];
   for (const group of groups) starts.push(starts.at(-1)! + group.length);
 
   using scope = new Scope(backend);
   const out = scope.allocate(rows.length * 3);
   backend.advantages({
-    values: scope.upload(
-      new Float32Array(rows.flatMap((row) => [row.episodeScore, row.stepReturn])),
-    ),
-    keys: scope.indices(rows.flatMap((row) => [byOpponent ? id(row.opponent) : 0, id(row.anchor)])),
+    values: scope.upload(values),
+    keys: scope.upload(keys),
     groupStarts: scope.indices(starts),
     out,
     groups: groups.length,

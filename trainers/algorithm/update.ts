@@ -95,7 +95,8 @@ function toTrainBatch(
   { update, temperature }: Config,
 ): TrainBatch {
   const { clip, clipHigh = clip, dualClip } = update;
-  const targets = groups.flat().flatMap(({ targets }) => targets);
+  const targets: Target[] = [];
+  for (const group of groups) for (const reply of group) targets.push(...reply.targets);
   const objective = { objective: "clipped", temperature, clip, clipHigh, dualClip } as const;
   return { tree, targets, objective, groups: groups.length };
 }

@@ -61,27 +61,37 @@ export function measureUpdate(
   { update: { clip, clipHigh = clip, epochs } }: Config,
 ): Omit<UpdateMetrics, "learningRate"> {
   const taken = steps.filter(({ norm }) => Number.isFinite(norm));
-  const tokens = taken.flatMap(({ replies, scores }) => {
-    const remaining = scores.values();
-    return replies.flatMap(({ reply, targets }) =>
-      targets.map(({ logProb: sampled, klWeight }) => {
-        const { logProb, entropy, kl } = remaining.next().value!,
-          ratio = Math.exp(logProb - sampled);
-        return { ratio, entropy, kl, hasKl: klWeight > 0, isMove: "turn" in reply };
-      })
-    );
-  });
-  const moves = tokens.filter(({ isMove }) => isMove),
-    klTokens = tokens.filter(({ hasKl }) => hasKl);
+  let tokens = 0,
+    entropy = 0,
+    approxKl = 0,
+    clipped = 0,
+    moves = 0,
+    moveEntropy = 0,
+    klTokens = 0,
+    kl = 0;
+  for (const { replies, scores } of taken) {
+    let index = 0;
+    for (const { reply, targets } of replies) {
+      for (const { logProb, klWeight } of targets) {
+        const score = scores[index++],
+          logRatio = score.logProb - logProb,
+          ratio = Math.exp(logRatio);
+        tokens++, entropy += score.entropy, approxKl += ratio - 1 - logRatio;
+        if (ratio < 1 - clip || ratio > 1 + clipHigh) clipped++;
+        if ("turn" in reply) moves++, moveEntropy += score.entropy;
+        if (klWeight > 0) klTokens++, kl += score.kl;
+      }
+    }
+  }
   return {
-    loss: taken.reduce((sum, { summedLoss }) => sum + summedLoss, 0) / (tokens.length || 1),
+    loss: taken.reduce((sum, { summedLoss }) => sum + summedLoss, 0) / (tokens || 1),
     gradNorm: mean(taken.map(({ norm }) => norm)),
-    entropy: mean(tokens.map(({ entropy }) => entropy)),
-    moveEntropy: moves.length > 0 ? mean(moves.map(({ entropy }) => entropy)) : null,
-    kl: klTokens.length > 0 ? mean(klTokens.map(({ kl }) => kl)) : null,
-    approxKl: mean(tokens.map(({ ratio }) => ratio - 1 - Math.log(ratio))),
-    clipFraction: mean(tokens.map(({ ratio }) => Number(ratio < 1 - clip || ratio > 1 + clipHigh))),
-    decisions: Math.ceil(tokens.length / epochs),
+    entropy: entropy / (tokens || 1),
+    moveEntropy: moves > 0 ? moveEntropy / moves : null,
+    kl: klTokens > 0 ? kl / klTokens : null,
+    approxKl: approxKl / (tokens || 1),
+    clipFraction: clipped / (tokens || 1),
+    decisions: Math.ceil(tokens / epochs),
     signal: mean(groups.map((group) => Number(group.some(({ advantage }) => advantage !== 0)))),
     skippedSteps: steps.length - taken.length,
   };

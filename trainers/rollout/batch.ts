@@ -20,16 +20,6 @@ import { createPlayer, type PlayerOptions, textStyle } from "./create_player.ts"
 import { inLockstep } from "./lockstep.ts";
 import type { ModelPlayer, Player, Reply } from "./player.ts";
 
-const TURN_FIELDS = [
-  "observation",
-  "actions",
-  "open",
-  "lenient",
-  "reward",
-  "state",
-  "task",
-] as const;
-
 /** What one rollout plays. */
 export interface RolloutSpec extends RolloutSeed {
   /** The opponent's name. Absent in a single-agent task. */
@@ -126,8 +116,8 @@ function toPlainData(attempt: Attempt): Attempt {
   const { observation, reward, won, drawn } = attempt.outcome;
   attempt.outcome = { observation, reward, won, drawn: !!drawn };
   for (const move of attempt.moves) {
-    const fields = TURN_FIELDS.filter((key) => move.turn[key] !== undefined);
-    move.turn = Object.fromEntries(fields.map((key) => [key, move.turn[key]])) as object as Turn;
+    const { observation, actions, open, lenient, reward, state, task } = move.turn;
+    move.turn = { observation, actions, open, lenient, reward, state, task };
   }
   return attempt;
 }
@@ -144,7 +134,12 @@ export function noOpponent(): never {
 
 /** A rollout's reflections and moves, in order of time. */
 export function listReplies({ attempts }: { attempts: readonly Attempt[] }): (Reply | Move)[] {
-  return attempts.flatMap(({ reflection, moves }) => reflection ? [reflection, ...moves] : moves);
+  const replies: (Reply | Move)[] = [];
+  for (const { reflection, moves } of attempts) {
+    if (reflection) replies.push(reflection);
+    replies.push(...moves);
+  }
+  return replies;
 }
 
 /** A rollout as text for people: a line for each attempt and each reflection. */

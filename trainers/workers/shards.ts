@@ -29,7 +29,7 @@ export interface TrainBatch {
   groups: number;
 }
 
-/** Plays groups of rollouts. Group i goes to shard i modulo their number, so each gets the whole mix. */
+/** Plays groups of rollouts. They are dealt to the shards in turn, so that those take about as long. */
 export async function rollOut(
   workers: WorkerPool,
   specs: readonly (readonly RolloutSpec[])[],
@@ -38,7 +38,8 @@ export async function rollOut(
 ): Promise<RolloutBatch> {
   const size = { kind: "rollOut", groups: specs.length, items: specs.flat().length } as const;
   const count = workers.shardCount(size);
-  const shards = [...Map.groupBy(specs.keys(), (group) => group % count).values()];
+  const bySeat = [...Map.groupBy(specs.keys(), (group) => specs[group][0].seat).values()].flat();
+  const shards = [...Map.groupBy(bySeat, (_, index) => index % count).values()];
   const tasks = shards.map((shard): RolloutTask => {
     const own = shard.flatMap((group) => specs[group]);
     const met = [...snapshots ?? []].filter(([name]) =>
@@ -50,8 +51,10 @@ export async function rollOut(
   const tree = new TokenTree(), groups: Rollout[][] = [];
   for await (const result of workers.run(tasks, onPlayed)) {
     const nodes = tree.merge(result.tree), rollouts = result.rollouts.values();
-    for (const { decisions } of result.rollouts.flatMap(listReplies)) {
-      for (const decision of decisions) decision.node = nodes[decision.node];
+    for (const rollout of result.rollouts) {
+      for (const { decisions } of listReplies(rollout)) {
+        for (const decision of decisions) decision.node = nodes[decision.node];
+      }
     }
     for (const group of shards.shift()!) {
       groups[group] = specs[group].map((spec) => ({ ...spec, ...rollouts.next().value! }));
