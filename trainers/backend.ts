@@ -14,7 +14,7 @@ const TYPICAL_WORDS = 256;
 const MAX_RETRIES = 7;
 
 export type Warn = (message: string) => void;
-/** `retryOutOfMemory` for one backend and plan. */
+/** Runs `work`. Each time a GPU runs out of memory, it shrinks the plan, calls `undo` and runs it again. */
 export type Retry = <T>(work: () => Promise<T>, undo?: () => void) => Promise<T>;
 
 /** `model` is a base model, or the settings of a built-in one that is still to be made. */
@@ -30,28 +30,24 @@ export function openBackendFor(
   return openBackend(choice, variants, { model: described, onFallback });
 }
 
-/**
- * Runs `work`. If the GPU runs out of memory, it shrinks `limits` in place, calls `undo`, and runs
- * `work` again.
- */
-export async function retryOutOfMemory<T>(
-  { backend, limits, warn }: { backend: Backend; limits: MemoryPlan; warn: Warn },
-  work: () => Promise<T>,
-  undo?: () => void,
-): Promise<T> {
-  if (!backend.deviceMemory) return await work();
-  // A failure from before `work` must be thrown here, as repeating `work` would not mend it.
-  await backend.read([]);
-  for (let retries = 0;; retries++) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!(error instanceof OutOfMemoryError) || retries === MAX_RETRIES) throw error;
+/** Makes a `Retry` that shrinks `limits` in place. Where nothing can shrink, it only runs the work. */
+export function createRetry(backend: Backend, limits: MemoryPlan | undefined, warn: Warn): Retry {
+  const { deviceMemory } = backend;
+  if (!deviceMemory || !limits) return (work) => work();
+  return async (work, undo) => {
+    // A failure from before `work` must be thrown here, as repeating `work` would not mend it.
+    await backend.read([]);
+    for (let retries = 0;; retries++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof OutOfMemoryError) || retries === MAX_RETRIES) throw error;
+      }
+      await deviceMemory.recover();
+      Object.assign(limits, await shrinkPlan(limits, backend));
+      const megabytes = Math.ceil(limits.arrayBytes / 1e6);
+      warn(`the GPU ran out of memory, so the work is repeated in ${megabytes} MB`);
+      undo?.();
     }
-    await backend.deviceMemory.recover();
-    Object.assign(limits, await shrinkPlan(limits, backend));
-    const megabytes = Math.ceil(limits.arrayBytes / 1e6);
-    warn(`the GPU ran out of memory, so the work is repeated with a plan of ${megabytes} MB on it`);
-    undo?.();
-  }
+  };
 }

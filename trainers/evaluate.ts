@@ -6,7 +6,7 @@ import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
 import { loadPopulation } from "./algorithm/population.ts";
-import { openBackendFor, retryOutOfMemory } from "./backend.ts";
+import { createRetry, openBackendFor } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import {
@@ -100,9 +100,9 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
     config: { ...config, threads: choice.threads },
   };
   await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
-  const evaluation = await retryOutOfMemory(
-    { backend, limits, warn: warningsTo(watchers) },
-    () => evaluateModel({ env, config, agent, workers, opponents }, rest, watchers),
+  const retry = createRetry(backend, limits, warningsTo(watchers));
+  const evaluation = await retry(() =>
+    evaluateModel({ env, config, agent, workers, opponents }, rest, watchers)
   );
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];

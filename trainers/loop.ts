@@ -10,7 +10,7 @@ import { pauseForEvents } from "../util/pause.ts";
 import type { Algorithm } from "./algorithm/hooks.ts";
 import { createLearner, startingAdapter } from "./algorithm/learner.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
-import { type Retry, retryOutOfMemory } from "./backend.ts";
+import { createRetry, type Retry } from "./backend.ts";
 import { memoryBudget, planRunMemory } from "./config/memory.ts";
 import type { Plan } from "./config/resolve.ts";
 import { evaluateModel, type Evaluation } from "./evaluation/evaluate_model.ts";
@@ -68,8 +68,7 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   const { agent } = learner, weights = trainedWeights(agent);
   const opponents = [...population, ...evalOpponents];
   await using local = await openWorkers(plan, base, { ...learner, env, opponents }, watchers);
-  const retry: Retry = (work, undo) =>
-    retryOutOfMemory({ backend, limits, warn: warningsTo(watchers) }, work, undo);
+  const retry = createRetry(backend, limits, warningsTo(watchers));
   if (base.kind === "pretrained" && demonstrations && !checkpoint) {
     const before = await weights.read();
     await retry(

@@ -76,7 +76,7 @@ async function runSection(
   cleanUp.defer(() => Deno.remove(folder, { recursive: true }));
   const program = import.meta.resolve("./sections.ts");
   const child = new Deno.Command(Deno.execPath(), {
-    args: ["run", "-A", program, name, rehearse ? "rehearsal" : "full", folder],
+    args: ["run", "-A", "--cached-only", program, name, rehearse ? "rehearsal" : "full", folder],
     env: { HF_HUB_OFFLINE: "1" },
     stdout: "piped",
     signal,

@@ -148,6 +148,10 @@ class Iteration:
             except torch.OutOfMemoryError:
                 if self.batch_tokens <= CPU_BATCH_TOKENS:
                     raise
+            finally:
+                # Rematch runs next, on the same card.
+                if self.device != "cpu":
+                    torch.accelerator.empty_cache()
             self.batch_tokens //= 2
             for parameter in self.start.parameters:
                 parameter.grad = None

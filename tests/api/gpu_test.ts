@@ -1,13 +1,14 @@
 /** Whole runs on a GPU that has too little memory, or that gives wrong results. */
 
 import assert from "node:assert/strict";
+import { basename } from "node:path";
 import { worstError } from "../../kernels/cases/compare.ts";
 import { evaluate, loadAgent, type Metrics, type Progress, type TrainOptions } from "../../mod.ts";
 import { readTensors } from "../../models/hf/safetensors.ts";
 import { testOnWebGpu } from "../support/backends.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { type FakeGpu, installFakeGpu } from "../support/fake_gpu.ts";
-import { assertRefused } from "../support/folders.ts";
+import { assertRefused, digestOf } from "../support/folders.ts";
 import { doors, duel } from "../support/toys.ts";
 import { workspace } from "../support/training.ts";
 
@@ -63,7 +64,8 @@ testOnWebGpu(
     using space = await workspace(), gpu = installFakeGpu();
     const options = {
         env: doors,
-        groups: 8,
+        iterations: 1,
+        groups: 6,
         groupSize: 8,
         attempts: 3,
         reflection: { maxTokens: 4 },
@@ -83,7 +85,6 @@ testOnWebGpu(
     const onProgress = ({ phase }: Progress) => phase === "start" && (gpu.capacity = limit);
     const shrunk = await runOn(space, "shrunk", { ...options, onProgress });
     assertSameRun(shrunk, free);
-    console.log(shrunk.warnings, shrunk.numbers.gradNorms, free.numbers.gradNorms);
     assert.match(shrunk.warnings[0], /the GPU ran out of memory, so the work is repeated/);
 
     gpu.capacity = 50_000;
@@ -144,29 +145,36 @@ testOnWebGpu(
   },
 );
 
-testOnWebGpu("imitation that runs out of memory starts again from the same weights", async () => {
+testOnWebGpu("a supervised phase that fails starts again from the same weights", async () => {
   using space = await workspace(), gpu = installFakeGpu();
   const from = space.file("shown.jsonl");
   Deno.writeTextFileSync(
     from,
     JSON.stringify({ turns: [{ observation: "pick", actions: ["a", "b"], action: "b" }] }),
   );
-  const options = {
+  const common = {
     env: doors,
-    model: await writeChatModel(space.file("chat")),
     iterations: 0,
     attempts: 1,
     demonstrations: { from, steps: 2, batch: 1 },
   };
-  const free = await runOn(space, "free", options);
-  const failed = await runOn(space, "failed", {
-    ...options,
-    onProgress: ({ phase }) => {
-      if (phase === "demonstrations" && !gpu.failsSubmit) failSubmission(gpu, 1);
-    },
-  });
-  assertSameRun(failed, free);
-  assert.equal(failed.warnings.length, 1);
+  for (const model of [await writeChatModel(space.file("chat")), space.file("model")]) {
+    const options = { ...common, model }, name = basename(model);
+    const free = await runOn(space, `${name}-free`, options);
+    gpu.failsSubmit = undefined;
+    const failed = await runOn(space, `${name}-failed`, {
+      ...options,
+      onProgress: ({ phase }) => {
+        if (phase === "demonstrations" && !gpu.failsSubmit) failSubmission(gpu, 1);
+      },
+    });
+    assertSameRun(failed, free);
+    assert.equal(failed.warnings.length, 1);
+  }
+  const [free, failed] = ["free", "failed"].map((name) =>
+    digestOf(space.file(`model-${name}`, "base", "model.safetensors"))
+  );
+  assert.equal(failed, free);
 });
 
 testOnWebGpu("every command keeps a small model on cpu, and says why it leaves a GPU", async () => {

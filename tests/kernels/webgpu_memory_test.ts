@@ -3,7 +3,10 @@
 import assert from "node:assert/strict";
 import { RandomStream } from "../../kernels/random.ts";
 import { Scope } from "../../kernels/scope.ts";
-import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
+import { openWebGpu } from "../../kernels/webgpu/backend.ts";
+import { OutOfMemoryError } from "../../util/errors.ts";
+import { openWithDevice, requestAdapter, testOnWebGpu } from "../support/backends.ts";
+import { installFakeGpu } from "../support/fake_gpu.ts";
 
 const MIB = 2 ** 20;
 
@@ -68,4 +71,32 @@ testOnWebGpu("running out of memory is thrown, with what to change", async (adap
     name: "InputError",
     message: /ran out of memory with \d+ MiB.*smaller batch/,
   });
+});
+
+testOnWebGpu("a probe finds a card's size, and keeps none of it", async () => {
+  using gpu = installFakeGpu({ capacity: 700 * MIB });
+  using backend = await openWebGpu(await requestAdapter(), { matmul: "register-4x4" });
+  backend.allocate(MIB);
+  assert.equal(await backend.deviceMemory!.probe(300 * MIB), 300 * MIB);
+  const found = await backend.deviceMemory!.probe(1024 * MIB);
+  assert.ok(found > 690 * MIB && found <= 700 * MIB, `${found}`);
+  assert.ok(gpu.counts.bytes < 5 * MIB);
+  await backend.read([]);
+});
+
+testOnWebGpu("after a refused allocation, nothing is read until the backend recovers", async () => {
+  using _gpu = installFakeGpu({ capacity: 8 * MIB });
+  using backend = await openWebGpu(await requestAdapter(), { matmul: "register-4x4" });
+  const kept = new Scope(backend).upload(Float32Array.of(1, 2, 3));
+  await backend.read([]);
+  // First an array is refused, and then only the buffer that would carry one to the host.
+  for (const words of [4 * MIB, 1.25 * MIB]) {
+    {
+      using scope = new Scope(backend);
+      await assert.rejects(backend.read([scope.zeros(words)]), OutOfMemoryError);
+    }
+    await assert.rejects(backend.read([kept]), OutOfMemoryError);
+    await backend.deviceMemory!.recover();
+    assert.deepEqual([...new Float32Array((await backend.read([kept]))[0])], [1, 2, 3]);
+  }
 });

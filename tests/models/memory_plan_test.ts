@@ -1,10 +1,16 @@
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
+import type { Backend } from "../../kernels/backend.ts";
 import { openBackend } from "../../kernels/open.ts";
 import { type Architecture, baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
 import { Decoder } from "../../models/decoder/decoder.ts";
 import { imitate, LIKELIHOOD, scoreTargets } from "../../models/loss.ts";
-import { type MemoryNeeds, planMemory } from "../../models/memory_plan.ts";
+import {
+  type MemoryNeeds,
+  planForDevice,
+  planMemory,
+  shrinkPlan,
+} from "../../models/memory_plan.ts";
 import { Optimizer } from "../../models/optimizer.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { Sampler } from "../../models/sampler.ts";
@@ -83,6 +89,47 @@ Deno.test("what cannot fit is refused with what to change", () => {
   for (const [changes, message] of cases) {
     assert.throws(() => planMemory({ ...PAPER, ...changes }), { name: "InputError", message });
   }
+});
+
+/** A card with so many bytes free. */
+function card(free: number) {
+  const deviceMemory = { probe: (bytes: number) => Promise.resolve(Math.min(bytes, free)) };
+  return { ...PAPER.backend, deviceMemory } as Backend;
+}
+
+/** Qwen3-0.6B and 1.7B on a machine with 32 GB of RAM. */
+const [SMALL_QWEN, LARGER_QWEN] = [1024, 2048].map((width) => ({
+  ...PAPER,
+  architecture: { ...PAPER.architecture, width, mlpWidth: 3 * width, layers: 28, heads: 16 },
+  ...{ contextTokens: 1500, treeTokens: 60_000, minibatchTokens: 30_000, maxTokens: 2048 },
+  budget: 0.6 * 32 * GB,
+}));
+
+Deno.test("with no setting, a plan fills the card that it finds and does not pass it", async () => {
+  for (const needs of [SMALL_QWEN, LARGER_QWEN]) {
+    const whole = planMemory(needs).arrayBytes;
+    assert.equal((await planForDevice(needs, card(80 * GB))).arrayBytes, whole);
+    for (const free of [7.5 * GB, 11.5 * GB]) {
+      const { arrayBytes } = await planForDevice(needs, card(free));
+      assert.ok(whole > free && arrayBytes > 0.9 * free && arrayBytes < free, `${arrayBytes}`);
+    }
+  }
+  await assert.rejects(planForDevice(LARGER_QWEN, card(4 * GB)), {
+    name: "InputError",
+    message: /the GPU has 4\.0 GB free of the \d\.\d GB it must hold: close other programs/,
+  });
+});
+
+Deno.test("a plan shrinks towards the least that runs, even if the probe finds room", async () => {
+  const roomy = card(80 * GB);
+  let plan = await planForDevice(SMALL_QWEN, roomy);
+  for (let time = 0; time < 7; time++) {
+    const next = await shrinkPlan(plan, roomy);
+    assert.ok(next.arrayBytes < plan.arrayBytes);
+    plan = next;
+  }
+  assert.deepEqual([plan.recompute, plan.maxTokens], [true, 1500]);
+  assert.ok(plan.cacheSlots > 1500 && plan.arrayBytes < 2.5 * GB, `${plan.arrayBytes}`);
 });
 
 const SMALL: Architecture = {

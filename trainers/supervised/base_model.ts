@@ -3,8 +3,10 @@
 import type { Backend } from "../../kernels/backend.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import { modelToDevice } from "../../models/model.ts";
+import { createRetry } from "../backend.ts";
+import { planRunMemory } from "../config/memory.ts";
 import type { Plan } from "../config/resolve.ts";
-import type { Watchers } from "../progress.ts";
+import { warningsTo, type Watchers } from "../progress.ts";
 import type { BaseModel } from "../run/base_model.ts";
 import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
 import { openWorkers } from "../workers/thread_pool.ts";
@@ -27,11 +29,16 @@ export async function ensureBaseModel(
   const learned = model === undefined ? null : await readDemonstrationSource(model);
   const unseen = from === learned ? undefined : demonstrations;
   const train = async (base: BuiltinModel): Promise<BuiltinModel> => {
-    const agent = modelToDevice(backend, base);
+    const limits = backend.deviceMemory &&
+      await planRunMemory(env, base, { ...config, weights: "all" }, backend, watchers);
+    const agent = { ...modelToDevice(backend, base), limits };
     using weights = agent.decoder.weights;
     await using workers = await openWorkers(plan, base, { agent }, watchers);
-    if (!found) await fit(workers, weights, warmStart(env, config, base), watchers);
-    if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
+    const retry = createRetry(backend, limits, warningsTo(watchers));
+    await retry(async () => {
+      if (!found) await fit(workers, weights, warmStart(env, config, base), watchers);
+      if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
+    }, () => weights.write(base.tensors));
     return { ...base, tensors: await weights.read() };
   };
   let base = found ?? await createBuiltinModel(env, config, { demonstrations, ...watchers });

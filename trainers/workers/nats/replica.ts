@@ -2,7 +2,7 @@
 
 import { closing } from "../../../envs/registry.ts";
 import { createLearner } from "../../algorithm/learner.ts";
-import { openBackendFor, type Retry, retryOutOfMemory, type Warn } from "../../backend.ts";
+import { createRetry, openBackendFor, type Warn } from "../../backend.ts";
 import { planRunMemory } from "../../config/memory.ts";
 import { textStyle } from "../../rollout/create_player.ts";
 import { openBaseModel } from "../../run/base_model.ts";
@@ -33,6 +33,6 @@ export async function openClusterReplica(
   const opponents = found.map((opponent, index) => ({ ...opponent, name: `${index}` }));
   const limits = await planRunMemory(env, base, config, backend, { signal });
   const learner = withSignal(await createLearner(backend, base, config, { limits }), signal);
-  const retry: Retry = (work) => retryOutOfMemory({ backend, limits, warn }, work);
+  const retry = createRetry(backend, limits, warn);
   return new Replica({ ...learner, env, opponents, retry, resources: resources.move() });
 }
