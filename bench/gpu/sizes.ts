@@ -45,7 +45,7 @@ export const FULL: Sizes = {
     architecture: { ...QWEN3, width: 2560, mlpWidth: 9728, layers: 36, heads: 32 },
   },
   caseStride: 1,
-  kernels: { rows: 2048, depth: 1000, decodingRows: 8, decisions: 64, maxOutputs: 65_536 },
+  kernels: { rows: 2048, depth: 1000, decodingRows: 8, decisions: 64, maxOutputs: 16_384 },
   seconds: 0.25,
   copyBytes: 2 ** 27,
   decoding: { batches: [1, 8, 64], prompt: 256, reply: 64 },

@@ -87,7 +87,9 @@ class Layer:
         self.down = Linear(mlp.down_proj)
         self.linears = [self.qkv, self.o, self.gate_up, self.down]
         self.head_gains = [
-            getattr(attention, name).weight for name in ("q_norm", "k_norm") if hasattr(attention, name)
+            getattr(attention, name).weight
+            for name in ("q_norm", "k_norm")
+            if hasattr(attention, name)
         ]
         self.input_gain = layer.input_layernorm.weight
         self.mlp_gain = layer.post_attention_layernorm.weight
@@ -128,7 +130,9 @@ class Llama:
             if layer.head_gains:
                 q, k = (
                     rotate(normalize(part, gain, epsilon), cos, sin)
-                    for part, gain in zip(qk.split([heads, kv_heads], 1), layer.head_gains, strict=True)
+                    for part, gain in zip(
+                        qk.split([heads, kv_heads], 1), layer.head_gains, strict=True
+                    )
                 )
             else:
                 q, k = rotate(qk, cos, sin).split([heads, kv_heads], 1)
