@@ -17,7 +17,11 @@ async function runDoctor(): Promise<void> {
 
   const { description, vendor, isFallbackAdapter } = adapter.info;
   print(`adapter:  ${description || vendor}, ${isFallbackAdapter ? "software" : "hardware"}`);
-  print(`auto:     ${isFallbackAdapter ? "cpu, which is faster than software WebGPU" : "webgpu"}`);
+  const onHardware =
+    "cpu for a small model; else webgpu, if it passes a check at the model's shapes";
+  print(
+    `auto:     ${isFallbackAdapter ? "cpu, which is faster than software WebGPU" : onHardware}`,
+  );
 
   inform("checking the adapter's kernels against the CPU");
   using webgpu = await openBackend({ backend: "webgpu" });

@@ -65,13 +65,13 @@ export const configSchema = z.strictObject({
     "A module whose function reads each iteration's rollouts.",
   ),
   backend: fields.backend.default("auto").describe(
-    "`auto` takes a hardware GPU if there is one, else `cpu`.",
+    "`auto` takes a hardware GPU that passes a check, unless the model is as small as the built-in one.",
   ),
   threads: fields.threads.optional().describe(
     "For `cpu`, at most 64. Unset, one per core. It changes no result.",
   ),
   memoryBudget: z.number().positive().max(65536).optional().describe(
-    "The memory that a run may use, in GB. Unset, it follows from the machine.",
+    "The memory that a run may use, in GB, on the host and the GPU together. Unset, 60% of the machine's. A run finds a GPU's own size by itself.",
   ),
   seed: fields.seed.default(0).describe("Keys every random draw."),
   iterations: whole(0, 10_000_000).default(300).describe(
