@@ -72,7 +72,8 @@ async function runSection(
   signal: AbortSignal,
 ): Promise<boolean> {
   await using cleanUp = new AsyncDisposableStack();
-  const folder = await Deno.makeTempDir({ prefix: "rematch-gpu-" });
+  // Nothing may be awaited before the spawn, which ignores a signal that has already aborted.
+  const folder = Deno.makeTempDirSync({ prefix: "rematch-gpu-" });
   cleanUp.defer(() => Deno.remove(folder, { recursive: true }));
   const program = import.meta.resolve("./sections.ts");
   const child = new Deno.Command(Deno.execPath(), {

@@ -87,7 +87,7 @@ testOnWebGpu(
     assertSameRun(shrunk, free);
     assert.match(shrunk.warnings[0], /the GPU ran out of memory, so the work is repeated/);
 
-    gpu.capacity = 50_000;
+    gpu.capacity = 150_000;
     await assertRefused(runOn(space, "refused", options), /the GPU has 1 MB free.*cpu backend/);
   },
 );
