@@ -54,7 +54,7 @@ export const shared = {
   backend: (): Option =>
     choiceOption(
       "--backend <name>",
-      "auto (default) takes a hardware GPU if there is one",
+      "auto (default) takes a hardware GPU, unless the model is small",
       fields.backend.options,
     ),
   threads: (): Option =>

@@ -29,7 +29,7 @@ async function startTraining(settings: object) {
   const script = `import { train } from "${new URL("mod.ts", REPOSITORY)}";
     await train({ ...${
     JSON.stringify(settings)
-  }, onProgress: ({ phase }) => console.log(phase) });`;
+  }, onProgress: ({ phase }) => phase !== "prepare" && console.log(phase) });`;
   const child = new Deno.Command(Deno.execPath(), { args: ["eval", script], stdout: "piped" })
     .spawn();
   const reader = child.stdout.getReader();

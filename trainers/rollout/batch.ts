@@ -1,6 +1,6 @@
 /** Plays a batch of rollouts with one model, and as many model opponents as they name. */
 
-import type { Environment, Opponent, Turn } from "../../envs/environment.ts";
+import type { Environment, Opponent } from "../../envs/environment.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import type { Model } from "../../models/model.ts";
 import { Sampler, type Sampling } from "../../models/sampler.ts";
