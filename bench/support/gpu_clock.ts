@@ -23,8 +23,7 @@ export class GpuClock {
   /** Watches the device that is next opened on `adapter`. */
   constructor(adapter: GPUAdapter) {
     const requestDevice = adapter.requestDevice.bind(adapter);
-    adapter.requestDevice = async (descriptor) =>
-      this.#device = await requestDevice({ ...descriptor, requiredFeatures: ["timestamp-query"] });
+    adapter.requestDevice = async (descriptor) => this.#device = await requestDevice(descriptor);
   }
 
   /** Every dispatch of `work`, which must end with a read. */
@@ -51,24 +50,32 @@ export class GpuClock {
   #stamping(encoder: GPUCommandEncoder, querySet: GPUQuerySet): GPUCommandEncoder {
     const [begin, finish] = [encoder.beginComputePass.bind(encoder), encoder.finish.bind(encoder)];
     const bindings = new Map<number, Parameters<GPUComputePassEncoder["setBindGroup"]>>();
-    let pipeline: GPUComputePipeline, used = 0;
+    let pipeline: GPUComputePipeline, used = 0, tunerPass: GPUComputePassDescriptor | undefined;
     const dispatchWorkgroups = (x: number, y?: number): undefined => {
       this.#dispatches.push({ label: pipeline.label, at: this.#usedBytes / STAMP_BYTES + used });
-      const indices = { beginningOfPassWriteIndex: used++, endOfPassWriteIndex: used++ };
-      const pass = begin({ timestampWrites: { querySet, ...indices } });
+      const [beginningOfPassWriteIndex, endOfPassWriteIndex] = [used++, used++];
+      // A pass has one pair of timestamps. If the tuner takes it, empty passes around it hold ours.
+      if (tunerPass) begin({ timestampWrites: { querySet, beginningOfPassWriteIndex } }).end();
+      const pass = begin(
+        tunerPass ??
+          { timestampWrites: { querySet, beginningOfPassWriteIndex, endOfPassWriteIndex } },
+      );
       pass.setPipeline(pipeline);
       for (const binding of bindings.values()) pass.setBindGroup(...binding);
       pass.dispatchWorkgroups(x, y);
       pass.end();
+      if (tunerPass) begin({ timestampWrites: { querySet, endOfPassWriteIndex } }).end();
     };
-    encoder.beginComputePass = () =>
-      ({
+    encoder.beginComputePass = (descriptor) => {
+      tunerPass = descriptor;
+      return {
         setPipeline: (next) => void (pipeline = next),
         setBindGroup: (...binding: Parameters<GPUComputePassEncoder["setBindGroup"]>) =>
           void bindings.set(binding[0], binding),
         dispatchWorkgroups,
         end: () => {},
-      }) as GPUComputePassEncoder;
+      } as GPUComputePassEncoder;
+    };
     encoder.finish = () => {
       if (used > 0) encoder.resolveQuerySet(querySet, 0, used, this.#stamps, this.#usedBytes);
       this.#usedBytes += Math.ceil(used * STAMP_BYTES / ALIGNMENT) * ALIGNMENT;

@@ -1,110 +1,111 @@
-/** Tree attention: how heads are divided among teams of threads, and rows among dispatches. */
+/** Tree attention: the tile that a team takes (see attention_tile.wgsl), and the launches. */
 
 import type { Attention, AttentionBackward } from "../backend.ts";
-import { MAX_WORK } from "./batch.ts";
+import { boundPathLength, countKeysPerTile, countQueriesPerTile } from "./attention_work.ts";
 import type { Launcher } from "./launcher.ts";
 import { splitIntoRanges } from "./matrix.ts";
+import type { Constants, Shader } from "./shader.ts";
 import * as shaders from "./shaders.ts";
-import { largestDivisor } from "./split.ts";
 import type { Plan } from "./variants.ts";
 
-/**
- * The largest head for which one thread takes a whole bundle. On a GPU it must fit in registers.
- */
-const SOLO_MAX_HEAD_DIM = { wide: 32, narrow: 128 };
-/** The quads of a bundle's heads that one thread may hold. More are slow to compile and to run. */
-const MAX_BUNDLE_QUADS = { forward: 48, backward: 16 };
-
-/**
- * The most bundles in a backward dispatch. One team sums a root key's gradient over every row, and
- * llvmpipe cuts a thread off after 65,535 loop iterations.
- */
-const BUNDLES_PER_DISPATCH = 2 ** 14;
-/** The fewest rows in a dispatch. Work is overestimated in decoding, which should take only one. */
-const MIN_ROWS_PER_DISPATCH = 512;
-
-/** The threads that keep a GPU busy. A call with fewer also divides each path into parts. */
-const BUSY_THREADS = 2 ** 16;
-const MIN_PART_KEYS = 128;
+/** The heads that a team owns. In decoding, only the rows of one group have keys in common. */
+const OWNED = { training: 64, decoding: 16 };
+/** The teams that keep a large card busy. A call with fewer also divides each path into parts. */
+const BUSY_TEAMS = 1024;
+const MIN_PART_KEYS = 64;
 const MAX_PARTS = 32;
+/**
+ * The most queries of a key head in one launch of the keys' gradients. It bounds the work of one
+ * team, and keeps a thread under the 65,535 loop iterations that llvmpipe allows.
+ */
+const MAX_QUERIES_PER_LAUNCH = 2 ** 12;
+/** Words in the `Summary` of attention_summary.wgsl. */
+const SUMMARY_LENGTH = 4;
 
-/** Words in a `Summary` of attention_heads.wgsl. */
-const SUMMARY_LENGTH = 8;
-
-type HeadConstants = Record<"TEAM" | "HEAD_QUADS" | "SHARE" | "BUNDLE" | "BUNDLES", number>;
-
-function chooseConstants(
-  { teams }: Plan,
-  { heads, kvHeads, headDim }: Attention,
-  maxQuads: number,
-): HeadConstants {
-  const TEAM = headDim <= SOLO_MAX_HEAD_DIM[teams] ? 1 : 32;
-  const HEAD_QUADS = headDim / 4, SHARE = Math.ceil(HEAD_QUADS / TEAM);
-  const BUNDLE = largestDivisor(heads / kvHeads, Math.min(4, Math.floor(maxQuads / SHARE) || 1));
-  return { TEAM, HEAD_QUADS, SHARE, BUNDLE, BUNDLES: heads / kvHeads / BUNDLE };
+interface Tile {
+  owned: number;
+  /** The entries in a round. */
+  entries: number;
+  constants: Constants;
+  params: { headQuads: number; scoreScale: number };
 }
 
-/** An upper bound on the length of a path: only the device knows the real lengths. */
-function longestPath({ k, paths, kvHeads, headDim }: Attention): number {
-  return Math.min(paths.length, Math.floor(k.length / (kvHeads * headDim)));
+/** A tile that fits WebGPU's default 256 threads and 16 KiB of workgroup memory. */
+function chooseTile(owned: number, headDim: number): Tile {
+  const DOWN = owned / 4, ACROSS = headDim <= 16 ? 4 : 16;
+  const SHARE = headDim <= 64 ? 1 : headDim <= 128 ? 2 : 4,
+    STAGED = SHARE <= 2 ? ACROSS : ACROSS / 2;
+  const OWNED_LOADS = 16 / ACROSS, ENTRY_LOADS = 16 / DOWN;
+  const constants = {
+    ...{ TEAM: DOWN * ACROSS, DOWN, ACROSS, SHARE, STAGED, OWNED_LOADS, ENTRY_LOADS },
+    PANEL_LOADS: OWNED_LOADS + ENTRY_LOADS,
+    STAGED_LOADS: Math.ceil(STAGED * SHARE / DOWN),
+  };
+  const params = { headQuads: headDim / 4, scoreScale: headDim ** -0.5 };
+  return { owned, entries: 4 * ACROSS, constants, params };
 }
 
-/** The most multiply-adds that one product with a row's keys or values can take. */
-function workPerRow(args: Attention): number {
-  return longestPath(args) * args.heads * args.headDim;
+/** The multiply-adds of `products` products over each tile's list, for all key heads. */
+function countWork(args: Attention, tile: Tile, lengths: number[], products: number): number[] {
+  const perRound = products * tile.owned * tile.entries * args.kvHeads * args.headDim;
+  return lengths.map((length) => Math.ceil(length / tile.entries) * perRound);
 }
 
-function rowsPerDispatch(rowWork: number): number {
-  return Math.max(MIN_ROWS_PER_DISPATCH, Math.floor(MAX_WORK / rowWork));
+/** Whether rows attend mostly to a cache, each with a path list of its own. */
+function isDecoding({ rows, k, paths, kvHeads, headDim }: Attention): boolean {
+  return k.length >= 2 * rows * kvHeads * headDim && paths.length >= 16 * rows;
 }
 
-export function attention(launcher: Launcher, plan: Plan, args: Attention): void {
-  const { rows, heads, headDim } = args;
-  const constants = chooseConstants(plan, args, MAX_BUNDLE_QUADS.forward);
-  const bundlesPerRow = heads / constants.BUNDLE, rowWork = 2 * workPerRow(args);
-  const parts = plan.teams === "narrow" || rows > MIN_ROWS_PER_DISPATCH ? 1 : Math.floor(Math.min(
-    MAX_PARTS,
-    BUSY_THREADS / (rows * bundlesPerRow * constants.TEAM),
-    longestPath(args) / MIN_PART_KEYS,
+export function attention(launcher: Launcher, { indices }: Plan, args: Attention): void {
+  const { rows, heads, kvHeads, headDim } = args, decoding = isDecoding(args);
+  const tile = chooseTile(decoding ? OWNED.decoding : OWNED.training, headDim);
+  const keys = countKeysPerTile(indices, args, tile.owned), teams = keys.length * kvHeads;
+  const mostParts = Math.min(
+    decoding ? MAX_PARTS : 1,
+    BUSY_TEAMS / teams,
+    boundPathLength(args) / MIN_PART_KEYS,
     launcher.maxBindingWords / (rows * heads * headDim),
-  ));
+  );
+  const parts = Math.max(1, Math.floor(mostParts));
+  const work = countWork(args, tile, keys.map((count) => count / parts), 2 * parts);
+  const launch = { ...args, ...tile.params, parts, jobs: teams * parts, work };
+  if (parts === 1) return launcher.launch(shaders.ATTENTION, launch, tile.constants);
 
-  if (parts <= 1) {
-    for (const [first, count] of splitIntoRanges(rows, rowsPerDispatch(rowWork))) {
-      const share = { firstBundle: first * bundlesPerRow, jobs: count * bundlesPerRow };
-      const work = count * rowWork;
-      launcher.launch(shaders.ATTENTION, { ...args, ...share, parts: 1, work }, constants);
-    }
-    return;
-  }
   using partOuts = launcher.scratch(parts * rows * heads * headDim);
   using partLogSums = launcher.scratch(parts * rows * heads);
-  launcher.launch(shaders.ATTENTION, {
-    ...args,
-    ...{ out: partOuts, logSums: partLogSums, firstBundle: 0, parts },
-    jobs: parts * rows * bundlesPerRow,
-    work: rows * rowWork,
-  }, constants);
+  const inParts = { ...launch, out: partOuts, logSums: partLogSums };
+  launcher.launch(shaders.ATTENTION, inParts, tile.constants);
   launcher.launch(shaders.ATTENTION_MERGE, {
     ...args,
-    ...{ partOuts, partLogSums, parts, headQuads: headDim / 4 },
+    ...{ ...tile.params, partOuts, partLogSums, parts },
     jobs: rows * heads * headDim / 4,
   });
 }
 
 export function attentionBackward(launcher: Launcher, plan: Plan, args: AttentionBackward): void {
-  const constants = chooseConstants(plan, args, MAX_BUNDLE_QUADS.backward);
-  const bundlesPerRow = args.heads / constants.BUNDLE, rowWork = 4 * workPerRow(args);
-  using summaries = launcher.scratch(args.rows * bundlesPerRow * SUMMARY_LENGTH);
-  const longest = Math.min(
-    rowsPerDispatch(rowWork),
-    Math.ceil(BUNDLES_PER_DISPATCH / constants.BUNDLES),
+  const { rows, heads, kvHeads, headDim } = args, tile = chooseTile(OWNED.training, headDim);
+  using summaries = launcher.scratch(rows * heads * SUMMARY_LENGTH);
+  const shared = { ...args, ...tile.params, summaries, parts: 1 };
+  launcher.launch(shaders.ATTENTION_SUMMARIZE, { ...shared, jobs: rows * heads });
+
+  const launch = (shader: Shader, own: object, lengths: number[], products: number): void => {
+    const size = { jobs: lengths.length * kvHeads, work: countWork(args, tile, lengths, products) };
+    launcher.launch(shader, { ...shared, ...own, ...size }, tile.constants);
+  };
+  launch(
+    shaders.ATTENTION_BACKWARD_QUERIES,
+    {},
+    countKeysPerTile(plan.indices, args, tile.owned),
+    3,
   );
-  for (const [firstRow, count] of splitIntoRanges(args.rows, longest)) {
-    const shared = { ...args, summaries, work: count * rowWork }, endRow = firstRow + count;
-    const queries = { firstBundle: firstRow * bundlesPerRow, jobs: count * bundlesPerRow };
-    launcher.launch(shaders.ATTENTION_BACKWARD_QUERIES, { ...shared, ...queries }, constants);
-    const keys = { firstRow, endRow, jobs: endRow * args.kvHeads };
-    launcher.launch(shaders.ATTENTION_BACKWARD_KEYS, { ...shared, ...keys }, constants);
+
+  // A range is whole tiles, so each tile's gradient is first replaced, and from then on added to.
+  const span = Math.ceil(MAX_QUERIES_PER_LAUNCH / (heads / kvHeads) / tile.owned) * tile.owned;
+  for (const [firstRow, count] of splitIntoRanges(rows, span)) {
+    const range = { firstRow, endRow: firstRow + count };
+    const queries = countQueriesPerTile(plan.indices, args, range, tile.owned);
+    const { ATTENTION_BACKWARD_KEYS: shader } = shaders;
+    launch(shader, { ...range, gradient: args.dk, forKeys: true }, queries, 3);
+    launch(shader, { ...range, gradient: args.dv, forKeys: false }, queries, 2);
   }
 }

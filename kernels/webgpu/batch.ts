@@ -1,16 +1,12 @@
 /** Gathers commands into few submissions, while keeping the order in which they were called. */
 
 import type { Device } from "./device.ts";
+import { MAX_WORK } from "./work.ts";
 
 /** The size of a slot, which holds one dispatch's parameters. It is the alignment of a binding. */
 export const SLOT_WORDS = 64;
 /** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
-/**
- * Multiply-adds per submission, and so per dispatch. Desktops reset a GPU that spends about two
- * seconds on one, and this takes a third of a second at 200 GFLOP/s.
- */
-export const MAX_WORK = 2 ** 35;
 /** The bytes written that force a submission. Until one, the queue keeps a copy of them. */
 const MAX_WRITTEN_BYTES = 2 ** 22;
 
@@ -25,6 +21,8 @@ export interface Dispatch {
   workgroups: number;
   /** The number of multiply-adds. */
   work: number;
+  /** The timestamps to write around this dispatch alone. */
+  timestampWrites?: GPUComputePassTimestampWrites;
 }
 
 export class Batch {
@@ -48,12 +46,14 @@ export class Batch {
     this.#maxGridWidth = gpu.limits.maxComputeWorkgroupsPerDimension;
   }
 
-  dispatch({ pipeline, groups, buffers, params, workgroups, work }: Dispatch): void {
+  dispatch(dispatch: Dispatch): void {
+    const { pipeline, groups, buffers, params, workgroups, work, timestampWrites } = dispatch;
     if (this.#work + work > MAX_WORK) this.submit();
     this.#work += work;
     this.device.usage.dispatches++;
     const encoder = this.#encoderFor(buffers);
-    this.#pass ??= encoder.beginComputePass();
+    if (timestampWrites) this.#endPass();
+    this.#pass ??= encoder.beginComputePass(timestampWrites && { timestampWrites });
     this.#pass.setPipeline(pipeline);
     this.#pass.setBindGroup(0, groups[0], [4 * this.#ringUsed]);
     for (let i = 1; i < groups.length; i++) this.#pass.setBindGroup(i, groups[i]);
@@ -61,6 +61,7 @@ export class Batch {
     this.#ringUsed += SLOT_WORDS;
     const gridHeight = Math.ceil(workgroups / this.#maxGridWidth);
     this.#pass.dispatchWorkgroups(Math.ceil(workgroups / gridHeight), gridHeight);
+    if (timestampWrites) this.#endPass();
     if (this.#ringUsed === this.#ringContents.length) this.submit();
   }
 
@@ -81,9 +82,10 @@ export class Batch {
     this.#encoderFor([from, to]).copyBufferToBuffer(from, fromOffset, to, toOffset, size);
   }
 
-  copyToTexture(from: GPUTexelCopyBufferInfo, to: GPUTexelCopyTextureInfo, size: number[]): void {
+  /** Puts the first `count` timestamps at the start of a buffer. */
+  resolveTimestamps(querySet: GPUQuerySet, count: number, to: GPUBuffer): void {
     this.#endPass();
-    this.#encoderFor([from.buffer]).copyBufferToTexture(from, to, size);
+    this.#encoderFor([to]).resolveQuerySet(querySet, 0, count, to, 0);
   }
 
   /**

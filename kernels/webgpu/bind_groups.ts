@@ -5,7 +5,7 @@ import { hash } from "../random.ts";
 /** The size at which the cache is emptied: shapes change over a run, and old groups go unused. */
 const MAX_KEPT = 2 ** 13;
 
-export type Resource = Required<GPUBufferBinding> | GPUTextureView;
+export type Resource = Required<GPUBufferBinding>;
 
 /** The bindings of one `@group` of a pipeline. */
 export interface GroupLayout {
@@ -25,7 +25,7 @@ export class BindGroups {
   constructor(private readonly gpu: GPUDevice) {}
 
   /** The layout for these entries. Pipelines with equal entries share it, and so their groups. */
-  layoutOf(entries: GPUBindGroupLayoutEntry[]): GroupLayout {
+  findOrCreateLayout(entries: GPUBindGroupLayoutEntry[]): GroupLayout {
     const key = JSON.stringify(entries), known = this.#layouts.get(key);
     if (known) return known;
     const bindings = entries.map(({ binding }) => binding);
@@ -37,10 +37,8 @@ export class BindGroups {
   /** `resources` are in the order of the layout's bindings. */
   get({ layout, bindings }: GroupLayout, resources: readonly Resource[]): GPUBindGroup {
     const key = [this.#assignId(layout)];
-    for (const resource of resources) {
-      if ("buffer" in resource) {
-        key.push(this.#assignId(resource.buffer), resource.offset, resource.size);
-      } else key.push(this.#assignId(resource));
+    for (const { buffer, offset, size } of resources) {
+      key.push(this.#assignId(buffer), offset, size);
     }
     const digest = hash(...key), kept = this.#kept.get(digest);
     if (kept?.key.every((value, index) => value === key[index])) return kept.group;

@@ -6,9 +6,8 @@ import type { Backend } from "../backend.ts";
 const RAISED_LIMITS = [
   "maxBufferSize",
   "maxStorageBufferBindingSize",
+  // No kernel needs more than the default 8, but the loop check on llvmpipe adds one.
   "maxStorageBuffersPerShaderStage",
-  "maxStorageTexturesPerShaderStage",
-  "maxTextureDimension2D",
 ] as const;
 
 /** The error scopes, by priority: running out of memory goes on to cause validation errors. */
@@ -31,7 +30,13 @@ export class Device implements Disposable {
     const requiredLimits = Object.fromEntries(
       RAISED_LIMITS.map((name) => [name, adapter.limits[name]]),
     );
-    return new Device(await adapter.requestDevice({ requiredLimits }));
+    const request = (requiredFeatures: GPUFeatureName[]): Promise<GPUDevice> =>
+      adapter.requestDevice({ requiredLimits, requiredFeatures });
+    const listed = [...adapter.features].filter((feature) => feature === "timestamp-query");
+    // Deno grants subgroups without listing them, so the only way to know is to ask.
+    return new Device(
+      await request([...listed, "subgroups" as GPUFeatureName]).catch(() => request(listed)),
+    );
   }
 
   /** Counts memory that is taken, or given back if `bytes` is negative. */

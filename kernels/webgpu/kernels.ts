@@ -7,12 +7,24 @@ import { linear, linearBackward, matmul } from "./linear.ts";
 import { splitIntoRanges } from "./matrix.ts";
 import { createView } from "./memory.ts";
 import * as rows from "./rows.ts";
-import type { Constants } from "./shader.ts";
+import type { Shader } from "./shader.ts";
 import * as shaders from "./shaders.ts";
 import type { Plan } from "./variants.ts";
 
-function policyTeam({ columns }: Policies): Constants {
-  return { TEAM: columns <= 256 ? 1 : columns <= 4096 ? 32 : 256 };
+/** The multiply-adds that take as long as loading one logit, on a GPU with little bandwidth. */
+const WORK_PER_LOGIT = 16;
+/** The passes over a row: policyLoss's, sample's, and the most that top-k or top-p each add. */
+const PASSES = { loss: 3, sample: 5, cutoff: 4 };
+
+/** Launches one team for each row of logits. */
+function launchOnPolicies<Args extends Policies>(
+  launcher: Launcher,
+  shader: Shader,
+  args: Args,
+  passes: number,
+): void {
+  const { rows, columns } = args, work = rows * columns * passes * WORK_PER_LOGIT;
+  launcher.launch(shader, { ...args, jobs: rows, work }, { TEAM: columns <= 4096 ? 32 : 256 });
 }
 
 const MAX_NORM_PARTS = 2 ** 14;
@@ -20,7 +32,7 @@ const MAX_NORM_PARTS = 2 ** 14;
 /** An AdamW step in pieces. The gradient's norm is summed over all pieces before any is updated. */
 function adamW(launcher: Launcher, args: AdamW): void {
   const { step, learningRate, beta1, beta2 } = args;
-  const pieces = [...splitIntoRanges(args.length, launcher.pieceWords)];
+  const pieces = [...splitIntoRanges(args.length, launcher.maxBindingWords)];
   const parts = Math.min(Math.ceil(pieces[0][1] / 64), MAX_NORM_PARTS);
   using partials = launcher.scratch(2 * parts);
   for (const [first, length] of pieces) {
@@ -68,9 +80,12 @@ export function kernelsOn(launcher: Launcher, plan: Plan): Kernels {
       launch(shaders.SWIGLU_BACKWARD, { ...args, jobs: args.rows * args.width / 4 }),
     policyLoss: (args) => {
       const clipped = args.objective === "clipped";
-      launch(shaders.POLICY_LOSS, { ...args, clipped, jobs: args.rows }, policyTeam(args));
+      launchOnPolicies(launcher, shaders.POLICY_LOSS, { ...args, clipped }, PASSES.loss);
     },
-    sample: (args) => launch(shaders.SAMPLE, { ...args, jobs: args.rows }, policyTeam(args)),
+    sample: (args) => {
+      const cutoffs = Number(args.topK > 0) + Number(args.topP < 1);
+      launchOnPolicies(launcher, shaders.SAMPLE, args, PASSES.sample + cutoffs * PASSES.cutoff);
+    },
     // Only the device knows the number of rows, so there is a job for every row that could fit.
     advantages: (args) =>
       launch(shaders.ADVANTAGES, { ...args, jobs: Math.floor(args.out.length / 3) }),

@@ -6,31 +6,27 @@ import { type Batch, SLOT_WORDS } from "./batch.ts";
 import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";
 import type { Device } from "./device.ts";
 import { type Memory, toBinding } from "./memory.ts";
-import { MAX_MIRROR_WORDS, MIRROR_LAYOUT, type Mirrors, readingMirrors } from "./mirrors.ts";
-import { assemble, type Constants, type Program, type Shader } from "./shader.ts";
+import { assemble, type Constants, type Dialect, type Program, type Shader } from "./shader.ts";
+import { cutJobs, MAX_WORK, type Work } from "./work.ts";
 
-interface Pipeline {
+interface Compiled extends Omit<Program, "code"> {
   pipeline: GPUComputePipeline;
   layouts: GroupLayout[];
 }
 
-interface Compiled extends Program {
-  label: string;
-  /** Pipelines, keyed by the names of the arrays that are mirrored. */
-  pipelines: Map<string, Pipeline>;
-}
-
-export interface LauncherOptions {
-  mirrors?: Mirrors;
-  /** A limit on bindings that is lower than the adapter's. */
+/** Limits below the real ones, so that small calls can stand in for large ones. */
+export interface LoweredLimits {
   maxBindingWords?: number;
-  isSoftware?: boolean;
+  /** The most multiply-adds in a dispatch. */
+  maxWork?: number;
 }
 
 export interface Launch {
   jobs: number;
-  /** The number of multiply-adds, for a kernel with enough to matter: see `MAX_WORK`. */
-  work?: number;
+  /** The multiply-adds, for a kernel with enough to need several dispatches. */
+  work?: Work;
+  /** Gives the timestamps that a dispatch of so much work is to write, if any. */
+  timer?: (work: number) => GPUComputePassTimestampWrites | undefined;
 }
 
 const LARGEST_F32 = 3.4e38;
@@ -41,21 +37,19 @@ const LONGEST_BINDING_WORDS = 2 ** 29 - VIEW_ALIGNMENT;
 const WORDS = new Uint32Array(SLOT_WORDS), FLOATS = new Float32Array(WORDS.buffer);
 
 /**
- * Fills the uniform's words. An infinite setting becomes finite, as WGSL leaves those undefined.
+ * Fills `WORDS` after the range of jobs. An infinite setting becomes finite, as WGSL leaves those
+ * undefined.
  */
-function packParams({ params }: Program, readArgument: (name: string) => unknown): Uint32Array {
+function packParams({ params }: Compiled, readArgument: (name: string) => unknown): void {
   params.forEach(({ name, isFloat }, index) => {
     const value = Number(readArgument(name));
-    if (isFloat) FLOATS[index] = Math.min(value, LARGEST_F32);
-    else WORDS[index] = value;
+    if (isFloat) FLOATS[2 + index] = Math.min(value, LARGEST_F32);
+    else WORDS[2 + index] = value;
   });
-  return WORDS;
 }
 
 export class Launcher {
   readonly maxBindingWords: number;
-  /** The longest array that is read at full speed. */
-  readonly pieceWords: number;
   readonly #compiled = new Map<string, Compiled>();
   readonly #bindGroups: BindGroups;
   /** An empty array that is bound in place of an absent input. */
@@ -65,7 +59,7 @@ export class Launcher {
     private readonly device: Device,
     private readonly batch: Batch,
     readonly memory: Memory,
-    private readonly options: LauncherOptions = {},
+    private readonly options: Dialect & LoweredLimits = {},
   ) {
     const words = Math.min(
       device.gpu.limits.maxStorageBufferBindingSize / 4,
@@ -74,46 +68,48 @@ export class Launcher {
       LONGEST_BINDING_WORDS,
     );
     this.maxBindingWords = words - words % VIEW_ALIGNMENT;
-    this.pieceWords = Math.min(this.maxBindingWords, options.mirrors ? MAX_MIRROR_WORDS : Infinity);
     this.#bindGroups = new BindGroups(device.gpu);
     this.#placeholder = memory.allocate(0);
   }
 
   /**
-   * Runs `args.jobs` jobs. The shader takes its arrays and parameters from `args`, by name. An
-   * input that it will not use is null.
+   * Runs `args.jobs` jobs, in as many dispatches as their work needs. The shader takes its arrays
+   * and parameters from `args`, by name. An input that it will not use is null.
    */
   launch<Args extends Launch>(shader: Shader, args: Args, constants: Constants = {}): void {
     this.device.check();
     if (args.jobs === 0) return;
-    const compiled = this.#assemble(shader, constants);
+    const compiled = this.#findOrCompile(shader, constants);
     const readArgument = (name: string): unknown => {
       const value = name === "cutOff" ? this.memory.cutOff : args[name as keyof Args];
       if (value === undefined) throw new TypeError(`The ${shader.name} shader needs ${name}`);
       return value;
     };
 
-    const { mirrors } = this.options, mirrored: string[] = [], taken: GPUTexture[] = [];
     const resources: Resource[][] = [[this.batch.uniform]], buffers: GPUBuffer[] = [];
-    for (const { name, group, writable, holdsQuads } of compiled.arrays) {
+    for (const { name, group } of compiled.arrays) {
       const array = readArgument(name) as DeviceArray | null;
       this.#requireBindable(shader, name, array?.length ?? 0);
-      const source = toBinding(array ?? this.#placeholder);
-      const canBeMirrored = array && holdsQuads && !writable && array.length <= MAX_MIRROR_WORDS;
-      const isMirrored = mirrors && canBeMirrored && !shader.sparse?.includes(name);
-      if (isMirrored) mirrored.push(name);
-      else buffers.push(source.buffer);
-      (resources[group] ??= []).push(isMirrored ? mirrors.fill(source, taken) : source);
+      const binding = toBinding(array ?? this.#placeholder);
+      buffers.push(binding.buffer);
+      (resources[group] ??= []).push(binding);
     }
-    const { pipeline, layouts } = this.#getOrCompilePipeline(compiled, mirrored);
-    this.batch.dispatch({
-      pipeline,
-      groups: layouts.map((layout, group) => this.#bindGroups.get(layout, resources[group])),
-      buffers,
-      params: packParams(compiled, readArgument),
-      workgroups: Math.ceil(args.jobs / compiled.jobsPerWorkgroup),
-      work: args.work ?? 0,
-    });
+    const groups = compiled.layouts.map((layout, i) => this.#bindGroups.get(layout, resources[i]));
+    packParams(compiled, readArgument);
+    const ranges = cutJobs(args.jobs, args.work ?? 0, this.options.maxWork ?? MAX_WORK);
+    for (const { firstJob, endJob, work } of ranges) {
+      WORDS[0] = firstJob;
+      WORDS[1] = endJob;
+      this.batch.dispatch({
+        pipeline: compiled.pipeline,
+        groups,
+        buffers,
+        params: WORDS,
+        workgroups: Math.ceil((endJob - firstJob) / compiled.jobsPerWorkgroup),
+        work,
+        timestampWrites: args.timer?.(work),
+      });
+    }
   }
 
   /** An array that carries results from one launch to the next, to be held with `using`. */
@@ -131,41 +127,28 @@ export class Launcher {
     );
   }
 
-  #assemble(shader: Shader, constants: Constants): Compiled {
+  #findOrCompile(shader: Shader, constants: Constants): Compiled {
     const label = `${shader.name} ${JSON.stringify(constants)}`;
-    let compiled = this.#compiled.get(label);
-    if (!compiled) {
-      const program = assemble(shader, constants, { checkLoops: this.options.isSoftware });
-      this.#compiled.set(label, compiled = { ...program, label, pipelines: new Map() });
-    }
-    return compiled;
-  }
-
-  #getOrCompilePipeline(
-    { label, code, arrays, entryPoint, pipelines }: Compiled,
-    mirrored: string[],
-  ): Pipeline {
-    const known = pipelines.get(mirrored.join());
+    const known = this.#compiled.get(label);
     if (known) return known;
 
+    const { code, ...program } = assemble(shader, constants, this.options);
     const { gpu } = this.device, visibility = GPUShaderStage.COMPUTE;
     const entries: GPUBindGroupLayoutEntry[][] = [
       [{ binding: 0, visibility, buffer: { type: "uniform", hasDynamicOffset: true } }],
     ];
-    for (const { name, group, binding, writable } of arrays) {
-      const kind = mirrored.includes(name)
-        ? { storageTexture: MIRROR_LAYOUT }
-        : { buffer: { type: writable ? "storage" : "read-only-storage" } } as const;
-      (entries[group] ??= []).push({ binding, visibility, ...kind });
+    for (const { group, binding, writable } of program.arrays) {
+      const type = writable ? "storage" : "read-only-storage";
+      (entries[group] ??= []).push({ binding, visibility, buffer: { type } });
     }
-    const layouts = entries.map((entries) => this.#bindGroups.layoutOf(entries));
-    const module = gpu.createShaderModule({ label, code: readingMirrors(code, mirrored) });
+    const layouts = entries.map((entries) => this.#bindGroups.findOrCreateLayout(entries));
     const pipeline = gpu.createComputePipeline({
       label,
       layout: gpu.createPipelineLayout({ bindGroupLayouts: layouts.map(({ layout }) => layout) }),
-      compute: { module, entryPoint },
+      compute: { module: gpu.createShaderModule({ label, code }), entryPoint: "main" },
     });
-    pipelines.set(mirrored.join(), { pipeline, layouts });
-    return { pipeline, layouts };
+    const compiled = { ...program, pipeline, layouts };
+    this.#compiled.set(label, compiled);
+    return compiled;
   }
 }

@@ -1,4 +1,4 @@
-/** Matrix products and linear layers: one dispatch for decoding, and tiled products otherwise. */
+/** Matrix products and linear layers: linear.wgsl for decoding, and tiled products otherwise. */
 
 import type { DeviceArray, Linear, LinearBackward, LinearOperands, Matmul } from "../backend.ts";
 import { decodeLinear, isDecodable } from "./decode.ts";
@@ -23,7 +23,7 @@ export function matmul(launcher: Launcher, plan: Plan, args: Matmul): void {
     const layer = { x: a, weight: b, format, y: c, residual, rows: m, inputs: k, sections: [n] };
     if (isDecodable(layer)) return decodeLinear(launcher, plan, layer);
   }
-  multiply(launcher, plan.tiling, {
+  multiply(launcher, plan.chooseTiling, {
     layout,
     a: layout === "tn" ? asMatrix(a, k, m) : asMatrix(a, m, k),
     b: layout === "nt" ? asMatrix(b, n, k, format) : asMatrix(b, k, n, format),
@@ -68,7 +68,7 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
     return linear(launcher, plan, { ...args, x: normed, norm: undefined });
   }
 
-  const run = (product: Product): void => multiply(launcher, plan.tiling, product);
+  const run = (product: Product): void => multiply(launcher, plan.chooseTiling, product);
   const outputs = countOutputs(args);
   const [x, y] = [asMatrix(args.x, rows, inputs), asMatrix(args.y, rows, outputs)];
   if (residual && !isSameArray(residual, args.y)) {
@@ -91,9 +91,9 @@ export function linear(launcher: Launcher, plan: Plan, args: Linear): void {
   }
 }
 
-export function linearBackward(launcher: Launcher, { tiling }: Plan, args: LinearBackward): void {
+export function linearBackward(launcher: Launcher, plan: Plan, args: LinearBackward): void {
   const { rows, inputs, lora, dWeight, dBias, da, db } = args;
-  const run = (product: Product): void => multiply(launcher, tiling, product);
+  const run = (product: Product): void => multiply(launcher, plan.chooseTiling, product);
   const outputs = countOutputs(args);
   const [x, dy] = [asMatrix(args.x, rows, inputs), asMatrix(args.dy, rows, outputs)];
   const dx = args.dx && asMatrix(args.dx, rows, inputs);

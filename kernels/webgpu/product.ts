@@ -1,6 +1,5 @@
 /** Matrix products of any size: cut to fit the bindings, padded to whole quads, and launched. */
 
-import { MAX_WORK } from "./batch.ts";
 import type { Launcher } from "./launcher.ts";
 import {
   asMatrix,
@@ -13,7 +12,7 @@ import {
 } from "./matrix.ts";
 import { PAD_ROWS } from "./shaders.ts";
 import { quadsIn, sumInParts } from "./split.ts";
-import type { Tiling } from "./tilings.ts";
+import type { ChooseTiling } from "./tune.ts";
 
 /** `c = scale · a · b`, with the operands as they are stored. Only `b` may be 16-bit. */
 export interface Product {
@@ -46,18 +45,16 @@ function measureAxes({ layout, a, c }: Product): Record<Axis, number> {
   return { m: c.rows, n: c.columns, k: layout === "tn" ? a.rows : a.columns };
 }
 
-/** An axis along which the product is too long for one dispatch. */
+/** An axis along which the product is too long for one launch. */
 function axisToCut(launcher: Launcher, product: Product): Axis | undefined {
-  const { m, n, k } = measureAxes(product);
   for (const name of OPERANDS) {
     const matrix = product[name];
     const padded = hasWholeQuads(matrix) ? 0 : matrix.rows * quadsIn(matrix.columns) * 4;
-    if (Math.max(cropped(matrix).array.length, padded) <= launcher.pieceWords) continue;
+    if (Math.max(cropped(matrix).array.length, padded) <= launcher.maxBindingWords) continue;
     if (matrix.rows > 1) return AXES[product.layout][name][0];
     if (matrix.columns > 8) return AXES[product.layout][name][1];
   }
-  if (k > MAX_DEPTH) return "k";
-  if (m * n * k > MAX_WORK) return m > n ? "m" : "n";
+  if (measureAxes(product).k > MAX_DEPTH) return "k";
 }
 
 function sliceProduct(product: Product, axis: Axis, first: number, length: number): Product {
@@ -82,16 +79,17 @@ function padToQuads(launcher: Launcher, matrix: Matrix): Matrix & Disposable {
   return { ...copy, [Symbol.dispose]: padded[Symbol.dispose] };
 }
 
-function launchProduct(launcher: Launcher, tiling: Tiling, product: Product): void {
+function launchProduct(launcher: Launcher, chooseTiling: ChooseTiling, product: Product): void {
   const { layout, scale = 1 } = product;
   const { m, n, k } = measureAxes(product);
   const width = quadsIn(n) * 4;
-  const room = Math.min(BUSY_OUTPUTS, launcher.pieceWords) / (m * width);
+  const room = Math.min(BUSY_OUTPUTS, launcher.maxBindingWords) / (m * width);
   const span = quadsIn(k / Math.max(1, Math.floor(Math.min(room, k / MIN_PART_DEPTH))));
   const parts = Math.ceil(quadsIn(k) / span);
 
   using a = padToQuads(launcher, product.a);
   using b = padToQuads(launcher, product.b);
+  const { tiling, timer } = chooseTiling({ layout, format: b.format, m, n, k });
   const constants = {
     ...tiling.constants,
     A_TRANSPOSED: layout === "tn",
@@ -106,6 +104,7 @@ function launchProduct(launcher: Launcher, tiling: Tiling, product: Product): vo
       ...{ c: c.array, cStart: c.start / 4, cStride: c.stride / 4 },
       jobs: parts * Math.ceil(m / tiling.rows) * Math.ceil(n / tiling.columns),
       work: m * n * k,
+      timer,
     }, constants);
 
   const { c: out, accumulate } = product;
@@ -115,13 +114,13 @@ function launchProduct(launcher: Launcher, tiling: Tiling, product: Product): vo
   });
 }
 
-export function multiply(launcher: Launcher, tiling: Tiling, product: Product): void {
+export function multiply(launcher: Launcher, chooseTiling: ChooseTiling, product: Product): void {
   const axis = axisToCut(launcher, product);
-  if (!axis) return launchProduct(launcher, tiling, product);
+  if (!axis) return launchProduct(launcher, chooseTiling, product);
   // A cut at a multiple of 64 spoils no tile, and one at a multiple of 8 no packed weights.
   const length = measureAxes(product)[axis];
   const step = length > 128 ? 64 : length > 8 ? 8 : 1;
   const half = Math.ceil(length / 2 / step) * step;
-  multiply(launcher, tiling, sliceProduct(product, axis, 0, half));
-  multiply(launcher, tiling, sliceProduct(product, axis, half, length - half));
+  multiply(launcher, chooseTiling, sliceProduct(product, axis, 0, half));
+  multiply(launcher, chooseTiling, sliceProduct(product, axis, half, length - half));
 }

@@ -1,6 +1,7 @@
 /** Kernels that work row by row: gathers, norms and the split into heads. */
 
 import type {
+  DeviceArray,
   Gather,
   GatherBackward,
   RmsNorm,
@@ -86,16 +87,17 @@ export function splitHeads(launcher: Launcher, args: SplitHeads): void {
 export function splitHeadsBackward(launcher: Launcher, args: SplitHeadsBackward): void {
   const { rows, heads, kvHeads, headDim, gains = null, dGains } = args;
   const width = (heads + 2 * kvHeads) * headDim, normedWidth = (heads + kvHeads) * headDim;
-  const constants = { NORMED: Boolean(gains), GAIN_TERMS: Boolean(gains && dGains) };
-  using gainTerms = launcher.scratch(constants.GAIN_TERMS ? rows * width : 0);
-  const arrays = { gains, qkv: gains && args.qkv, gainTerms };
-  launcher.launch(
-    shaders.SPLIT_HEADS_BACKWARD,
-    { ...args, ...headJobs(args), ...arrays },
-    constants,
-  );
+  const shared = { ...args, ...headJobs(args), gains, qkv: gains && args.qkv };
+  const launch = (dQkv: DeviceArray, GAIN_TERMS: boolean): void =>
+    launcher.launch(shaders.SPLIT_HEADS_BACKWARD, { ...shared, dQkv }, {
+      NORMED: Boolean(gains),
+      GAIN_TERMS,
+    });
+  launch(args.dQkv, false);
   if (!gains || !dGains) return;
 
+  using gainTerms = launcher.scratch(rows * width);
+  launch(gainTerms, true);
   using headSums = launcher.scratch(normedWidth);
   launcher.memory.clear(headSums);
   const terms = sliceColumns(asMatrix(gainTerms, rows, width), 0, normedWidth);

@@ -4,12 +4,16 @@ import adamw from "../wgsl/adamw.wgsl" with { type: "text" };
 import addBias from "../wgsl/add_bias.wgsl" with { type: "text" };
 import advantages from "../wgsl/advantages.wgsl" with { type: "text" };
 import attention from "../wgsl/attention.wgsl" with { type: "text" };
+import attentionBackward from "../wgsl/attention_backward.wgsl" with { type: "text" };
 import attentionBackwardKeys from "../wgsl/attention_backward_keys.wgsl" with { type: "text" };
 import attentionBackwardQueries from "../wgsl/attention_backward_queries.wgsl" with {
   type: "text",
 };
-import attentionHeads from "../wgsl/attention_heads.wgsl" with { type: "text" };
 import attentionMerge from "../wgsl/attention_merge.wgsl" with { type: "text" };
+import attentionPaths from "../wgsl/attention_paths.wgsl" with { type: "text" };
+import attentionSummarize from "../wgsl/attention_summarize.wgsl" with { type: "text" };
+import attentionSummary from "../wgsl/attention_summary.wgsl" with { type: "text" };
+import attentionTile from "../wgsl/attention_tile.wgsl" with { type: "text" };
 import block from "../wgsl/block.wgsl" with { type: "text" };
 import columnSums from "../wgsl/column_sums.wgsl" with { type: "text" };
 import finite from "../wgsl/finite.wgsl" with { type: "text" };
@@ -32,13 +36,15 @@ import sigmoid from "../wgsl/sigmoid.wgsl" with { type: "text" };
 import splitHeads from "../wgsl/split_heads.wgsl" with { type: "text" };
 import splitHeadsBackward from "../wgsl/split_heads_backward.wgsl" with { type: "text" };
 import squareSums from "../wgsl/square_sums.wgsl" with { type: "text" };
+import sumBySubgroups from "../wgsl/sum_by_subgroups.wgsl" with { type: "text" };
+import sumByTree from "../wgsl/sum_by_tree.wgsl" with { type: "text" };
 import sumParts from "../wgsl/sum_parts.wgsl" with { type: "text" };
 import swiglu from "../wgsl/swiglu.wgsl" with { type: "text" };
 import swigluBackward from "../wgsl/swiglu_backward.wgsl" with { type: "text" };
 import weights from "../wgsl/weights.wgsl" with { type: "text" };
 import type { Shader } from "./shader.ts";
 
-export const GATHER: Shader = { name: "gather", sources: [weights, gather], sparse: ["table"] };
+export const GATHER: Shader = { name: "gather", sources: [weights, gather] };
 export const GATHER_BACKWARD: Shader = { name: "gather_backward", sources: [gatherBackward] };
 export const MATMUL_REGISTER: Shader = {
   name: "matmul_register",
@@ -51,10 +57,14 @@ export const MATMUL_SHARED: Shader = {
 export const PAD_ROWS: Shader = { name: "pad_rows", sources: [padRows] };
 export const SUM_PARTS: Shader = { name: "sum_parts", sources: [sumParts] };
 export const COLUMN_SUMS: Shader = { name: "column_sums", sources: [columnSums] };
-export const LINEAR: Shader = {
+export const LINEAR_BY_TREE: Shader = {
   name: "linear",
-  sources: [weights, linear],
-  sparse: ["bias", "residual"],
+  sources: [weights, block, sumByTree, linear],
+};
+export const LINEAR_BY_SUBGROUPS: Shader = {
+  name: "linear_subgroups",
+  sources: [weights, block, sumBySubgroups, linear],
+  usesSubgroups: true,
 };
 export const ADD_BIAS: Shader = { name: "add_bias", sources: [addBias] };
 export const RMS_NORM: Shader = { name: "rms_norm", sources: [rmsNorm] };
@@ -65,15 +75,23 @@ export const SPLIT_HEADS_BACKWARD: Shader = {
   name: "split_heads_backward",
   sources: [heads, splitHeadsBackward],
 };
-export const ATTENTION: Shader = { name: "attention", sources: [attentionHeads, attention] };
+export const ATTENTION: Shader = {
+  name: "attention",
+  sources: [block, attentionTile, attentionPaths, attention],
+};
 export const ATTENTION_MERGE: Shader = { name: "attention_merge", sources: [attentionMerge] };
+export const ATTENTION_SUMMARIZE: Shader = {
+  name: "attention_summarize",
+  sources: [attentionSummary, attentionSummarize],
+};
+const BACKWARD_SOURCES = [block, attentionTile, attentionSummary, attentionBackward];
 export const ATTENTION_BACKWARD_QUERIES: Shader = {
   name: "attention_backward_queries",
-  sources: [attentionHeads, attentionBackwardQueries],
+  sources: [...BACKWARD_SOURCES, attentionPaths, attentionBackwardQueries],
 };
 export const ATTENTION_BACKWARD_KEYS: Shader = {
   name: "attention_backward_keys",
-  sources: [attentionHeads, attentionBackwardKeys],
+  sources: [...BACKWARD_SOURCES, attentionBackwardKeys],
 };
 export const SWIGLU: Shader = { name: "swiglu", sources: [sigmoid, swiglu] };
 export const SWIGLU_BACKWARD: Shader = {

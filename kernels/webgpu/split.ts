@@ -12,10 +12,6 @@ export function quadsIn(length: number): number {
   return Math.ceil(length / 4);
 }
 
-export function largestDivisor(value: number, atMost: number): number {
-  return value % atMost === 0 ? atMost : largestDivisor(value, atMost - 1);
-}
-
 /** Cuts a long sum into parts of `span` rows, with no more parts than a part has rows. */
 export function splitRows(rows: number): { parts: number; span: number } {
   const span = Math.max(64, Math.ceil(Math.sqrt(rows)));

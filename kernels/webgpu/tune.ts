@@ -1,61 +1,133 @@
-/** Finds the fastest matmul variant on the adapter at hand. */
+/**
+ * Finds the fastest tiling for each shape of product that a model has. All tilings give the same
+ * bits, so a new shape's first real products take turns among them, timed by the GPU's own clock.
+ */
 
-import { RandomStream } from "../random.ts";
-import type { Launcher } from "./launcher.ts";
-import { asMatrix } from "./matrix.ts";
-import { createView } from "./memory.ts";
-import { multiply, type Product } from "./product.ts";
+import type { DeviceArray } from "../backend.ts";
+import type { Batch } from "./batch.ts";
+import type { Device } from "./device.ts";
+import type { Launch } from "./launcher.ts";
+import { type Memory, toBinding } from "./memory.ts";
 import { MATMUL_VARIANTS, type Tiling } from "./tilings.ts";
+import type { Tuning, TuningCache } from "./tune_cache.ts";
 
-/** The products to time, which are large enough to stand out from the 12 ms that a read takes. */
-const PROBES = {
-  software: { m: 512, n: 128, k: 128, repeats: 4 },
-  hardware: { m: 1024, n: 1024, k: 1024, repeats: 12 },
-} as const;
+export interface ProductShape {
+  layout: string;
+  format: string;
+  m: number;
+  n: number;
+  k: number;
+}
 
-export async function fastestMatmul(
-  launcher: Launcher,
-  isSoftware: boolean,
-): Promise<string> {
-  const { memory } = launcher;
-  const { m, n, k, repeats } = isSoftware ? PROBES.software : PROBES.hardware;
-  using a = launcher.scratch(m * k);
-  using b = launcher.scratch(n * k);
-  using c = launcher.scratch(m * n);
-  const random = new RandomStream(0);
-  for (const operand of [a, b]) {
-    memory.write(
-      operand,
-      new Float32Array(operand.length).map(() => random.float() - 0.5),
-    );
+/** Gives a product's tiling, with a timer if its launch is a trial. */
+export type ChooseTiling = (shape: ProductShape) => Pick<Launch, "timer"> & { tiling: Tiling };
+
+/** The fewest multiply-adds to time. A smaller product takes about as long as an empty dispatch. */
+export const MIN_TIMED_WORK = 2 ** 25;
+/** The tiling of smaller products. It makes the most threads. */
+const FOR_SMALL_PRODUCTS = "register-4x4";
+/** The tiling of larger products until they are timed, and on a device with no clock. */
+const FOR_LARGE_PRODUCTS = "shared-32x32";
+/** Each tiling's trials at a shape. The fastest counts, as a GPU's speed varies. */
+export const TRIALS = 3;
+/** The most trials between two reads. Each takes two timestamps of 8 bytes. */
+const MAX_PENDING = 512;
+const TRIAL_BYTES = 16;
+
+/** One timed dispatch. */
+interface Trial {
+  key: string;
+  name: string;
+  work: number;
+}
+
+/** The trials of one shape: how many have begun, and the time per multiply-add of those read. */
+interface Contest {
+  begun: number;
+  results: { name: string; time: number }[];
+}
+
+/** A shape's key. Sizes are rounded to powers of two, as a batch's rows differ from pass to pass. */
+function describeShape({ layout, format, m, n, k }: ProductShape): string {
+  const sizes = [m, n, k].map((size) => 2 ** Math.round(Math.log2(size)));
+  return `${layout} ${format} ${sizes.join("x")}`;
+}
+
+export class Tuner {
+  readonly #contests = new Map<string, Contest>();
+  /** The trials whose timestamps have not been read, in the order of those. */
+  readonly #pending: Trial[] = [];
+  readonly #clock?: { querySet: GPUQuerySet; resolved: GPUBuffer };
+
+  constructor(
+    { gpu }: Device,
+    private readonly batch: Batch,
+    private readonly memory: Memory,
+    private readonly tuning: Tuning,
+    private readonly cache: Pick<TuningCache, "write">,
+  ) {
+    if (!gpu.features.has("timestamp-query")) return;
+    const usage = GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC;
+    this.#clock = {
+      querySet: gpu.createQuerySet({ type: "timestamp", count: 2 * MAX_PENDING }),
+      resolved: gpu.createBuffer({ size: MAX_PENDING * TRIAL_BYTES, usage }),
+    };
   }
-  const product: Product = {
-    layout: "nt",
-    a: asMatrix(a, m, k),
-    b: asMatrix(b, n, k),
-    c: asMatrix(c, m, n),
-    accumulate: false,
+
+  readonly chooseTiling: ChooseTiling = (shape) => {
+    const { candidates, fastest } = this.tuning;
+    const settle = (name: string): { tiling: Tiling } => (
+      { tiling: MATMUL_VARIANTS[candidates.includes(name) ? name : candidates[0]] }
+    );
+    if (shape.m * shape.n * shape.k < MIN_TIMED_WORK) return settle(FOR_SMALL_PRODUCTS);
+    const key = describeShape(shape);
+    if (fastest[key]) return settle(fastest[key]);
+
+    const contest = this.#contests.get(key) ?? { begun: 0, results: [] };
+    this.#contests.set(key, contest);
+    const querySet = this.#clock?.querySet, turn = contest.begun;
+    if (!querySet || turn === TRIALS * candidates.length || this.#pending.length === MAX_PENDING) {
+      return settle(FOR_LARGE_PRODUCTS);
+    }
+    const name = candidates[turn % candidates.length];
+    const timer: Launch["timer"] = (work) => {
+      // A launch of several dispatches is timed by its first.
+      if (contest.begun > turn) return undefined;
+      contest.begun++;
+      const first = 2 * (this.#pending.push({ key, name, work }) - 1);
+      return { querySet, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
+    };
+    return { ...settle(name), timer };
   };
 
-  async function run(
-    tiling: Tiling,
-    times: number,
-  ): Promise<{ bits: Uint32Array; elapsed: number }> {
-    const start = performance.now();
-    for (let i = 0; i < times; i++) multiply(launcher, tiling, product);
-    const [corner] = await memory.read([createView(c, 0, 16 * n)]);
-    return { bits: new Uint32Array(corner), elapsed: performance.now() - start };
+  /** Reads arrays as `Memory.read` does, and with them the timestamps of the pending trials. */
+  async read(arrays: readonly DeviceArray[]): Promise<ArrayBuffer[]> {
+    if (!this.#clock || this.#pending.length === 0) return await this.memory.read(arrays);
+    const { querySet, resolved } = this.#clock, bytes = this.#pending.length * TRIAL_BYTES;
+    const stamps = this.memory.allocate(bytes / 4), trials = this.#pending.splice(0);
+    this.batch.resolveTimestamps(querySet, 2 * trials.length, resolved);
+    this.batch.copy(resolved, 0, toBinding(stamps).buffer, 0, bytes);
+    const reading = this.memory.read([stamps, ...arrays]);
+    this.memory.release(stamps);
+    const [times, ...contents] = await reading;
+    if (this.#score(trials, new BigUint64Array(times))) await this.cache.write(this.tuning);
+    return contents;
   }
 
-  let expected: Uint32Array | undefined;
-  let best = { name: "", elapsed: Infinity };
-  for (const [name, tiling] of Object.entries(MATMUL_VARIANTS)) {
-    const { bits } = await run(tiling, 1); // Also compiles it.
-    // A driver may reorder one variant's sums. If timing could choose it, runs would differ.
-    expected ??= bits;
-    if (!expected.every((word, i) => word === bits[i])) continue;
-    const { elapsed } = await run(tiling, repeats);
-    if (elapsed < best.elapsed) best = { name, elapsed };
+  /** Adds trials' times to their contests, and says whether that ended any. */
+  #score(trials: readonly Trial[], stamps: BigUint64Array): boolean {
+    let hasEnded = false;
+    trials.forEach(({ key, name, work }, index) => {
+      const { results } = this.#contests.get(key)!;
+      const ticks = Number(stamps[2 * index + 1] - stamps[2 * index]);
+      // A clock can be reset, or be too coarse to have moved.
+      results.push({ name, time: ticks > 0 ? ticks / work : Infinity });
+      if (results.length < TRIALS * this.tuning.candidates.length) return;
+      const untimed = { name: FOR_LARGE_PRODUCTS, time: Infinity };
+      this.tuning.fastest[key] = results.reduce((best, next) =>
+        next.time < best.time ? next : best, untimed).name;
+      hasEnded = true;
+    });
+    return hasEnded;
   }
-  return best.name;
 }

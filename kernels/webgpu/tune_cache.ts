@@ -1,4 +1,4 @@
-/** Keeps each adapter's fastest matmul on disk. Without permission or a disk, it is timed anew. */
+/** Keeps each adapter's timings on disk. Without permission or a disk, it is timed anew. */
 
 import { createHash } from "node:crypto";
 import { homedir } from "node:os";
@@ -7,7 +7,24 @@ import { z } from "npm:zod@4.6.7";
 import { readJson, writeJson } from "../../util/fs.ts";
 import { MATMUL_VARIANTS } from "./tilings.ts";
 
-const ENTRY = z.object({ matmul: z.enum(Object.keys(MATMUL_VARIANTS)) });
+/** What is known of an adapter's tilings. */
+export interface Tuning {
+  /** The tilings that give the same bits. */
+  candidates: string[];
+  /** The fastest of them, for each shape that has been timed. */
+  fastest: Record<string, string>;
+}
+
+export interface TuningCache {
+  read(): Promise<Tuning | undefined>;
+  write(tuning: Tuning): Promise<void>;
+}
+
+const TILING = z.enum(Object.keys(MATMUL_VARIANTS));
+const TUNING = z.object({
+  candidates: z.array(TILING).min(1),
+  fastest: z.record(z.string(), TILING),
+});
 
 /** Whether the permissions for the cache are granted. Asking first keeps Deno from prompting. */
 function mayUseCache(): boolean {
@@ -16,27 +33,23 @@ function mayUseCache(): boolean {
 }
 
 /** The cache file. Its name hashes all that a timing depends on, so a new driver is timed again. */
-function cacheFilePath({ vendor, device, description }: GPUAdapterInfo, reads: string): string {
-  const conditions = [vendor, device, description, reads, Deno.version.deno, MATMUL_VARIANTS];
+function cacheFilePath({ vendor, device, description }: GPUAdapterInfo): string {
+  const conditions = [vendor, device, description, Deno.version.deno, MATMUL_VARIANTS];
   const hash = createHash("sha256").update(JSON.stringify(conditions)).digest("hex");
   const userCache = Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache");
   const folder = Deno.env.get("REMATCH_CACHE") || join(userCache, "rematch");
   return join(folder, "variants", `${hash.slice(0, 16)}.json`);
 }
 
-export async function remembered(
-  adapter: GPUAdapterInfo,
-  reads: string,
-  time: () => Promise<string>,
-): Promise<string> {
-  if (!mayUseCache()) return await time();
-  const file = cacheFilePath(adapter, reads);
-  const entry = await readJson(ENTRY, file).catch(() => undefined);
-  if (entry) return entry.matmul;
-
-  const matmul = await time();
-  await Deno.mkdir(dirname(file), { recursive: true })
-    .then(() => writeJson(file, { adapter: adapter.description, matmul }))
-    .catch(() => {});
-  return matmul;
+export function openTuningCache(adapter: GPUAdapterInfo): TuningCache {
+  const file = mayUseCache() ? cacheFilePath(adapter) : undefined;
+  return {
+    read: async () => file ? await readJson(TUNING, file).catch(() => undefined) : undefined,
+    async write(tuning) {
+      if (!file) return;
+      await Deno.mkdir(dirname(file), { recursive: true })
+        .then(() => writeJson(file, { adapter: adapter.description, ...tuning }))
+        .catch(() => {});
+    },
+  };
 }

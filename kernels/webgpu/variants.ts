@@ -1,27 +1,25 @@
 /** The choices that depend on the adapter. */
 
-import { MATMUL_VARIANTS, type Tiling } from "./tilings.ts";
+import { MATMUL_VARIANTS } from "./tilings.ts";
+import type { ChooseTiling } from "./tune.ts";
+import type { WrittenIndices } from "./written_indices.ts";
 
 export interface Variants {
+  /** One tiling for every product, or `timed` for the fastest at each shape. */
   matmul: string;
-  /** Where kernels read their inputs from: see mirrors.ts. */
-  reads: "buffers" | "textures";
-  /**
-   * `wide` shares a row or a head among many threads, as a GPU needs. `narrow` gives it to one,
-   * since a software adapter has few threads, and barriers and workgroup memory are slow on it.
-   */
-  teams: "wide" | "narrow";
+  /** How the decoding `linear` adds up its lanes' sums. */
+  sums: "subgroups" | "tree";
 }
 
-/** What kernels need to know of the variants. */
-export interface Plan extends Pick<Variants, "teams"> {
-  tiling: Tiling;
+/** What kernels need in order to divide their work. */
+export interface Plan extends Pick<Variants, "sums"> {
+  chooseTiling: ChooseTiling;
+  indices: WrittenIndices;
 }
 
 const KNOWN: { [Kind in keyof Variants]: readonly Variants[Kind][] } = {
-  matmul: Object.keys(MATMUL_VARIANTS),
-  reads: ["buffers", "textures"],
-  teams: ["wide", "narrow"],
+  matmul: ["timed", ...Object.keys(MATMUL_VARIANTS)],
+  sums: ["subgroups", "tree"],
 };
 
 /**

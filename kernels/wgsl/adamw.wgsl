@@ -2,7 +2,6 @@
 // One job per quad. The host works out what depends only on the settings, in float64.
 
 struct Params {
-  jobs: u32,
   maxNorm: f32,
   // 1 − beta
   meanRate: f32,
@@ -22,10 +21,8 @@ struct Params {
 @group(0) @binding(4) var<storage, read_write> mean: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> variance: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs || !allFinite(vec4u(norm[0])) { return; }
+fn run(job: u32, lane: u32) {
+  if !allFinite(vec4u(norm[0])) { return; }
   let gradient = gradients[job] * min(1.0, params.maxNorm / (bitcast<f32>(norm[0]) + 1e-6));
   let newMean = mix(mean[job], gradient, params.meanRate);
   let newVariance = mix(variance[job], gradient * gradient, params.varianceRate);

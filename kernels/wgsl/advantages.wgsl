@@ -15,7 +15,7 @@ fn arePeers(a: vec2u, b: vec2u) -> vec2<bool> {
   return vec2(a.x == b.x, all(a == b));
 }
 
-fn termsOf(row: u32, start: u32, end: u32) -> vec2f {
+fn computeTerms(row: u32, start: u32, end: u32) -> vec2f {
   let value = values[row];
   let key = keys[row];
 
@@ -42,7 +42,7 @@ fn termsOf(row: u32, start: u32, end: u32) -> vec2f {
 }
 
 // The last group that starts at or before the row, which passes over empty ones.
-fn groupOf(row: u32) -> u32 {
+fn findGroup(row: u32) -> u32 {
   var group = 0u;
   for (var count = params.groups; count > 1u; count -= count / 2u) {
     if groupStarts[group + count / 2u] <= row { group += count / 2u; }
@@ -50,12 +50,10 @@ fn groupOf(row: u32) -> u32 {
   return group;
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let row = jobOf(id);
+fn run(row: u32, lane: u32) {
   if row < groupStarts[0] || row >= groupStarts[params.groups] { return; }
-  let group = groupOf(row);
-  let terms = termsOf(row, groupStarts[group], groupStarts[group + 1u]);
+  let group = findGroup(row);
+  let terms = computeTerms(row, groupStarts[group], groupStarts[group + 1u]);
   out[3u * row] = terms.x;
   out[3u * row + 1u] = terms.y;
   out[3u * row + 2u] = terms.x + params.stepWeight * terms.y;

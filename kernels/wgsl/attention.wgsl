@@ -1,89 +1,93 @@
 // out[rows, heads, headDim] = softmax(q · kᵀ) · v over each row's path, and logSums[rows, heads].
-// One team per bundle of query heads (see attention_heads.wgsl) walks the path with an online
+// One team per tile of queries (see attention_paths.wgsl) goes through its keys with an online
 // softmax: when a round raises the running maximum, the sums so far are scaled down to match.
 //
-// A dispatch covers the bundles from `firstBundle` on. With several `parts`, each team walks one
-// part of a path, and both results gain a first axis for attention_merge.wgsl to remove.
+// With several `parts`, both results gain a first axis for attention_merge.wgsl to remove.
 
-struct Params { jobs: u32, heads: u32, kvHeads: u32, firstBundle: u32, parts: u32 }
+struct Params { rows: u32, heads: u32, kvHeads: u32, headQuads: u32, scoreScale: f32, parts: u32 }
 
-@group(0) @binding(4) var<storage, read> positions: array<u32>;
-@group(0) @binding(5) var<storage, read> pathStarts: array<u32>;
-@group(0) @binding(6) var<storage, read> paths: array<u32>;
+@group(0) @binding(5) var<storage, read> positions: array<u32>;
+@group(0) @binding(6) var<storage, read> pathStarts: array<u32>;
 @group(0) @binding(7) var<storage, read_write> out: array<vec4f>;
 @group(0) @binding(8) var<storage, read_write> logSums: array<f32>;
 
-var<workgroup> queries: array<Head, BUNDLE>;
-var<workgroup> keys: array<u32, TEAM>;
+fn loadQuad(source: u32, index: u32) -> vec4f {
+  if source == Q { return q[index]; }
+  if source == K { return k[index]; }
+  return v[index];
+}
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
-  let lane = laneOf(id);
-  let bundles = params.jobs / params.parts;
-  let query = (params.firstBundle + job % bundles) * BUNDLE;
-  let pathStart = pathStarts[query / params.heads];
-  let pathLength = positions[query / params.heads] + 1u;
-  let kvHead = kvHeadOf(query);
-  let span = (pathLength + params.parts * TEAM - 1u) / (params.parts * TEAM) * TEAM;
-  let first = job / bundles * span;
-  let end = min(first + span, pathLength);
+fn loadPath(row: u32) -> Path {
+  return Path(pathStarts[row], positions[row] + 1u);
+}
 
-  for (var h = 0u; h < BUNDLE; h++) {
-    for (var i = 0u; i < SHARE; i++) {
-      let quad = laneQuad(lane, i);
-      if ownsQuad(lane, i) { queries[h][quad] = SCORE_SCALE * q[(query + h) * HEAD_QUADS + quad]; }
+// The maximum over the lanes that have the same queries. The whole team must call this.
+fn maxAcross(lane: u32, value: vec4f) -> vec4f {
+  exchange(lane, value);
+  var top = value;
+  for (var first = 0u; first < ACROSS; first += 4u) {
+    for (var i = 0u; i < 4u; i++) {
+      top = max(top, laneValues[lane / ACROSS * ACROSS + first + i]);
     }
   }
-  workgroupBarrier();
+  return top;
+}
+
+// The sum over the lanes that have the same queries. The whole team must call this.
+fn sumAcross(lane: u32, value: vec4f) -> vec4f {
+  exchange(lane, value);
+  var sum = vec4f();
+  for (var other = 0u; other < ACROSS; other += 1u) {
+    sum += laneValues[lane / ACROSS * ACROSS + other];
+  }
+  return sum;
+}
+
+fn run(job: u32, lane: u32) {
+  let tile = locateTile(job);
+  let rows = laneRows(lane, tile);
+  let length = planList(lane, tile);
 
   var top = vec4f(LOWEST);
-  var mass = vec4f();
-  var sums: array<array<vec4f, SHARE>, BUNDLE>;
-  for (var start = first; start < end; start += TEAM) {
-    // Lanes past the path's end repeat its last key, with a weight of 0.
-    let key = paths[pathStart + min(start + lane, end - 1u)] * params.kvHeads + kvHead;
-    var scores = vec4f();
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-      let keyQuad = k[key * HEAD_QUADS + quad];
-      for (var h = 0u; h < BUNDLE; h++) {
-        scores[h] += dot(queries[h][quad], keyQuad);
-      }
+  var laneMass = vec4f();
+  var sums: Sums;
+  for (var start = 0u; start < length; start += ENTRIES) {
+    listRound(lane, tile, start);
+    var scores = multiplyHeads(lane, Q, K);
+    var laneTop = top;
+    for (var j = 0u; j < 4u; j++) {
+      scores[j] = select(vec4f(LOWEST), params.scoreScale * scores[j], attends(lane, rows, j));
+      laneTop = max(laneTop, scores[j]);
     }
 
-    let newTop = max(top, teamMax(lane, scores));
+    let newTop = maxAcross(lane, laneTop);
     let shrink = exp(top - newTop);
     top = newTop;
-    mass *= shrink;
-    for (var h = 0u; h < BUNDLE; h++) {
-      for (var i = 0u; i < SHARE; i++) {
-        sums[h][i] *= shrink[h];
+    laneMass *= shrink;
+    for (var s = 0u; s < SHARE; s++) {
+      for (var i = 0u; i < 4u; i++) {
+        sums[s][i] *= shrink[i];
       }
     }
 
-    keys[lane] = key;
-    post(lane, select(vec4f(), exp(scores - top), start + lane < end));
-    for (var entry = 0u; entry < TEAM; entry++) {
-      let weights = board[entry];
-      mass += weights;
-      for (var i = 0u; i < SHARE; i++) {
-        let value = v[keys[entry] * HEAD_QUADS + laneQuad(lane, i)];
-        for (var h = 0u; h < BUNDLE; h++) {
-          sums[h][i] += weights[h] * value;
-        }
-      }
+    var weights: mat4x4f;
+    for (var j = 0u; j < 4u; j++) {
+      weights[j] = select(exp(scores[j] - top), vec4f(), scores[j] == vec4f(LOWEST));
+      laneMass += weights[j];
     }
+    addWeightedHeads(lane, &sums, weights, V);
   }
 
   // The top key has a weight of 1, so this floor affects only a part that is empty.
-  mass = max(mass, vec4f(0.5));
-  let result = (params.firstBundle + job) * BUNDLE;
-  for (var h = 0u; h < BUNDLE; h++) {
-    if lane == 0u { logSums[result + h] = top[h] + log(mass[h]); }
-    for (var i = 0u; i < SHARE; i++) {
-      let index = (result + h) * HEAD_QUADS + laneQuad(lane, i);
-      if ownsQuad(lane, i) { out[index] = sums[h][i] / mass[h]; }
+  let mass = max(sumAcross(lane, laneMass), vec4f(0.5));
+  for (var i = 0u; i < 4u; i++) {
+    if tile.first + firstOwned(lane) + i <= tile.last {
+      let head = tile.part * params.rows * params.heads + ownedHeads[firstOwned(lane) + i];
+      if lane % ACROSS == 0u { logSums[head] = top[i] + log(mass[i]); }
+      for (var s = 0u; s < SHARE; s++) {
+        let quad = laneQuad(lane, s);
+        if quad < params.headQuads { out[head * params.headQuads + quad] = sums[s][i] / mass[i]; }
+      }
     }
   }
 }

@@ -1,80 +1,93 @@
-// dk = Σ dScore · q and dv = Σ weight · dOut, both [rows, kvHeads, headDim], over the rows that
-// attend to each key. In preorder those are the range `row .. ends[row]`, so one team per key head
-// (see attention_heads.wgsl) gathers its own sums and nothing needs an atomic.
+// dk = Σ dScore · q if `forKeys`, and else dv = Σ weight · dOut (see attention_backward.wgsl),
+// as gradient[rows, kvHeads, headDim]. One sum at a time halves the registers that sums take.
 //
-// A dispatch covers the queries in `firstRow .. endRow`, and adds to the keys of earlier rows.
+// One team per tile of keys (see attention_tile.wgsl). In preorder, the rows that attend to a key
+// are the range `row .. ends[row]`, so a team gathers its own sums and no float needs an atomic.
+// A launch covers the queries in `firstRow .. endRow`, and adds to the tiles of earlier rows.
 
-struct Params { jobs: u32, heads: u32, kvHeads: u32, firstRow: u32, endRow: u32 }
-
-@group(0) @binding(4) var<storage, read> ends: array<u32>;
-@group(0) @binding(5) var<storage, read> dOut: array<vec4f>;
-@group(0) @binding(6) var<storage, read> summaries: array<vec4f>;
-@group(0) @binding(7) var<storage, read_write> dk: array<vec4f>;
-@group(0) @binding(8) var<storage, read_write> dv: array<vec4f>;
-
-var<workgroup> key: Head;
-var<workgroup> value: Head;
-var<workgroup> postedWeights: array<vec4f, TEAM>;
-
-// The first query head of a key head's `n`-th bundle, counting on from row to row.
-fn queryOf(kvHead: u32, n: u32) -> u32 {
-  return ((n / BUNDLES) * params.kvHeads + kvHead) * BUNDLES * BUNDLE + n % BUNDLES * BUNDLE;
+struct Params {
+  heads: u32,
+  kvHeads: u32,
+  headQuads: u32,
+  scoreScale: f32,
+  firstRow: u32,
+  endRow: u32,
+  forKeys: u32,
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
-  let lane = laneOf(id);
-  let row = job / params.kvHeads;
-  let kvHead = job % params.kvHeads;
+@group(0) @binding(4) var<storage, read> ends: array<u32>;
+@group(0) @binding(7) var<storage, read_write> gradient: array<vec4f>;
 
-  for (var i = 0u; i < SHARE; i++) {
-    let quad = laneQuad(lane, i);
-    if ownsQuad(lane, i) {
-      key[quad] = k[job * HEAD_QUADS + quad];
-      value[quad] = v[job * HEAD_QUADS + quad];
-    }
+// A query's row, and its summary's two numbers. A place past the list's end has the row `endRow`.
+struct Query { row: u32, logSum: f32, average: f32 }
+
+var<workgroup> entryQueries: array<Query, ENTRIES>;
+// The end of the rows that attend to each owned key, and the largest of them.
+var<workgroup> keyEnds: array<u32, OWNED>;
+var<workgroup> tileEnd: u32;
+
+// Fills `ownedHeads` and `keyEnds`, and returns `tileEnd`. The whole team must call this.
+fn listKeys(lane: u32, firstKey: u32, kvHead: u32) -> u32 {
+  if lane < OWNED {
+    let key = min(firstKey + lane, params.endRow - 1u);
+    ownedHeads[lane] = key * params.kvHeads + kvHead;
+    keyEnds[lane] = min(ends[key], params.endRow);
   }
   workgroupBarrier();
+  if lane == 0u {
+    var end = 0u;
+    for (var owned = 0u; owned < OWNED; owned += 1u) {
+      end = max(end, keyEnds[owned]);
+    }
+    tileEnd = end;
+  }
+  return workgroupUniformLoad(&tileEnd);
+}
 
-  var keySums: array<vec4f, SHARE>;
-  var valueSums: array<vec4f, SHARE>;
-  let end = min(ends[row], params.endRow) * BUNDLES;
-  for (var start = max(row, params.firstRow) * BUNDLES; start < end; start += TEAM) {
-    // Lanes past the end repeat the last bundle, with a weight of 0.
-    let query = queryOf(kvHead, min(start + lane, end - 1u));
-    var products = vec4f();
-    var dWeights = vec4f();
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-      for (var h = 0u; h < BUNDLE; h++) {
-        products[h] += dot(q[(query + h) * HEAD_QUADS + quad], key[quad]);
-        dWeights[h] += dot(dOut[(query + h) * HEAD_QUADS + quad], value[quad]);
+// Whether a row attends to each of a lane's four keys.
+fn attends(lane: u32, firstKey: u32, row: u32) -> vec4<bool> {
+  let first = firstOwned(lane);
+  let ends = vec4u(keyEnds[first], keyEnds[first + 1u], keyEnds[first + 2u], keyEnds[first + 3u]);
+  return (firstKey + first + vec4u(0u, 1u, 2u, 3u) <= vec4u(row)) & (vec4u(row) < ends);
+}
+
+fn run(job: u32, lane: u32) {
+  let firstKey = job / params.kvHeads * OWNED;
+  let kvHead = job % params.kvHeads;
+  let first = max(firstKey, params.firstRow) * groupSize();
+  let end = listKeys(lane, firstKey, kvHead) * groupSize();
+  if end <= first { return; }
+
+  let forKeys = params.forKeys != 0u;
+  var sums: Sums;
+  for (var start = first; start < end; start += ENTRIES) {
+    if lane < ENTRIES {
+      let head = locateQuery(kvHead, min(start + lane, end - 1u));
+      let row = select(params.endRow, head / params.heads, start + lane < end);
+      entryHeads[lane] = head;
+      entryQueries[lane] = Query(row, summaries[head].logSum, summaries[head].average);
+    }
+    var weights = multiplyHeads(lane, K, Q);
+    var dWeights = mat4x4f();
+    if forKeys { dWeights = multiplyHeads(lane, V, D_OUT); }
+    for (var j = 0u; j < 4u; j++) {
+      let query = entryQueries[laneEntry(lane, j)];
+      let attended = attends(lane, firstKey, query.row);
+      weights[j] = rebuildWeights(weights[j], vec4f(query.logSum), attended);
+      if forKeys {
+        weights[j] = differentiateSoftmax(weights[j], dWeights[j], vec4f(query.average));
       }
     }
-    let summary = Summary(summaries[query / BUNDLE * 2u], summaries[query / BUNDLE * 2u + 1u]);
-    let weights = select(vec4f(), weightsOf(summary, products), start + lane < end);
-
-    workgroupBarrier();
-    postedWeights[lane] = weights;
-    post(lane, dProductsOf(summary, weights, dWeights));
-    for (var entry = 0u; entry < TEAM; entry++) {
-      let reader = queryOf(kvHead, min(start + entry, end - 1u));
-      for (var i = 0u; i < SHARE; i++) {
-        for (var h = 0u; h < BUNDLE; h++) {
-          let index = (reader + h) * HEAD_QUADS + laneQuad(lane, i);
-          keySums[i] += board[entry][h] * q[index];
-          valueSums[i] += postedWeights[entry][h] * dOut[index];
-        }
-      }
-    }
+    addWeightedHeads(lane, &sums, weights, select(D_OUT, Q, forKeys));
   }
 
-  for (var i = 0u; i < SHARE; i++) {
-    let index = job * HEAD_QUADS + laneQuad(lane, i);
-    if ownsQuad(lane, i) {
-      dk[index] = keySums[i] + select(vec4f(), dk[index], row < params.firstRow);
-      dv[index] = valueSums[i] + select(vec4f(), dv[index], row < params.firstRow);
+  for (var i = 0u; i < 4u; i++) {
+    let key = firstKey + firstOwned(lane) + i;
+    for (var s = 0u; s < SHARE; s++) {
+      let index = (key * params.kvHeads + kvHead) * params.headQuads + laneQuad(lane, s);
+      if key < params.endRow && laneQuad(lane, s) < params.headQuads {
+        gradient[index] = sums[s][i] + select(vec4f(), gradient[index], key < params.firstRow);
+      }
     }
   }
 }

@@ -1,5 +1,5 @@
-// Joins the parts of paths that attention.wgsl walked apart: out[queries, headDim] is the mean of
-// partOuts[parts, queries, headDim], weighted by exp(partLogSums[parts, queries]).
+// Joins the parts of paths that attention.wgsl took separately: out[queries, headDim] is the mean
+// of partOuts[parts, queries, headDim], weighted by exp(partLogSums[parts, queries]).
 // One job per quad.
 
 struct Params { jobs: u32, parts: u32, headQuads: u32 }
@@ -10,10 +10,7 @@ struct Params { jobs: u32, parts: u32, headQuads: u32 }
 @group(0) @binding(3) var<storage, read_write> out: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> logSums: array<f32>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   let query = job / params.headQuads;
   let queries = params.jobs / params.headQuads;
 

@@ -2,7 +2,7 @@
 // One job per quad of a target, which is that quad's only writer. A dispatch binds `tableRows`
 // rows of the table from `firstRow` on, and passes over other targets.
 
-struct Params { jobs: u32, width: u32, firstRow: u32, tableRows: u32, tableStart: u32 }
+struct Params { width: u32, firstRow: u32, tableRows: u32, tableStart: u32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> dOut: array<vec4f>;
@@ -11,10 +11,7 @@ struct Params { jobs: u32, width: u32, firstRow: u32, tableRows: u32, tableStart
 @group(0) @binding(4) var<storage, read> sources: array<u32>;
 @group(0) @binding(5) var<storage, read_write> dTable: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   let quads = params.width / 4u;
   let t = job / quads;
   let quad = job % quads;

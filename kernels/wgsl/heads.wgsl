@@ -1,7 +1,7 @@
 // What both directions of splitHeads share. One job per head of qkv[rows, heads + 2 · kvHeads,
 // headDim]. A head is two halves of `half` quads, and rotary positions pair one with the other.
 
-struct Params { jobs: u32, heads: u32, kvHeads: u32, half: u32, epsilon: f32 }
+struct Params { heads: u32, kvHeads: u32, half: u32, epsilon: f32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> qkv: array<vec4f>;
@@ -18,7 +18,7 @@ struct Head { kind: u32, joined: u32, split: u32, angle: u32, gain: u32 }
 
 alias Pair = mat2x4f;
 
-fn headOf(job: u32) -> Head {
+fn locateHead(job: u32) -> Head {
   let quads = 2u * params.half;
   let row = job / (params.heads + 2u * params.kvHeads);
   let head = job % (params.heads + 2u * params.kvHeads);
@@ -48,7 +48,7 @@ fn meanProduct(left: Pair, right: Pair) -> f32 {
 }
 
 // The factor of a head's RMSNorm: 1 / rms.
-fn factorOf(head: Head) -> f32 {
+fn computeNormFactor(head: Head) -> f32 {
   var mean = 0.0;
   for (var i = 0u; i < params.half; i++) {
     let pair = inputPair(head, i);
@@ -58,7 +58,7 @@ fn factorOf(head: Head) -> f32 {
 }
 
 // The rotary position embedding. A direction of −1 gives its inverse.
-fn turn(head: Head, i: u32, pair: Pair, direction: f32) -> Pair {
+fn rotate(head: Head, i: u32, pair: Pair, direction: f32) -> Pair {
   let cosines = angles[head.angle + i];
   let sines = direction * angles[head.angle + params.half + i];
   return Pair(pair[0] * cosines - pair[1] * sines, pair[1] * cosines + pair[0] * sines);

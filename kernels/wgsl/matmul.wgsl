@@ -3,7 +3,6 @@
 // whole quads, so every access is a vec4. Starts and strides count quads.
 
 struct Params {
-  jobs: u32,
   m: u32,
   n: u32,
   k: u32,
@@ -27,7 +26,7 @@ struct Params {
 struct Tile { part: u32, row: u32, column: u32, start: u32, end: u32 }
 
 // A job's tile. Consecutive jobs take neighbouring columns, and so read the same blocks of a.
-fn tileOf(job: u32, height: u32, width: u32) -> Tile {
+fn locateTile(job: u32, height: u32, width: u32) -> Tile {
   let across = (quadsIn(params.n) + width - 1u) / width;
   let down = (quadsIn(params.m) + height - 1u) / height;
   let part = job / (across * down);
@@ -41,34 +40,34 @@ fn withinK(l: u32, quad: vec4f) -> vec4f {
   return select(vec4f(), quad, l < params.k);
 }
 
-fn quadOfA(row: u32, quad: u32) -> vec4f {
+fn loadQuadA(row: u32, quad: u32) -> vec4f {
   return a[params.aStart + row * params.aStride + quad];
 }
 
-fn quadOfB(row: u32, quad: u32) -> vec4f {
+fn loadQuadB(row: u32, quad: u32) -> vec4f {
   let index = params.bStart + row * params.bStride + quad;
   return unpackQuad(b[index / PACKED], index);
 }
 
-fn blockOfA(row: u32, depth: u32) -> mat4x4f {
+fn loadBlockA(row: u32, depth: u32) -> mat4x4f {
   var block: mat4x4f;
   for (var i = 0u; i < 4u; i++) {
     if A_TRANSPOSED {
-      block[i] = withinK(4u * depth + i, quadOfA(4u * depth + i, row));
+      block[i] = withinK(4u * depth + i, loadQuadA(4u * depth + i, row));
     } else {
-      block[i] = quadOfA(4u * row + i, depth);
+      block[i] = loadQuadA(4u * row + i, depth);
     }
   }
   return transposeIf(A_TRANSPOSED, block);
 }
 
-fn blockOfB(depth: u32, column: u32) -> mat4x4f {
+fn loadBlockB(depth: u32, column: u32) -> mat4x4f {
   var block: mat4x4f;
   for (var i = 0u; i < 4u; i++) {
     if B_TRANSPOSED {
-      block[i] = quadOfB(4u * column + i, depth);
+      block[i] = loadQuadB(4u * column + i, depth);
     } else {
-      block[i] = withinK(4u * depth + i, quadOfB(4u * depth + i, column));
+      block[i] = withinK(4u * depth + i, loadQuadB(4u * depth + i, column));
     }
   }
   return transposeIf(B_TRANSPOSED, block);

@@ -16,7 +16,7 @@ fn stagePanels(lane: u32, tile: Tile, start: u32) {
     let depth = slot / PANEL_HEIGHT;
     let row = slot % PANEL_HEIGHT;
     var block = mat4x4f();
-    if start + depth < tile.end { block = blockOfA(tile.row + row, start + depth); }
+    if start + depth < tile.end { block = loadBlockA(tile.row + row, start + depth); }
     for (var l = 0u; l < 4u; l++) {
       panelA[depth][l][row] = block[l];
     }
@@ -25,7 +25,7 @@ fn stagePanels(lane: u32, tile: Tile, start: u32) {
     let depth = slot / PANEL_WIDTH;
     let column = slot % PANEL_WIDTH;
     var block = mat4x4f();
-    if start + depth < tile.end { block = blockOfB(start + depth, tile.column + column); }
+    if start + depth < tile.end { block = loadBlockB(start + depth, tile.column + column); }
     for (var l = 0u; l < 4u; l++) {
       panelB[depth][l][column] = block[l];
     }
@@ -42,12 +42,8 @@ fn stagedB(depth: u32, column: u32) -> mat4x4f {
   return mat4x4f((*rows)[0][column], (*rows)[1][column], (*rows)[2][column], (*rows)[3][column]);
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
-  let lane = laneOf(id);
-  let tile = tileOf(job, PANEL_HEIGHT, PANEL_WIDTH);
+fn run(job: u32, lane: u32) {
+  let tile = locateTile(job, PANEL_HEIGHT, PANEL_WIDTH);
   let row = lane / SIDE;
   let column = lane % SIDE;
 

@@ -7,9 +7,7 @@ struct Params { parts: u32 }
 @group(0) @binding(1) var<storage, read> partials: array<vec2f>;
 @group(0) @binding(2) var<storage, read_write> norm: array<u32>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let lane = laneOf(id);
+fn run(job: u32, lane: u32) {
   var own = vec2f();
   for (var part = lane; part < params.parts; part += TEAM) {
     own += partials[part];

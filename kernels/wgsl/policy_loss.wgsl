@@ -2,7 +2,6 @@
 // stats[rows, 4] and replaces logits[rows, columns] with their gradient. One team per row.
 
 struct Params {
-  jobs: u32,
   columns: u32,
   temperature: f32,
   clipped: u32,
@@ -25,48 +24,44 @@ const MAX_KL = 10.0;
 // A cap on exponents: far past every clip, yet far from an overflow, which WGSL leaves undefined.
 const MAX_LOG_RATIO = 60.0;
 
-fn gainOf(logProb: f32, aim: Targets) -> Term {
-  if params.clipped == 0u { return Term(-aim.advantage * logProb, -aim.advantage); }
-  let ratio = exp(min(logProb - aim.sampled, MAX_LOG_RATIO));
+fn computeGain(logProb: f32, rowTargets: Targets) -> Term {
+  if params.clipped == 0u { return Term(-rowTargets.advantage * logProb, -rowTargets.advantage); }
+  let ratio = exp(min(logProb - rowTargets.sampled, MAX_LOG_RATIO));
   // PPO's pessimistic maximum equals a clamp of the ratio to one interval.
   var held = min(ratio, 1.0 + params.clipHigh);
-  if aim.advantage < 0.0 { held = min(max(ratio, 1.0 - params.clip), params.dualClip); }
-  let gain = -aim.advantage * held;
+  if rowTargets.advantage < 0.0 { held = min(max(ratio, 1.0 - params.clip), params.dualClip); }
+  let gain = -rowTargets.advantage * held;
   return Term(gain, select(0.0, gain, held == ratio));
 }
 
-fn klOf(logProb: f32, aim: Targets) -> Term {
-  let logRatio = min(aim.reference - logProb, MAX_LOG_RATIO);
+fn computeKl(logProb: f32, rowTargets: Targets) -> Term {
+  let logRatio = min(rowTargets.reference - logProb, MAX_LOG_RATIO);
   let kl = exp(logRatio) - logRatio - 1.0;
   if kl >= MAX_KL { return Term(MAX_KL, 0.0); }
   return Term(kl, 1.0 - exp(logRatio));
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let row = jobOf(id);
-  if row >= params.jobs { return; }
-  let lane = laneOf(id);
-  let policy = policyOf(lane, row);
-  let aim = targets[row];
+fn run(row: u32, lane: u32) {
+  let policy = computePolicy(lane, row);
+  let rowTargets = targets[row];
   let pick = chosen[row];
-  let logProb = logProbOf(policy, pick);
-  let gain = gainOf(logProb, aim);
-  let kl = klOf(logProb, aim);
-  let loss = gain.value - aim.entropyWeight * policy.entropy + aim.klWeight * kl.value;
+  let logProb = loadLogProb(policy, pick);
+  let gain = computeGain(logProb, rowTargets);
+  let kl = computeKl(logProb, rowTargets);
+  let loss = gain.value - rowTargets.entropyWeight * policy.entropy +
+    rowTargets.klWeight * kl.value;
   if lane == 0u { stats[row] = vec4f(loss, logProb, policy.entropy, kl.value); }
 
   // Every lane has read the chosen logit before any is replaced.
   storageBarrier();
-  let slope = gain.slope + aim.klWeight * kl.slope;
-  for (var column = lane; column < params.columns; column += TEAM) {
-    var gradient = 0.0;
-    if allows(policy, column) {
-      let own = logProbOf(policy, column);
-      let probability = exp(own);
-      gradient = slope * (f32(column == pick) - probability) +
-        aim.entropyWeight * probability * (own + policy.entropy);
-    }
-    logits[policy.rowStart + column] = gradient * params.scale / params.temperature;
+  let slope = gain.slope + rowTargets.klWeight * kl.slope;
+  for (var first = 4u * lane; first < params.columns; first += 4u * TEAM) {
+    let gaps = loadColumnGaps(policy, first);
+    let logProbs = -gaps - policy.logSum;
+    let probabilities = exp(logProbs);
+    let gradient = slope * (vec4f(first + FOUR == vec4u(pick)) - probabilities) +
+      rowTargets.entropyWeight * probabilities * (logProbs + policy.entropy);
+    let scaled = gradient * params.scale / params.temperature;
+    storeColumns(policy, first, select(scaled, vec4f(), gaps == vec4f(NO_OPTION)));
   }
 }

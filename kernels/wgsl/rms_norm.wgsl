@@ -1,18 +1,14 @@
 // y[rows, width] = gain[width] · x / sqrt(mean(x²) + epsilon).
 // One team per row. Each lane keeps its SHARE quads in registers, so x is read once.
 
-struct Params { jobs: u32, width: u32, epsilon: f32 }
+struct Params { width: u32, epsilon: f32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> x: array<vec4f>;
 @group(0) @binding(2) var<storage, read> gain: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> y: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let row = jobOf(id);
-  if row >= params.jobs { return; }
-  let lane = laneOf(id);
+fn run(row: u32, lane: u32) {
   let quads = params.width / 4u;
 
   var inputs: array<vec4f, SHARE>;

@@ -2,7 +2,7 @@
 // One team per row, each lane with SHARE quads in registers. Leaves f in factors[rows] for
 // rms_norm_gain.wgsl.
 
-struct Params { jobs: u32, width: u32, epsilon: f32, accumulate: u32 }
+struct Params { width: u32, epsilon: f32, accumulate: u32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> x: array<vec4f>;
@@ -11,11 +11,7 @@ struct Params { jobs: u32, width: u32, epsilon: f32, accumulate: u32 }
 @group(0) @binding(4) var<storage, read_write> dx: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> factors: array<f32>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let row = jobOf(id);
-  if row >= params.jobs { return; }
-  let lane = laneOf(id);
+fn run(row: u32, lane: u32) {
   let quads = params.width / 4u;
 
   var inputs: array<vec4f, SHARE>;

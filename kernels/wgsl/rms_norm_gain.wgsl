@@ -1,7 +1,7 @@
 // The gain's gradient: partials[part, width] = the sum of dy · x · factor over a part's `span`
 // rows. One job per quad of a part; sum_parts.wgsl adds the parts.
 
-struct Params { jobs: u32, rows: u32, width: u32, span: u32 }
+struct Params { rows: u32, width: u32, span: u32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> x: array<vec4f>;
@@ -9,10 +9,7 @@ struct Params { jobs: u32, rows: u32, width: u32, span: u32 }
 @group(0) @binding(3) var<storage, read> factors: array<f32>;
 @group(0) @binding(4) var<storage, read_write> partials: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   let quads = params.width / 4u;
   let start = job / quads * params.span;
   let end = min(start + params.span, params.rows);

@@ -15,19 +15,16 @@ fn store(head: Head, quad: u32, value: vec4f) {
   }
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
-  let head = headOf(job);
+fn run(job: u32, lane: u32) {
+  let head = locateHead(job);
   var factor = 1.0;
-  if NORMED { factor = factorOf(head); }
+  if NORMED { factor = computeNormFactor(head); }
 
   for (var i = 0u; i < params.half; i++) {
     var pair = inputPair(head, i);
     if head.kind != VALUE {
       if NORMED { pair = times(gainPair(head, i), factor * pair); }
-      pair = turn(head, i, pair, 1.0);
+      pair = rotate(head, i, pair, 1.0);
     }
     store(head, i, pair[0]);
     store(head, params.half + i, pair[1]);

@@ -8,10 +8,7 @@ struct Params { jobs: u32, length: u32, accumulate: u32 }
 @group(0) @binding(1) var<storage, read> gradients: array<vec4u>;
 @group(0) @binding(2) var<storage, read_write> partials: array<vec2f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   var sums = vec2f();
   if params.accumulate != 0u { sums = partials[job]; }
   for (var quad = job; quad < params.length / 4u; quad += params.jobs) {

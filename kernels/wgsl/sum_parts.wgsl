@@ -8,10 +8,7 @@ struct Params { jobs: u32, parts: u32, width: u32, accumulate: u32, start: u32, 
 @group(0) @binding(1) var<storage, read> partials: array<vec4f>;
 @group(0) @binding(2) var<storage, read_write> out: array<f32>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   var sum = vec4f();
   for (var part = 0u; part < params.parts; part++) {
     sum += partials[part * params.jobs + job];

@@ -1,15 +1,12 @@
 // out[rows, width] = silu(gate) · up, from gateUp[rows, 2, width]. One job per quad of `out`.
 
-struct Params { jobs: u32, width: u32 }
+struct Params { width: u32 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> gateUp: array<vec4f>;
 @group(0) @binding(2) var<storage, read_write> out: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(id: Invocation) {
-  let job = jobOf(id);
-  if job >= params.jobs { return; }
+fn run(job: u32, lane: u32) {
   let quads = params.width / 4u;
   let index = job + job / quads * quads;
   let gate = gateUp[index];

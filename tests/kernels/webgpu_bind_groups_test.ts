@@ -5,17 +5,17 @@ import { Sampler } from "../../models/sampler.ts";
 import { ROOT } from "../../models/tree.ts";
 import { openWithDevice, testOnWebGpu } from "../support/backends.ts";
 
-/** Its groups are their descriptors. */
-function onPaper() {
+/** A cache on a mock device, whose bind groups are their descriptors. */
+function mockBindGroups() {
   const gpu = { createBindGroup: (made: unknown) => made, createBindGroupLayout: () => ({}) };
   const groups = new BindGroups(gpu as unknown as GPUDevice);
-  const layout = groups.layoutOf([{ binding: 1, visibility: 4 }]);
+  const layout = groups.findOrCreateLayout([{ binding: 1, visibility: 4 }]);
   return (buffer: object, offset: number, size: number) =>
     groups.get(layout, [{ buffer: buffer as GPUBuffer, offset, size }]);
 }
 
 Deno.test("a bind group is reused only for the same buffer, offset and size", () => {
-  const get = onPaper(), buffer = {}, first = get(buffer, 0, 16);
+  const get = mockBindGroups(), buffer = {}, first = get(buffer, 0, 16);
   assert.equal(get(buffer, 0, 16), first);
   // The last has the same hash as the first.
   const others = [
@@ -28,13 +28,13 @@ Deno.test("a bind group is reused only for the same buffer, offset and size", ()
 });
 
 Deno.test("bind groups are not kept without end", () => {
-  const get = onPaper(), buffer = {}, first = get(buffer, 0, 16);
+  const get = mockBindGroups(), buffer = {}, first = get(buffer, 0, 16);
   for (let i = 1; i < 10_000; i++) get(buffer, 256 * i, 16);
   assert.notEqual(get(buffer, 0, 16), first);
 });
 
 testOnWebGpu("decoding makes few bind groups", async (adapter) => {
-  const opened = await openWithDevice(adapter, { matmul: "register-4x4", reads: "buffers" });
+  const opened = await openWithDevice(adapter, { matmul: "register-4x4" });
   using backend = opened.backend;
   const { device } = opened, create = device.createBindGroup.bind(device);
   let made = 0;

@@ -2,14 +2,18 @@
 
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
-import { attentionBackwardCase, attentionCase } from "../../kernels/cases/attention.ts";
+import {
+  attentionBackwardCase,
+  attentionCase,
+  decodingCase,
+} from "../../kernels/cases/attention.ts";
 import { gatherBackwardCase, gatherCase, matmulCase } from "../../kernels/cases/layers.ts";
-import { adamWCase } from "../../kernels/cases/learning.ts";
+import { adamWCase, policyLossCase, sampleCase } from "../../kernels/cases/learning.ts";
 import { linearBackwardCase, linearCase } from "../../kernels/cases/linear.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { Scope } from "../../kernels/scope.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
-import { testOnWebGpu } from "../support/backends.ts";
+import { requestAdapter, testOnWebGpu } from "../support/backends.ts";
 import { checkCase } from "./check.ts";
 
 const UNTIMED = { matmul: "register-4x4" };
@@ -87,6 +91,26 @@ testOnWebGpu("rows that take several dispatches are all attended to", async (ada
   const shape = { rows: 24_001, heads: 4, kvHeads: 2, headDim: 16, depth: 3, roots: 7 };
   await checkCase(backend, attentionBackwardCase(shape));
   assert.ok(backend.usage.dispatches > 4, `only ${backend.usage.dispatches} dispatches`);
+});
+
+testOnWebGpu("a launch that is cut into dispatches gives the same bits", async (adapter) => {
+  using whole = await openWebGpu(adapter, UNTIMED);
+  using cut = await openWebGpu(await requestAdapter(), UNTIMED, { maxWork: 2 ** 14 });
+  const heads = { heads: 4, kvHeads: 2, headDim: 16 };
+  const policies = { rows: 7, columns: 301, temperature: 1, allow: "mixed" } as const;
+  const cases = [
+    attentionBackwardCase({ ...heads, rows: 131, depth: 83, roots: 2 }),
+    decodingCase({ ...heads, rows: 19, prompt: 150, depth: 20 }),
+    matmulCase({ layout: "nt", m: 67, n: 72, k: 36, accumulate: true }),
+    linearCase({ rows: 8, inputs: 68, sections: [132, 132], format: "f32", sampling: "normed" }),
+    policyLossCase({ ...policies, objective: "clipped" }),
+    sampleCase({ ...policies, topK: 5, topP: 0.9 }),
+  ];
+  for (const testCase of cases) {
+    const countExtra = () => cut.usage.dispatches - whole.usage.dispatches, before = countExtra();
+    assert.deepEqual(await checkCase(cut, testCase), await runCase(whole, testCase));
+    assert.ok(countExtra() > before, `${testCase.name} was not cut`);
+  }
 });
 
 testOnWebGpu("a loop that the adapter cuts short is an error, not a wrong sum", async (adapter) => {

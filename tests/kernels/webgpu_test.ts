@@ -47,14 +47,14 @@ testOnWebGpu("a shader that does not compile is thrown", async (adapter) => {
   const memory = new Memory(device, batch);
   const shader = {
     name: "broken",
-    sources: ["@compute @workgroup_size(1) fn main() { missing(); }"],
+    sources: ["struct Params {} fn run(job: u32, lane: u32) { missing(); }"],
   };
   new Launcher(device, batch, memory).launch(shader, { jobs: 1 });
   await assert.rejects(memory.read([memory.allocate(1)]), /WebGPU error.*missing/s);
 });
 
 testOnWebGpu("a validation error is thrown, and no later read succeeds", async (adapter) => {
-  using backend = await openWebGpu(adapter, { ...UNTIMED, reads: "buffers" });
+  using backend = await openWebGpu(adapter, UNTIMED);
   const array = backend.allocate(8);
   await assert.rejects(async () => {
     backend.swiglu({ gateUp: array, out: array, rows: 1, width: 4 });

@@ -2,25 +2,21 @@
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { attentionBackwardCase, attentionCase } from "../../kernels/cases/attention.ts";
 import { matmulCase } from "../../kernels/cases/layers.ts";
-import { linearCase } from "../../kernels/cases/linear.ts";
 import { callKernel, uploadArgs } from "../../kernels/cases/run.ts";
 import { Scope } from "../../kernels/scope.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
+import type { Batch } from "../../kernels/webgpu/batch.ts";
+import type { Device } from "../../kernels/webgpu/device.ts";
+import type { Memory } from "../../kernels/webgpu/memory.ts";
 import { MATMUL_VARIANTS } from "../../kernels/webgpu/tilings.ts";
-import { remembered } from "../../kernels/webgpu/tune_cache.ts";
-import { requestAdapter, testOnWebGpu } from "../support/backends.ts";
+import { TRIALS, Tuner } from "../../kernels/webgpu/tune.ts";
+import { openTuningCache, type Tuning } from "../../kernels/webgpu/tune_cache.ts";
+import { openWithDevice, requestAdapter, testOnWebGpu } from "../support/backends.ts";
+import { SLICED_LAYERS } from "../webgpu/cases.ts";
 import { checkCase } from "./check.ts";
 
 const UNTIMED = { matmul: "register-4x4" };
-
-/** What a GPU gets on a software adapter, and the other way round. */
-function otherVariants({ info }: GPUAdapter) {
-  return info.isFallbackAdapter
-    ? { ...UNTIMED, reads: "buffers", teams: "wide" }
-    : { ...UNTIMED, reads: "textures", teams: "narrow" };
-}
 
 testOnWebGpu("every matmul variant gives the same bits", async () => {
   const cases = (["nt", "nn", "tn"] as const).flatMap((layout) => {
@@ -40,73 +36,117 @@ testOnWebGpu("every matmul variant gives the same bits", async () => {
   }
 });
 
-testOnWebGpu("the variants that this adapter does not pick match float64", async (adapter) => {
-  using backend = await openWebGpu(adapter, otherVariants(adapter));
-  const layer = { inputs: 328, sections: [140, 20, 20], bias: true, sampling: "normed" } as const;
-  const heads = { heads: 6, kvHeads: 2, headDim: 40, roots: 1 };
-  const cases = [
-    linearCase({ ...layer, rows: 1, format: "bf16", rank: 16 }),
-    linearCase({ ...layer, rows: 3, format: "f32", rank: 70, residual: "apart" }),
-    linearCase({ ...layer, rows: 21, format: "f16", rank: 5, residual: "y" }),
-    matmulCase({ layout: "nt", m: 7, n: 76, k: 1028, accumulate: true }),
-    attentionBackwardCase({ ...heads, rows: 101, depth: 71 }),
-    // Long paths are cut into parts, of which a short path leaves some empty.
-    attentionCase({ ...heads, rows: 9, slots: 1201, depth: 907 }),
-  ];
-  for (const testCase of cases) await checkCase(backend, testCase);
+testOnWebGpu("decoding by a tree matches float64, as it does by subgroups", async (adapter) => {
+  using backend = await openWebGpu(adapter, { ...UNTIMED, sums: "tree" });
+  assert.equal(backend.variants.sums, "tree");
+  for (const testCase of SLICED_LAYERS) await checkCase(backend, testCase);
 });
 
-testOnWebGpu("a decoding layer is one dispatch, and its attention at most two", async () => {
-  for (const teams of ["narrow", "wide"]) {
-    const reads = teams === "wide" ? "buffers" : "textures";
-    using backend = await openWebGpu(await requestAdapter(), { ...UNTIMED, teams, reads });
-    const layer = { inputs: 328, sections: [140, 20, 20], bias: true, sampling: "normed" } as const;
-    const tree = { heads: 6, kvHeads: 2, headDim: 40, roots: 1, slots: 300, depth: 300 };
-    for (const rows of [1, 64, 256, 512]) {
-      const adapter = rows === 1
-        ? { format: "bf16", rank: 16 } as const
-        : { format: "f16", rank: 5 } as const;
-      const cases = [linearCase({ ...layer, ...adapter, rows }), attentionCase({ ...tree, rows })];
-      const counts = cases.map(({ kernel, build }) => {
-        using scope = new Scope(backend);
-        const before = backend.usage.dispatches;
-        callKernel(backend, kernel, uploadArgs(scope, build()));
-        return backend.usage.dispatches - before;
-      });
-      assert.deepEqual(counts, [1, teams === "wide" ? 2 : 1], `${teams} ${rows}`);
-    }
-    await backend.read([]);
-  }
+testOnWebGpu("a device that refuses subgroups sums by a tree", async (adapter) => {
+  const requestDevice = adapter.requestDevice.bind(adapter);
+  adapter.requestDevice = (descriptor) =>
+    [...descriptor!.requiredFeatures!].includes("subgroups" as GPUFeatureName)
+      ? Promise.reject(new TypeError("unsupported feature"))
+      : requestDevice(descriptor);
+  using backend = await openWebGpu(adapter, { ...UNTIMED, sums: "subgroups" });
+  assert.equal(backend.variants.sums, "tree");
+  await checkCase(backend, SLICED_LAYERS[0]);
 });
 
-testOnWebGpu(
-  "variants of another release are kept if known, and else chosen anew",
-  async (adapter) => {
-    using backend = await openWebGpu(adapter, { ...UNTIMED, reads: "retired", later: "new" });
-    assert.deepEqual(Object.keys(backend.variants), ["matmul", "reads", "teams"]);
-    assert.equal(backend.variants.matmul, UNTIMED.matmul);
-    assert.match(backend.variants.reads, /^(buffers|textures)$/);
-  },
-);
+testOnWebGpu("another release's variants are kept if known, and else dropped", async (adapter) => {
+  using backend = await openWebGpu(adapter, { ...UNTIMED, reads: "textures", sums: "retired" });
+  assert.deepEqual(Object.keys(backend.variants), ["matmul", "sums"]);
+  assert.equal(backend.variants.matmul, UNTIMED.matmul);
+  assert.match(backend.variants.sums, /^(subgroups|tree)$/);
+});
 
-Deno.test("an adapter is timed once, and again if its record is spoilt or cannot be kept", async () => {
-  using cleanUp = new DisposableStack();
-  const [folder, saved] = [await Deno.makeTempDir(), Deno.env.get("REMATCH_CACHE")];
-  cleanUp.defer(() => Deno.removeSync(folder, { recursive: true }));
-  cleanUp.defer(() =>
-    saved ? Deno.env.set("REMATCH_CACHE", saved) : Deno.env.delete("REMATCH_CACHE")
-  );
+/** Points REMATCH_CACHE at a new folder until disposal. */
+function useEmptyCache(): Disposable & { folder: string } {
+  const folder = Deno.makeTempDirSync(), saved = Deno.env.get("REMATCH_CACHE");
   Deno.env.set("REMATCH_CACHE", folder);
-  const choose = (description: string, fastest: string) =>
-    remembered({ description } as GPUAdapterInfo, "buffers", () => Promise.resolve(fastest));
+  return {
+    folder,
+    [Symbol.dispose]() {
+      if (saved) Deno.env.set("REMATCH_CACHE", saved);
+      else Deno.env.delete("REMATCH_CACHE");
+      Deno.removeSync(folder, { recursive: true });
+    },
+  };
+}
 
-  assert.equal(await choose("one", "shared-32x32"), "shared-32x32");
-  assert.equal(await choose("one", "register-4x4"), "shared-32x32");
-  const [{ name }] = Deno.readDirSync(join(folder, "variants"));
-  const record = join(folder, "variants", name);
-  assert.equal(await choose("other", "register-4x4"), "register-4x4");
-  await Deno.writeTextFile(record, '{"matmul": "retired"}');
-  assert.equal(await choose("one", "register-8x8"), "register-8x8");
+Deno.test("timings are kept for each adapter, unless spoilt or not writable", async () => {
+  using cache = useEmptyCache();
+  const open = (description: string) => openTuningCache({ description } as GPUAdapterInfo);
+  const tuning = { candidates: ["register-4x4"], fastest: { shape: "register-4x4" } };
+  await open("one").write(tuning);
+  assert.deepEqual(await open("one").read(), tuning);
+  assert.equal(await open("other").read(), undefined);
+
+  const [{ name }] = Deno.readDirSync(join(cache.folder, "variants"));
+  const record = join(cache.folder, "variants", name);
+  await Deno.writeTextFile(record, '{"candidates": ["retired"], "fastest": {}}');
+  assert.equal(await open("one").read(), undefined);
   Deno.env.set("REMATCH_CACHE", record);
-  assert.equal(await choose("one", "shared-64x64"), "shared-64x64");
+  await open("one").write(tuning);
+  assert.equal(await open("one").read(), undefined);
+});
+
+Deno.test("each shape gets the tiling that its own timestamps show to be fastest", async () => {
+  const candidates = Object.keys(MATMUL_VARIANTS), stamps: bigint[] = [], written: Tuning[] = [];
+  const ignore = () => ({});
+  const gpu = {
+    features: new Set(["timestamp-query"]),
+    createQuerySet: ignore,
+    createBuffer: ignore,
+  };
+  const tuner = new Tuner(
+    { gpu } as unknown as Device,
+    { resolveTimestamps: ignore, copy: ignore } as unknown as Batch,
+    {
+      allocate: ignore,
+      release: ignore,
+      read: () => [BigUint64Array.from(stamps).buffer],
+    } as unknown as Memory,
+    { candidates, fastest: {} },
+    { write: (tuning) => Promise.resolve(void written.push(tuning)) },
+  );
+  const square = { layout: "nt", format: "bf16", m: 1024, n: 1024, k: 1024 };
+  const winners = [[square, "shared-64x64"], [{ ...square, n: 48 }, "register-8x8"]] as const;
+  for (const [shape, winner] of winners) {
+    for (let trial = 0; trial < TRIALS * candidates.length; trial++) {
+      const { tiling, timer } = tuner.chooseTiling(shape),
+        wins = tiling === MATMUL_VARIANTS[winner];
+      // The winner takes longer, on twice the work. The first trial's clock does not move.
+      const writes = timer!(wins ? 2e9 : 1e9)!;
+      stamps[writes.beginningOfPassWriteIndex!] = 100n;
+      stamps[writes.endOfPassWriteIndex!] = trial === 0 ? 100n : wins ? 250n : 200n;
+    }
+    assert.equal(tuner.chooseTiling(shape).timer, undefined);
+  }
+  await tuner.read([]);
+  assert.equal(written.length, 1);
+  for (const [shape, winner] of winners) {
+    assert.deepEqual(tuner.chooseTiling({ ...shape, m: 1100 }), {
+      tiling: MATMUL_VARIANTS[winner],
+    });
+  }
+  assert.equal(tuner.chooseTiling({ ...square, m: 16 }).timer, undefined);
+});
+
+testOnWebGpu("a model's products are timed as they run, once, and give the same bits", async () => {
+  using _cache = useEmptyCache();
+  const { build } = matmulCase({ layout: "nt", m: 512, n: 256, k: 256, accumulate: false });
+  const adapter = await requestAdapter(), opened = await openWithDevice(adapter, {});
+  using backend = opened.backend;
+  using scope = new Scope(backend);
+  const args = uploadArgs(scope, build()), cache = openTuningCache(adapter.info);
+  let first: ArrayBuffer | undefined;
+  for (let trial = 0; trial < TRIALS * (await cache.read())!.candidates.length; trial++) {
+    assert.deepEqual((await cache.read())!.fastest, {});
+    callKernel(backend, "matmul", args);
+    const [product] = await backend.read([args.c]);
+    assert.deepEqual(product, first ??= product);
+  }
+  const timed = opened.device.features.has("timestamp-query") ? ["nt f32 512x256x256"] : [];
+  assert.deepEqual(Object.keys((await cache.read())!.fastest), timed);
 });

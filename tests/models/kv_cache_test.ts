@@ -17,6 +17,8 @@ import { assertRefused } from "../support/folders.ts";
 import { CLIPPED, forest, freshLogProbs, llama, lora, noise, PLAIN } from "../support/models.ts";
 import { testOnCpu } from "../support/training.ts";
 
+const UNTIMED = { matmul: "register-4x4" };
+
 function decoderOn(backend: Backend, sizes: Architecture = llama) {
   const [weights, adapter] = [baseShapes(sizes), loraShapes(sizes, lora)]
     .map((shapes) => new Parameters(backend, shapes).write(noise(shapes, 1, 0.7)));
@@ -128,7 +130,7 @@ testOnCpu("requests at one node share the head's product", async (backend) => {
 });
 
 testOnWebGpu("a call reads once per 16 tokens of its longest reply", async (adapter) => {
-  using backend = await openWebGpu(adapter);
+  using backend = await openWebGpu(adapter, UNTIMED);
   // A vocabulary this large takes 64 rows at a time through the head.
   const decoder = decoderOn(backend, { ...llama, width: 8, vocabulary: 66_000 });
   using sampler = new Sampler(decoder, PLAIN);
@@ -150,26 +152,32 @@ testOnWebGpu("a call reads once per 16 tokens of its longest reply", async (adap
   );
 });
 
-testOnWebGpu("a decode step takes at most 8 dispatches a layer, and 8 more", async (adapter) => {
-  using backend = await openWebGpu(adapter);
-  const perStep = async (layers: number, batch: number) => {
-    const decoder = decoderOn(backend, { ...llama, headNorms: true, layers }), counts = [];
-    for (const maxTokens of [2, 3]) {
-      using sampler = new Sampler(decoder, PLAIN);
-      const before = backend.usage.dispatches;
-      await sampler.sample(Array.from({ length: batch }, (_, key) => (
-        { node: prompt(sampler, key, 4), key, counter: 0, maxTokens }
-      )));
-      counts.push(backend.usage.dispatches - before);
+testOnWebGpu(
+  "a decode step takes at most 8 dispatches a layer, 4 for LoRA, and 8 more",
+  async (adapter) => {
+    using backend = await openWebGpu(adapter, UNTIMED);
+    const perStep = async (layers: number, batch: number) => {
+      const decoder = decoderOn(backend, { ...llama, headNorms: true, layers }), counts = [];
+      for (const maxTokens of [2, 3]) {
+        using sampler = new Sampler(decoder, PLAIN);
+        const before = backend.usage.dispatches;
+        await sampler.sample(Array.from({ length: batch }, (_, key) => (
+          { node: prompt(sampler, key, 4), key, counter: 0, maxTokens }
+        )));
+        counts.push(backend.usage.dispatches - before);
+      }
+      return counts[1] - counts[0];
+    };
+    for (const batch of [1, 64]) {
+      const [one, three] = [await perStep(1, batch), await perStep(3, batch)];
+      const perLayer = (three - one) / 2;
+      assert.ok(
+        perLayer > 0 && perLayer <= 8 + 4 && one - perLayer <= 8,
+        `${batch}: ${one}, ${three}`,
+      );
     }
-    return counts[1] - counts[0];
-  };
-  for (const batch of [1, 64]) {
-    const [one, three] = [await perStep(1, batch), await perStep(3, batch)];
-    const perLayer = (three - one) / 2;
-    assert.ok(perLayer > 0 && perLayer <= 8 && one - perLayer <= 8, `${batch}: ${one}, ${three}`);
-  }
-});
+  },
+);
 
 testOnBackends("scoring a tree in many passes reads once", async (backend) => {
   const { tree, targets } = forest(), decoder = decoderOn(backend), before = backend.usage.reads;
