@@ -1,14 +1,14 @@
 /** Times each dispatch with the GPU's own clock, by giving it a pass of its own. */
 
 const STAMP_BYTES = 8;
-/** More than a submission holds. */
+/** The size of the query set: more timestamps than a submission's dispatches need. */
 const STAMPS_PER_SUBMISSION = 1024;
-/** Stamps are resolved at multiples of this. */
+/** The alignment, in bytes, at which timestamps are resolved. */
 const ALIGNMENT = 256;
 const MAX_BYTES = 2 ** 24;
 
 export interface Timing {
-  /** The pipeline's. */
+  /** The pipeline's label. */
   label: string;
   seconds: number;
 }
@@ -26,7 +26,7 @@ export class GpuClock {
     adapter.requestDevice = async (descriptor) => this.#device = await requestDevice(descriptor);
   }
 
-  /** Every dispatch of `work`, which must end with a read. */
+  /** Times every dispatch of `work`, which must end with a read. */
   async time(work: () => Promise<unknown>): Promise<Timing[]> {
     const device = this.#device, create = device.createCommandEncoder.bind(device);
     const { QUERY_RESOLVE, COPY_SRC, MAP_READ, COPY_DST } = GPUBufferUsage;

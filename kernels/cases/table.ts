@@ -126,6 +126,7 @@ export const AWKWARD_CASES: readonly Case[] = [
   decodingCase({ rows: 37, heads: 6, kvHeads: 2, headDim: 24, prompt: 71, depth: 45 }),
   decodingCase({ rows: 7, heads: 9, kvHeads: 3, headDim: 40, prompt: 107, depth: 45 }),
   decodingCase({ rows: 23, heads: 5, kvHeads: 1, headDim: 64, prompt: 9, depth: 83 }),
+  decodingCase({ rows: 9, heads: 3, kvHeads: 1, headDim: 136, prompt: 131, depth: 5 }),
   attentionCase({ rows: 3, slots: 401, heads: 2, kvHeads: 1, headDim: 128, depth: 307, roots: 1 }),
 
   ...[{ rows: 1, width: 4 }, { rows: 67, width: 132 }].flatMap((

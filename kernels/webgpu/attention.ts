@@ -30,11 +30,14 @@ interface Tile {
   params: { headQuads: number; scoreScale: number };
 }
 
-/** A tile that fits WebGPU's default 256 threads and 16 KiB of workgroup memory. */
+/**
+ * A tile that fits WebGPU's default 256 threads and 16 KiB of workgroup memory. Heads fall into four
+ * sizes, each of which is compiled once.
+ */
 function chooseTile(owned: number, headDim: number): Tile {
   const DOWN = owned / 4, ACROSS = headDim <= 16 ? 4 : 16;
-  const SHARE = headDim <= 64 ? 1 : headDim <= 128 ? 2 : 4,
-    STAGED = SHARE <= 2 ? ACROSS : ACROSS / 2;
+  const SHARE = headDim <= 64 ? 1 : headDim <= 128 ? 2 : 4;
+  const STAGED = SHARE <= 2 ? ACROSS : ACROSS / 2;
   const OWNED_LOADS = 16 / ACROSS, ENTRY_LOADS = 16 / DOWN;
   const constants = {
     ...{ TEAM: DOWN * ACROSS, DOWN, ACROSS, SHARE, STAGED, OWNED_LOADS, ENTRY_LOADS },
@@ -92,12 +95,8 @@ export function attentionBackward(launcher: Launcher, plan: Plan, args: Attentio
     const size = { jobs: lengths.length * kvHeads, work: countWork(args, tile, lengths, products) };
     launcher.launch(shader, { ...shared, ...own, ...size }, tile.constants);
   };
-  launch(
-    shaders.ATTENTION_BACKWARD_QUERIES,
-    {},
-    countKeysPerTile(plan.indices, args, tile.owned),
-    3,
-  );
+  const keys = countKeysPerTile(plan.indices, args, tile.owned);
+  launch(shaders.ATTENTION_BACKWARD_QUERIES, {}, keys, 3);
 
   // A range is whole tiles, so each tile's gradient is first replaced, and from then on added to.
   const span = Math.ceil(MAX_QUERIES_PER_LAUNCH / (heads / kvHeads) / tile.owned) * tile.owned;

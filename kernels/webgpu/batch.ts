@@ -10,6 +10,14 @@ const SLOTS = 64;
 /** The bytes written that force a submission. Until one, the queue keeps a copy of them. */
 const MAX_WRITTEN_BYTES = 2 ** 22;
 
+/** Where a timed dispatch leaves its two timestamps: in queries from `first` on, then in a buffer. */
+export interface Timestamps {
+  querySet: GPUQuerySet;
+  first: number;
+  buffer: GPUBuffer;
+  offset: number;
+}
+
 export interface Dispatch {
   pipeline: GPUComputePipeline;
   /** The bind groups, in the order of `@group`. The first holds `Batch.uniform`. */
@@ -21,8 +29,12 @@ export interface Dispatch {
   workgroups: number;
   /** The number of multiply-adds. */
   work: number;
-  /** The timestamps to write around this dispatch alone. */
-  timestampWrites?: GPUComputePassTimestampWrites;
+  timestamps?: Timestamps;
+}
+
+function describeTimedPass({ querySet, first }: Timestamps): GPUComputePassDescriptor {
+  const indices = { beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
+  return { timestampWrites: { querySet, ...indices } };
 }
 
 export class Batch {
@@ -47,13 +59,13 @@ export class Batch {
   }
 
   dispatch(dispatch: Dispatch): void {
-    const { pipeline, groups, buffers, params, workgroups, work, timestampWrites } = dispatch;
+    const { pipeline, groups, buffers, params, workgroups, work, timestamps } = dispatch;
     if (this.#work + work > MAX_WORK) this.submit();
     this.#work += work;
     this.device.usage.dispatches++;
     const encoder = this.#encoderFor(buffers);
-    if (timestampWrites) this.#endPass();
-    this.#pass ??= encoder.beginComputePass(timestampWrites && { timestampWrites });
+    if (timestamps) this.#endPass();
+    this.#pass ??= encoder.beginComputePass(timestamps && describeTimedPass(timestamps));
     this.#pass.setPipeline(pipeline);
     this.#pass.setBindGroup(0, groups[0], [4 * this.#ringUsed]);
     for (let i = 1; i < groups.length; i++) this.#pass.setBindGroup(i, groups[i]);
@@ -61,7 +73,7 @@ export class Batch {
     this.#ringUsed += SLOT_WORDS;
     const gridHeight = Math.ceil(workgroups / this.#maxGridWidth);
     this.#pass.dispatchWorkgroups(Math.ceil(workgroups / gridHeight), gridHeight);
-    if (timestampWrites) this.#endPass();
+    if (timestamps) this.#resolve(timestamps);
     if (this.#ringUsed === this.#ringContents.length) this.submit();
   }
 
@@ -80,12 +92,6 @@ export class Batch {
   copy(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number): void {
     this.#endPass();
     this.#encoderFor([from, to]).copyBufferToBuffer(from, fromOffset, to, toOffset, size);
-  }
-
-  /** Puts the first `count` timestamps at the start of a buffer. */
-  resolveTimestamps(querySet: GPUQuerySet, count: number, to: GPUBuffer): void {
-    this.#endPass();
-    this.#encoderFor([to]).resolveQuerySet(querySet, 0, count, to, 0);
   }
 
   /**
@@ -107,6 +113,15 @@ export class Batch {
     this.#encoder = undefined;
     this.#ringUsed = this.#work = this.#writtenBytes = 0;
     this.#pending.clear();
+  }
+
+  /**
+   * Ends a timed pass. Its queries are resolved in the same submission: if that one fails, a later
+   * one could wait forever for them.
+   */
+  #resolve({ querySet, first, buffer, offset }: Timestamps): void {
+    this.#endPass();
+    this.#encoderFor([buffer]).resolveQuerySet(querySet, first, 2, buffer, offset);
   }
 
   #encoderFor(buffers: readonly GPUBuffer[]): GPUCommandEncoder {

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../util/errors.ts";
 import { type DeviceArray, VIEW_ALIGNMENT } from "../backend.ts";
-import { type Batch, SLOT_WORDS } from "./batch.ts";
+import { type Batch, SLOT_WORDS, type Timestamps } from "./batch.ts";
 import { BindGroups, type GroupLayout, type Resource } from "./bind_groups.ts";
 import type { Device } from "./device.ts";
 import { type Memory, toBinding } from "./memory.ts";
@@ -26,7 +26,7 @@ export interface Launch {
   /** The multiply-adds, for a kernel with enough to need several dispatches. */
   work?: Work;
   /** Gives the timestamps that a dispatch of so much work is to write, if any. */
-  timer?: (work: number) => GPUComputePassTimestampWrites | undefined;
+  timer?: (work: number) => Timestamps | undefined;
 }
 
 const LARGEST_F32 = 3.4e38;
@@ -107,7 +107,7 @@ export class Launcher {
         params: WORDS,
         workgroups: Math.ceil((endJob - firstJob) / compiled.jobsPerWorkgroup),
         work,
-        timestampWrites: args.timer?.(work),
+        timestamps: args.timer?.(work),
       });
     }
   }

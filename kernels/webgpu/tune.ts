@@ -30,9 +30,10 @@ const FOR_SMALL_PRODUCTS = "register-4x4";
 const FOR_LARGE_PRODUCTS = "shared-32x32";
 /** Each tiling's trials at a shape. The fastest counts, as a GPU's speed varies. */
 export const TRIALS = 3;
-/** The most trials between two reads. Each takes two timestamps of 8 bytes. */
-const MAX_PENDING = 512;
-const TRIAL_BYTES = 16;
+/** The most trials between two reads. */
+const MAX_PENDING = 256;
+/** The room for a trial's timestamps, which is the alignment at which queries are resolved. */
+export const TRIAL_BYTES = 256;
 
 /** One timed dispatch. */
 interface Trial {
@@ -57,7 +58,7 @@ export class Tuner {
   readonly #contests = new Map<string, Contest>();
   /** The trials whose timestamps have not been read, in the order of those. */
   readonly #pending: Trial[] = [];
-  readonly #clock?: { querySet: GPUQuerySet; resolved: GPUBuffer };
+  readonly #clock?: { querySet: GPUQuerySet; buffer: GPUBuffer };
 
   constructor(
     { gpu }: Device,
@@ -70,7 +71,7 @@ export class Tuner {
     const usage = GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC;
     this.#clock = {
       querySet: gpu.createQuerySet({ type: "timestamp", count: 2 * MAX_PENDING }),
-      resolved: gpu.createBuffer({ size: MAX_PENDING * TRIAL_BYTES, usage }),
+      buffer: gpu.createBuffer({ size: MAX_PENDING * TRIAL_BYTES, usage }),
     };
   }
 
@@ -85,8 +86,8 @@ export class Tuner {
 
     const contest = this.#contests.get(key) ?? { begun: 0, results: [] };
     this.#contests.set(key, contest);
-    const querySet = this.#clock?.querySet, turn = contest.begun;
-    if (!querySet || turn === TRIALS * candidates.length || this.#pending.length === MAX_PENDING) {
+    const clock = this.#clock, turn = contest.begun;
+    if (!clock || turn === TRIALS * candidates.length || this.#pending.length === MAX_PENDING) {
       return settle(FOR_LARGE_PRODUCTS);
     }
     const name = candidates[turn % candidates.length];
@@ -94,8 +95,8 @@ export class Tuner {
       // A launch of several dispatches is timed by its first.
       if (contest.begun > turn) return undefined;
       contest.begun++;
-      const first = 2 * (this.#pending.push({ key, name, work }) - 1);
-      return { querySet, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
+      const index = this.#pending.push({ key, name, work }) - 1;
+      return { ...clock, first: 2 * index, offset: index * TRIAL_BYTES };
     };
     return { ...settle(name), timer };
   };
@@ -103,13 +104,17 @@ export class Tuner {
   /** Reads arrays as `Memory.read` does, and with them the timestamps of the pending trials. */
   async read(arrays: readonly DeviceArray[]): Promise<ArrayBuffer[]> {
     if (!this.#clock || this.#pending.length === 0) return await this.memory.read(arrays);
-    const { querySet, resolved } = this.#clock, bytes = this.#pending.length * TRIAL_BYTES;
-    const stamps = this.memory.allocate(bytes / 4), trials = this.#pending.splice(0);
-    this.batch.resolveTimestamps(querySet, 2 * trials.length, resolved);
-    this.batch.copy(resolved, 0, toBinding(stamps).buffer, 0, bytes);
+    const trials = this.#pending.splice(0), bytes = trials.length * TRIAL_BYTES;
+    const stamps = this.memory.allocate(bytes / 4);
+    this.batch.copy(this.#clock.buffer, 0, toBinding(stamps).buffer, 0, bytes);
     const reading = this.memory.read([stamps, ...arrays]);
     this.memory.release(stamps);
-    const [times, ...contents] = await reading;
+    const [times, ...contents] = await reading.catch((error) => {
+      // The work may be repeated with less memory, and its trials with it.
+      this.#contests.clear();
+      this.#pending.length = 0;
+      throw error;
+    });
     if (this.#score(trials, new BigUint64Array(times))) await this.cache.write(this.tuning);
     return contents;
   }
@@ -118,8 +123,8 @@ export class Tuner {
   #score(trials: readonly Trial[], stamps: BigUint64Array): boolean {
     let hasEnded = false;
     trials.forEach(({ key, name, work }, index) => {
-      const { results } = this.#contests.get(key)!;
-      const ticks = Number(stamps[2 * index + 1] - stamps[2 * index]);
+      const results = this.#contests.get(key)?.results ?? [], first = index * TRIAL_BYTES / 8;
+      const ticks = Number(stamps[first + 1] - stamps[first]);
       // A clock can be reset, or be too coarse to have moved.
       results.push({ name, time: ticks > 0 ? ticks / work : Infinity });
       if (results.length < TRIALS * this.tuning.candidates.length) return;

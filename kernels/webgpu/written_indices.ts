@@ -10,20 +10,24 @@ import { toBinding } from "./memory.ts";
 const MAX_LENGTH = 2 ** 17;
 
 export class WrittenIndices {
-  /** The last write to each buffer. Views share a buffer, and so does a later array in the pool. */
-  readonly #lists = new WeakMap<GPUBuffer, { array: DeviceArray; values: Uint32Array }>();
+  /** The number of changes to each buffer. Views share a buffer, as do the arrays that reuse it. */
+  readonly #changes = new WeakMap<GPUBuffer, number>();
+  /** Each array's last write, which holds until its buffer's next change. */
+  readonly #lists = new WeakMap<DeviceArray, { change: number; values: Uint32Array }>();
 
   /** Records that an array was changed: by writing `data`, or in another way. */
   record(array: DeviceArray, data?: Float32Array | Uint32Array): void {
-    const { buffer } = toBinding(array);
+    const { buffer } = toBinding(array), change = (this.#changes.get(buffer) ?? 0) + 1;
+    this.#changes.set(buffer, change);
     if (data instanceof Uint32Array && data.length <= MAX_LENGTH) {
-      this.#lists.set(buffer, { array, values: data.slice() });
-    } else this.#lists.delete(buffer);
+      this.#lists.set(array, { change, values: data.slice() });
+    }
   }
 
   /** An array's contents, if at least the first `length` are known. */
   find(array: DeviceArray, length: number): Uint32Array | undefined {
-    const list = this.#lists.get(toBinding(array).buffer);
-    return list?.array === array && list.values.length >= length ? list.values : undefined;
+    const list = this.#lists.get(array);
+    if (!list || list.change !== this.#changes.get(toBinding(array).buffer)) return undefined;
+    return list.values.length >= length ? list.values : undefined;
   }
 }

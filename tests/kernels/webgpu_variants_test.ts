@@ -7,13 +7,15 @@ import { callKernel, uploadArgs } from "../../kernels/cases/run.ts";
 import { Scope } from "../../kernels/scope.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
 import type { Batch } from "../../kernels/webgpu/batch.ts";
-import type { Device } from "../../kernels/webgpu/device.ts";
+import { Device } from "../../kernels/webgpu/device.ts";
 import type { Memory } from "../../kernels/webgpu/memory.ts";
+import { findSubgroupDirective } from "../../kernels/webgpu/subgroups.ts";
 import { MATMUL_VARIANTS } from "../../kernels/webgpu/tilings.ts";
-import { TRIALS, Tuner } from "../../kernels/webgpu/tune.ts";
+import { TRIAL_BYTES, TRIALS, Tuner } from "../../kernels/webgpu/tune.ts";
 import { openTuningCache, type Tuning } from "../../kernels/webgpu/tune_cache.ts";
 import { openWithDevice, requestAdapter, testOnWebGpu } from "../support/backends.ts";
 import { SLICED_LAYERS } from "../webgpu/cases.ts";
+import { collectSources } from "../webgpu/variants.ts";
 import { checkCase } from "./check.ts";
 
 const UNTIMED = { matmul: "register-4x4" };
@@ -34,6 +36,17 @@ testOnWebGpu("every matmul variant gives the same bits", async () => {
     for (const testCase of cases) results.push(await checkCase(backend, testCase));
     assert.deepEqual(results, first ??= results, `${matmul} differs`);
   }
+});
+
+testOnWebGpu("Deno's compiler accepts every variant", async (adapter) => {
+  using device = await Device.open(adapter);
+  const directive = await findSubgroupDirective(device.gpu);
+  for (const [label, source] of await collectSources()) {
+    if (directive === undefined && label.includes("subgroups")) continue;
+    const code = source.replace("enable subgroups;", directive ?? "");
+    device.gpu.createShaderModule({ label, code });
+  }
+  await device.confirm(Promise.resolve());
 });
 
 testOnWebGpu("decoding by a tree matches float64, as it does by subgroups", async (adapter) => {
@@ -92,7 +105,9 @@ Deno.test("timings are kept for each adapter, unless spoilt or not writable", as
 });
 
 Deno.test("each shape gets the tiling that its own timestamps show to be fastest", async () => {
-  const candidates = Object.keys(MATMUL_VARIANTS), stamps: bigint[] = [], written: Tuning[] = [];
+  const candidates = Object.keys(MATMUL_VARIANTS),
+    stamps = new BigUint64Array(32 * TRIAL_BYTES / 8),
+    written: Tuning[] = [];
   const ignore = () => ({});
   const gpu = {
     features: new Set(["timestamp-query"]),
@@ -101,11 +116,11 @@ Deno.test("each shape gets the tiling that its own timestamps show to be fastest
   };
   const tuner = new Tuner(
     { gpu } as unknown as Device,
-    { resolveTimestamps: ignore, copy: ignore } as unknown as Batch,
+    { copy: ignore } as unknown as Batch,
     {
       allocate: ignore,
       release: ignore,
-      read: () => [BigUint64Array.from(stamps).buffer],
+      read: () => Promise.resolve([stamps.buffer]),
     } as unknown as Memory,
     { candidates, fastest: {} },
     { write: (tuning) => Promise.resolve(void written.push(tuning)) },
@@ -117,9 +132,9 @@ Deno.test("each shape gets the tiling that its own timestamps show to be fastest
       const { tiling, timer } = tuner.chooseTiling(shape),
         wins = tiling === MATMUL_VARIANTS[winner];
       // The winner takes longer, on twice the work. The first trial's clock does not move.
-      const writes = timer!(wins ? 2e9 : 1e9)!;
-      stamps[writes.beginningOfPassWriteIndex!] = 100n;
-      stamps[writes.endOfPassWriteIndex!] = trial === 0 ? 100n : wins ? 250n : 200n;
+      const first = timer!(wins ? 2e9 : 1e9)!.offset / 8;
+      stamps[first] = 100n;
+      stamps[first + 1] = trial === 0 ? 100n : wins ? 250n : 200n;
     }
     assert.equal(tuner.chooseTiling(shape).timer, undefined);
   }

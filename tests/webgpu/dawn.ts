@@ -16,14 +16,15 @@ const instances = new Map<string, GPU>();
 
 /** Runs `action` while SwiftShader is the only driver that Vulkan's loader finds. */
 async function withSwiftShader<T>(action: () => Promise<T>): Promise<T> {
-  const name = "VK_ICD_FILENAMES", saved = Deno.env.get(name);
-  Deno.env.set(name, SWIFTSHADER);
-  try {
-    return await action();
-  } finally {
-    if (saved === undefined) Deno.env.delete(name);
-    else Deno.env.set(name, saved);
+  using restore = new DisposableStack();
+  // Mesa's layer for choosing a device prints errors where there is no display.
+  const variables = { VK_ICD_FILENAMES: SWIFTSHADER, NODEVICE_SELECT: "1" };
+  for (const [name, value] of Object.entries(variables)) {
+    const saved = Deno.env.get(name);
+    restore.defer(() => saved === undefined ? Deno.env.delete(name) : Deno.env.set(name, saved));
+    Deno.env.set(name, value);
   }
+  return await action();
 }
 
 /**
