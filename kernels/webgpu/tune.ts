@@ -4,7 +4,7 @@
  */
 
 import type { DeviceArray } from "../backend.ts";
-import type { Batch } from "./batch.ts";
+import type { Batch, Timestamps } from "./batch.ts";
 import type { Device } from "./device.ts";
 import type { Launch } from "./launcher.ts";
 import { type Memory, toBinding } from "./memory.ts";
@@ -54,26 +54,30 @@ function describeShape({ layout, format, m, n, k }: ProductShape): string {
   return `${layout} ${format} ${sizes.join("x")}`;
 }
 
+type Clock = Pick<Timestamps, "querySet" | "buffer">;
+
+function createClock(gpu: GPUDevice): Clock {
+  const usage = GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC;
+  return {
+    querySet: gpu.createQuerySet({ type: "timestamp", count: 2 * MAX_PENDING }),
+    buffer: gpu.createBuffer({ size: MAX_PENDING * TRIAL_BYTES, usage }),
+  };
+}
+
 export class Tuner {
   readonly #contests = new Map<string, Contest>();
   /** The trials whose timestamps have not been read, in the order of those. */
   readonly #pending: Trial[] = [];
-  readonly #clock?: { querySet: GPUQuerySet; buffer: GPUBuffer };
+  /** The place of the timestamps. It is made at the first trial. */
+  #clock?: Clock;
 
   constructor(
-    { gpu }: Device,
+    private readonly device: Device,
     private readonly batch: Batch,
     private readonly memory: Memory,
     private readonly tuning: Tuning,
     private readonly cache: Pick<TuningCache, "write">,
-  ) {
-    if (!gpu.features.has("timestamp-query")) return;
-    const usage = GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC;
-    this.#clock = {
-      querySet: gpu.createQuerySet({ type: "timestamp", count: 2 * MAX_PENDING }),
-      buffer: gpu.createBuffer({ size: MAX_PENDING * TRIAL_BYTES, usage }),
-    };
-  }
+  ) {}
 
   readonly chooseTiling: ChooseTiling = (shape) => {
     const { candidates, fastest } = this.tuning;
@@ -86,8 +90,9 @@ export class Tuner {
 
     const contest = this.#contests.get(key) ?? { begun: 0, results: [] };
     this.#contests.set(key, contest);
-    const clock = this.#clock, turn = contest.begun;
-    if (!clock || turn === TRIALS * candidates.length || this.#pending.length === MAX_PENDING) {
+    const { gpu } = this.device, turn = contest.begun;
+    const isOver = turn === TRIALS * candidates.length;
+    if (isOver || !gpu.features.has("timestamp-query") || this.#pending.length === MAX_PENDING) {
       return settle(FOR_LARGE_PRODUCTS);
     }
     const name = candidates[turn % candidates.length];
@@ -96,7 +101,8 @@ export class Tuner {
       if (contest.begun > turn) return undefined;
       contest.begun++;
       const index = this.#pending.push({ key, name, work }) - 1;
-      return { ...clock, first: 2 * index, offset: index * TRIAL_BYTES };
+      this.#clock ??= createClock(gpu);
+      return { ...this.#clock, first: 2 * index, offset: index * TRIAL_BYTES };
     };
     return { ...settle(name), timer };
   };
@@ -110,7 +116,8 @@ export class Tuner {
     const reading = this.memory.read([stamps, ...arrays]);
     this.memory.release(stamps);
     const [times, ...contents] = await reading.catch((error) => {
-      // The work may be repeated with less memory, and its trials with it.
+      // The work may be repeated with less memory. The clock may be what was refused.
+      this.#clock = undefined;
       this.#contests.clear();
       this.#pending.length = 0;
       throw error;
