@@ -1,14 +1,14 @@
 /** Times each dispatch with the GPU's own clock, by giving it a pass of its own. */
 
 const STAMP_BYTES = 8;
-/** More than a submission holds. */
+/** The size of the query set: more timestamps than a submission's dispatches need. */
 const STAMPS_PER_SUBMISSION = 1024;
-/** Stamps are resolved at multiples of this. */
+/** The alignment, in bytes, at which timestamps are resolved. */
 const ALIGNMENT = 256;
 const MAX_BYTES = 2 ** 24;
 
 export interface Timing {
-  /** The pipeline's. */
+  /** The pipeline's label. */
   label: string;
   seconds: number;
 }
@@ -23,11 +23,10 @@ export class GpuClock {
   /** Watches the device that is next opened on `adapter`. */
   constructor(adapter: GPUAdapter) {
     const requestDevice = adapter.requestDevice.bind(adapter);
-    adapter.requestDevice = async (descriptor) =>
-      this.#device = await requestDevice({ ...descriptor, requiredFeatures: ["timestamp-query"] });
+    adapter.requestDevice = async (descriptor) => this.#device = await requestDevice(descriptor);
   }
 
-  /** Every dispatch of `work`, which must end with a read. */
+  /** Times every dispatch of `work`, which must end with a read. */
   async time(work: () => Promise<unknown>): Promise<Timing[]> {
     const device = this.#device, create = device.createCommandEncoder.bind(device);
     const { QUERY_RESOLVE, COPY_SRC, MAP_READ, COPY_DST } = GPUBufferUsage;
@@ -51,24 +50,32 @@ export class GpuClock {
   #stamping(encoder: GPUCommandEncoder, querySet: GPUQuerySet): GPUCommandEncoder {
     const [begin, finish] = [encoder.beginComputePass.bind(encoder), encoder.finish.bind(encoder)];
     const bindings = new Map<number, Parameters<GPUComputePassEncoder["setBindGroup"]>>();
-    let pipeline: GPUComputePipeline, used = 0;
+    let pipeline: GPUComputePipeline, used = 0, tunerPass: GPUComputePassDescriptor | undefined;
     const dispatchWorkgroups = (x: number, y?: number): undefined => {
       this.#dispatches.push({ label: pipeline.label, at: this.#usedBytes / STAMP_BYTES + used });
-      const indices = { beginningOfPassWriteIndex: used++, endOfPassWriteIndex: used++ };
-      const pass = begin({ timestampWrites: { querySet, ...indices } });
+      const [beginningOfPassWriteIndex, endOfPassWriteIndex] = [used++, used++];
+      // A pass has one pair of timestamps. If the tuner takes it, empty passes around it hold ours.
+      if (tunerPass) begin({ timestampWrites: { querySet, beginningOfPassWriteIndex } }).end();
+      const pass = begin(
+        tunerPass ??
+          { timestampWrites: { querySet, beginningOfPassWriteIndex, endOfPassWriteIndex } },
+      );
       pass.setPipeline(pipeline);
       for (const binding of bindings.values()) pass.setBindGroup(...binding);
       pass.dispatchWorkgroups(x, y);
       pass.end();
+      if (tunerPass) begin({ timestampWrites: { querySet, endOfPassWriteIndex } }).end();
     };
-    encoder.beginComputePass = () =>
-      ({
+    encoder.beginComputePass = (descriptor) => {
+      tunerPass = descriptor;
+      return {
         setPipeline: (next) => void (pipeline = next),
         setBindGroup: (...binding: Parameters<GPUComputePassEncoder["setBindGroup"]>) =>
           void bindings.set(binding[0], binding),
         dispatchWorkgroups,
         end: () => {},
-      }) as GPUComputePassEncoder;
+      } as GPUComputePassEncoder;
+    };
     encoder.finish = () => {
       if (used > 0) encoder.resolveQuerySet(querySet, 0, used, this.#stamps, this.#usedBytes);
       this.#usedBytes += Math.ceil(used * STAMP_BYTES / ALIGNMENT) * ALIGNMENT;

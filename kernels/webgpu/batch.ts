@@ -1,18 +1,22 @@
 /** Gathers commands into few submissions, while keeping the order in which they were called. */
 
 import type { Device } from "./device.ts";
+import { MAX_WORK } from "./work.ts";
 
 /** The size of a slot, which holds one dispatch's parameters. It is the alignment of a binding. */
 export const SLOT_WORDS = 64;
 /** Dispatches per submission: enough to spread its cost, yet the device starts early. */
 const SLOTS = 64;
-/**
- * Multiply-adds per submission, and so per dispatch. Desktops reset a GPU that spends about two
- * seconds on one, and this takes a third of a second at 200 GFLOP/s.
- */
-export const MAX_WORK = 2 ** 35;
 /** The bytes written that force a submission. Until one, the queue keeps a copy of them. */
 const MAX_WRITTEN_BYTES = 2 ** 22;
+
+/** Where a timed dispatch leaves its two timestamps: in queries from `first` on, then in a buffer. */
+export interface Timestamps {
+  querySet: GPUQuerySet;
+  first: number;
+  buffer: GPUBuffer;
+  offset: number;
+}
 
 export interface Dispatch {
   pipeline: GPUComputePipeline;
@@ -25,6 +29,12 @@ export interface Dispatch {
   workgroups: number;
   /** The number of multiply-adds. */
   work: number;
+  timestamps?: Timestamps;
+}
+
+function describeTimedPass({ querySet, first }: Timestamps): GPUComputePassDescriptor {
+  const indices = { beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
+  return { timestampWrites: { querySet, ...indices } };
 }
 
 export class Batch {
@@ -48,12 +58,14 @@ export class Batch {
     this.#maxGridWidth = gpu.limits.maxComputeWorkgroupsPerDimension;
   }
 
-  dispatch({ pipeline, groups, buffers, params, workgroups, work }: Dispatch): void {
+  dispatch(dispatch: Dispatch): void {
+    const { pipeline, groups, buffers, params, workgroups, work, timestamps } = dispatch;
     if (this.#work + work > MAX_WORK) this.submit();
     this.#work += work;
     this.device.usage.dispatches++;
     const encoder = this.#encoderFor(buffers);
-    this.#pass ??= encoder.beginComputePass();
+    if (timestamps) this.#endPass();
+    this.#pass ??= encoder.beginComputePass(timestamps && describeTimedPass(timestamps));
     this.#pass.setPipeline(pipeline);
     this.#pass.setBindGroup(0, groups[0], [4 * this.#ringUsed]);
     for (let i = 1; i < groups.length; i++) this.#pass.setBindGroup(i, groups[i]);
@@ -61,6 +73,7 @@ export class Batch {
     this.#ringUsed += SLOT_WORDS;
     const gridHeight = Math.ceil(workgroups / this.#maxGridWidth);
     this.#pass.dispatchWorkgroups(Math.ceil(workgroups / gridHeight), gridHeight);
+    if (timestamps) this.#resolve(timestamps);
     if (this.#ringUsed === this.#ringContents.length) this.submit();
   }
 
@@ -79,11 +92,6 @@ export class Batch {
   copy(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number): void {
     this.#endPass();
     this.#encoderFor([from, to]).copyBufferToBuffer(from, fromOffset, to, toOffset, size);
-  }
-
-  copyToTexture(from: GPUTexelCopyBufferInfo, to: GPUTexelCopyTextureInfo, size: number[]): void {
-    this.#endPass();
-    this.#encoderFor([from.buffer]).copyBufferToTexture(from, to, size);
   }
 
   /**
@@ -105,6 +113,15 @@ export class Batch {
     this.#encoder = undefined;
     this.#ringUsed = this.#work = this.#writtenBytes = 0;
     this.#pending.clear();
+  }
+
+  /**
+   * Ends a timed pass. Its queries are resolved in the same submission: if that one fails, a later
+   * one could wait forever for them.
+   */
+  #resolve({ querySet, first, buffer, offset }: Timestamps): void {
+    this.#endPass();
+    this.#encoderFor([buffer]).resolveQuerySet(querySet, first, 2, buffer, offset);
   }
 
   #encoderFor(buffers: readonly GPUBuffer[]): GPUCommandEncoder {
