@@ -136,6 +136,7 @@ testOnWebGpu(
       ...settings,
       env: duel,
       onProgress: ({ phase }) => {
+        if (phase === "prepare") return;
         if (phase === "warning") warnings++;
         else if (!isArmed) failSubmission(gpu, 1);
         isArmed = true;

@@ -115,7 +115,8 @@ Deno.test("a run is refused while another trainer has it", async () => {
         return yield* bandit.play(setup);
       },
     },
-    onProgress() {
+    onProgress({ phase }) {
+      if (phase !== "start") return;
       refusal ??= assertRefused(
         space.train("run", { env: bandit, resume: true }),
         /another process/,

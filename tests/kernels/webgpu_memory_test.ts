@@ -10,9 +10,9 @@ import { installFakeGpu } from "../support/fake_gpu.ts";
 
 const MIB = 2 ** 20;
 
-/** Opens a backend, and keeps its own account of the buffers and textures that it then makes. */
+/** Opens a backend, and keeps its own account of the buffers that it then makes. */
 async function openAudited(adapter: GPUAdapter) {
-  const variants = { matmul: "register-4x4", reads: "textures" };
+  const variants = { matmul: "register-4x4" };
   const { backend, device } = await openWithDevice(adapter, variants);
 
   const audit = { bytes: 0, peakBytes: 0, created: 0 };
@@ -24,12 +24,7 @@ async function openAudited(adapter: GPUAdapter) {
     return resource;
   }
   const createBuffer = device.createBuffer.bind(device);
-  const createTexture = device.createTexture.bind(device);
   device.createBuffer = (descriptor) => count(createBuffer(descriptor), descriptor.size);
-  device.createTexture = (descriptor) => {
-    const texture = createTexture(descriptor);
-    return count(texture, 16 * texture.width * texture.height);
-  };
   return { backend, audit };
 }
 

@@ -22,15 +22,8 @@ function overridden<T extends object>(target: T, changes: Record<string, unknown
   return new Proxy(target, { get: (_, key) => changes[key as string] ?? target[key as keyof T] });
 }
 
-/** Only the first to ask is told that it is hardware: tuning for hardware takes llvmpipe minutes. */
 function asHardware(info: GPUAdapterInfo): GPUAdapterInfo {
-  let asked = 0;
-  return overridden(info, {
-    description: "Fake GPU",
-    get isFallbackAdapter() {
-      return asked++ > 0 && info.isFallbackAdapter;
-    },
-  });
+  return overridden(info, { description: "Fake GPU", isFallbackAdapter: false });
 }
 
 /** Replaces the adapter that `navigator.gpu` gives, and the cache folder, until disposal. */
@@ -101,7 +94,8 @@ function addFaults(device: GPUDevice, fake: FakeGpu): GPUDevice {
     return fake.failsSubmit?.() ? void refuse() : submit(commands);
   };
   device.createShaderModule = ({ code, ...rest }) => {
-    counts.shaders++;
+    // The probe for subgroups, which every open makes, has no label.
+    if (rest.label) counts.shaders++;
     return createShaderModule({ ...rest, code: fake.editShader?.(code) ?? code });
   };
   return device;
