@@ -25,7 +25,8 @@ async function savePage(path: string, page: string): Promise<string> {
  * import { train, writeReport } from "../mod.ts";
  *
  * const out = await Deno.makeTempDir();
- * await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * const quick = { iterations: 2, groups: 2, builtin: { tokens: 0 }, evaluation: { instances: 8 } };
+ * await train({ env: "kuhn", out, ...quick });
  * console.log(await writeReport(out));
  * await Deno.remove(out, { recursive: true });
  * ```

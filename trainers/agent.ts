@@ -63,7 +63,8 @@ const optionsSchema = z.strictObject({
  * import { loadAgent, train } from "../mod.ts";
  *
  * const out = await Deno.makeTempDir();
- * const { run } = await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * const quick = { iterations: 2, groups: 2, builtin: { tokens: 0 }, evaluation: { instances: 8 } };
+ * const { run } = await train({ env: "kuhn", out, ...quick });
  * using agent = await loadAgent(run);
  * const action = await agent.act({ observation: "K bets", actions: ["pass", "bet"] });
  * const won = action === "bet";

@@ -51,7 +51,8 @@ export interface EvaluateOptions extends EvaluationSettings, Watchers {
  * import { evaluate, train } from "../mod.ts";
  *
  * const out = await Deno.makeTempDir();
- * const { run } = await train({ env: "kuhn", out, iterations: 2, builtin: { tokens: 2000 } });
+ * const quick = { iterations: 2, groups: 2, builtin: { tokens: 0 }, evaluation: { instances: 8 } };
+ * const { run } = await train({ env: "kuhn", out, ...quick });
  * const { reward, control, ceiling } = await evaluate(run, { opponent: "aggressive", attempts: 5 });
  * console.log(reward, control.reward, ceiling?.reward);
  * await Deno.remove(out, { recursive: true });

@@ -23,7 +23,8 @@ import { type Advantages, type Method, METHODS } from "./credit.ts";
  *   });
  *
  * const out = await Deno.makeTempDir();
- * await train({ env: "kuhn", out, method: lastAttempt, iterations: 2, builtin: { tokens: 2000 } });
+ * const quick = { iterations: 2, groups: 2, builtin: { tokens: 0 }, evaluation: { instances: 8 } };
+ * await train({ env: "kuhn", out, method: lastAttempt, ...quick });
  * await Deno.remove(out, { recursive: true });
  * ```
  */

@@ -92,7 +92,8 @@ const GENERAL_TEXT =
  * import { exportRun, train } from "../../mod.ts";
  *
  * const folder = await Deno.makeTempDir(), run = `${folder}/run`;
- * await train({ env: "kuhn", out: run, iterations: 2, builtin: { tokens: 2000 } });
+ * const quick = { iterations: 2, groups: 2, builtin: { tokens: 0 }, evaluation: { instances: 8 } };
+ * await train({ env: "kuhn", out: run, ...quick });
  * const { kind, dtype, iteration } = await exportRun(run, `${folder}/model`, { merge: true });
  * console.log(kind, dtype, iteration);
  * await Deno.remove(folder, { recursive: true });
