@@ -156,8 +156,9 @@ testOnWebGpu(
   "a decode step takes at most 8 dispatches a layer, 4 for LoRA, and 8 more",
   async (adapter) => {
     using backend = await openWebGpu(adapter, UNTIMED);
-    const perStep = async (layers: number, batch: number) => {
-      const decoder = decoderOn(backend, { ...llama, headNorms: true, layers }), counts = [];
+    const perStep = async (layers: number, batch: number, hasLora: boolean) => {
+      const adapted = decoderOn(backend, { ...llama, headNorms: true, layers }), counts = [];
+      const decoder = hasLora ? adapted : adapted.withAdapter();
       for (const maxTokens of [2, 3]) {
         using sampler = new Sampler(decoder, PLAIN);
         const before = backend.usage.dispatches;
@@ -168,11 +169,11 @@ testOnWebGpu(
       }
       return counts[1] - counts[0];
     };
-    for (const batch of [1, 64]) {
-      const [one, three] = [await perStep(1, batch), await perStep(3, batch)];
+    for (const [batch, hasLora] of [[1, false], [64, false], [1, true], [64, true]] as const) {
+      const [one, three] = [await perStep(1, batch, hasLora), await perStep(3, batch, hasLora)];
       const perLayer = (three - one) / 2;
       assert.ok(
-        perLayer > 0 && perLayer <= 8 + 4 && one - perLayer <= 8,
+        perLayer > 0 && perLayer <= 8 + (hasLora ? 4 : 0) && one - perLayer <= 8,
         `${batch}: ${one}, ${three}`,
       );
     }
