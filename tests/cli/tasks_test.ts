@@ -12,7 +12,9 @@ function listPackages(folders: string[]): string[] {
   const files = folders.flatMap((folder) => filesIn(ROOT, `${folder}/`))
     .filter((file) => file.endsWith(".ts") && file !== "kernels/cpu/build.ts");
   const imports = files.flatMap((file) =>
-    Deno.readTextFileSync(join(ROOT, file)).match(/(?<=(from |import\(|types=)")npm:.+?@[\d.]+/g) ??
+    Deno.readTextFileSync(join(ROOT, file)).match(
+      /(?<=(from |import\(|types=|DAWN = )")npm:.+?@[\d.]+/g,
+    ) ??
       []
   );
   return [...new Set(imports)].sort();

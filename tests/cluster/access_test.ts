@@ -35,7 +35,7 @@ testWithNats("only credentials admit a worker, and no file or log holds them", a
   await learner.says(/run folder/);
   await assertTurnedAway(site, site.url, /Authorization/);
   await assertTurnedAway(site, withLogin(`eve:${SECRET}`), /Authorization/);
-  await learner.says(/no worker is taking this run's jobs.*worker\s+--server\s+nats:\/\/127/);
+  await learner.says(/no worker is taking this run's jobs[^]*worker\s+--server\s+nats:\/\/127/);
   assert.ok(!existsSync(site.file("cache")), "a worker that was turned away has the model");
 
   const worker = await site.worker([], { NATS_USER: "ada", NATS_PASSWORD: SECRET });
