@@ -191,7 +191,7 @@ function withOwnMounts(script: string, cwd?: string, ...args: string[]) {
 
 function canMount() {
   try {
-    return withOwnMounts("true").success;
+    return withOwnMounts("mount -t tmpfs none /tmp").success;
   } catch {
     return false;
   }
