@@ -3,6 +3,7 @@
 import type { CaseSizes } from "../../kernels/cases/model.ts";
 import type { Architecture } from "../../models/decoder/architecture.ts";
 import type { PartialConfig } from "../../trainers/config/overlay.ts";
+import { QWEN3_4B } from "../support/random_model.ts";
 
 export interface NamedModel {
   name: string;
@@ -26,23 +27,14 @@ export interface Sizes {
   rounds: number;
 }
 
-const QWEN3 = {
-  vocabulary: 151_936,
-  kvHeads: 8,
-  headDim: 128,
-  maxPositions: 40_960,
-  normEpsilon: 1e-6,
-  ropeTheta: 1e6,
-};
-
 export const FULL: Sizes = {
   small: {
     name: "Qwen3-0.6B",
-    architecture: { ...QWEN3, width: 1024, mlpWidth: 3072, layers: 28, heads: 16 },
+    architecture: { ...QWEN3_4B, width: 1024, mlpWidth: 3072, layers: 28, heads: 16 },
   },
   large: {
     name: "Qwen3-4B",
-    architecture: { ...QWEN3, width: 2560, mlpWidth: 9728, layers: 36, heads: 32 },
+    architecture: QWEN3_4B,
   },
   caseStride: 1,
   kernels: { rows: 2048, depth: 1000, decodingRows: 8, decisions: 64, maxOutputs: 16_384 },
@@ -56,7 +48,7 @@ export const FULL: Sizes = {
 const TINY: NamedModel = {
   name: "a tiny Qwen3",
   architecture: {
-    ...QWEN3,
+    ...QWEN3_4B,
     ...{ vocabulary: 512, width: 16, mlpWidth: 32, layers: 1, maxPositions: 2048 },
     ...{ heads: 2, kvHeads: 1, headDim: 16 },
   },

@@ -34,19 +34,9 @@ import { Replica } from "../../trainers/workers/replica.ts";
 import { score } from "../../trainers/workers/shards.ts";
 import { writeJson } from "../../util/fs.ts";
 import { endingOf } from "../support/ending.ts";
+import { QWEN3_4B } from "../support/random_model.ts";
 
-const QWEN3_4B_WIDTHS: Architecture = {
-  vocabulary: 151_936,
-  width: 2560,
-  mlpWidth: 9728,
-  layers: 2,
-  heads: 32,
-  kvHeads: 8,
-  headDim: 128,
-  maxPositions: 40_960,
-  normEpsilon: 1e-6,
-  ropeTheta: 1e6,
-};
+const QWEN3_4B_WIDTHS: Architecture = { ...QWEN3_4B, layers: 2 };
 const LORA = { rank: 16, alpha: 32 };
 const ROLLOUTS = 4;
 const MAX_ESTIMATE_ERROR = 0.15;

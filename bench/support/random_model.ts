@@ -43,6 +43,19 @@ export const SMOLLM2_SLICE: Architecture = {
   headNorms: false,
 };
 
+export const QWEN3_4B: Architecture = {
+  vocabulary: 151_936,
+  width: 2560,
+  mlpWidth: 9728,
+  layers: 36,
+  heads: 32,
+  kvHeads: 8,
+  headDim: 128,
+  maxPositions: 40_960,
+  normEpsilon: 1e-6,
+  ropeTheta: 1e6,
+};
+
 export function randomDecoder(
   backend: Backend,
   architecture: Architecture,

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
+import { QWEN3_4B } from "../../bench/support/random_model.ts";
 import type { Backend } from "../../kernels/backend.ts";
 import { openBackend } from "../../kernels/open.ts";
 import { type Architecture, baseShapes, loraShapes } from "../../models/decoder/architecture.ts";
@@ -21,18 +22,7 @@ const GB = 1e9;
 
 /** Qwen3-4B on a card that binds 2 GiB, with 128 rollouts of three long attempts. */
 const PAPER: MemoryNeeds = {
-  architecture: {
-    vocabulary: 151_936,
-    width: 2560,
-    mlpWidth: 9728,
-    layers: 36,
-    heads: 32,
-    kvHeads: 8,
-    headDim: 128,
-    maxPositions: 40_960,
-    normEpsilon: 1e-6,
-    ropeTheta: 1e6,
-  },
+  architecture: QWEN3_4B,
   format: "bf16",
   backend: {
     name: "webgpu",
