@@ -46,11 +46,12 @@ export type { CheckOptions, CheckResult } from "./trainers/check/check.ts";
 export { InputError } from "./util/errors.ts";
 export type { Config } from "./trainers/config/schema.ts";
 export type { Metrics, UpdateMetrics } from "./trainers/metrics/iteration.ts";
-export type { Interval, Results } from "./trainers/metrics/statistics.ts";
+export type { Gain, Interval, Results } from "./trainers/metrics/statistics.ts";
 export type {
   Ceiling,
   Contest,
   Environment,
+  History,
   Line,
   OpenAction,
   Opponent,
@@ -62,6 +63,7 @@ export type {
   Setup,
   TextStyle,
   Turn,
+  TurnOpponent,
 } from "./envs/environment.ts";
 
 export type {

@@ -64,15 +64,30 @@ export interface Outcome {
   drawn?: boolean;
 }
 
+/** What both players have done in an attempt so far. */
+export interface History {
+  /** The agent's actions, in order, with one that it has just taken. */
+  agent: readonly string[];
+  /** The opponent's own actions, in order. */
+  own: readonly string[];
+}
+
 /** A scripted player: given a turn as seen from its own seat, it returns one of the actions. */
-export type Opponent = (turn: Turn, random: Random) => string | Promise<string>;
+export type Opponent = (turn: Turn, random: Random, history: History) => string | Promise<string>;
+
+/** An opponent that needs only the turn, so that a solver can ask it about any position. */
+export type TurnOpponent = (turn: Turn, random: Random) => string | Promise<string>;
 
 /** What one attempt starts from. */
 export interface Setup {
   /** Names the instance. Training and evaluation draw from ranges that do not overlap. */
   instance: number;
-  /** Seeded by the instance, so every attempt at it sees the same numbers. */
+  /** The attempt's number, from 1. */
+  attempt: number;
+  /** For secrets. It is seeded by the instance, so every attempt at it sees the same numbers. */
   random: Random;
+  /** For luck, such as a payout. It is seeded too, but gives other numbers in each attempt. */
+  dice: Random;
   /** Which wording to write. An environment with only one may ignore it. */
   text: TextStyle;
   /** The agent's seat. Always `first` in an environment without opponents. */
@@ -95,7 +110,7 @@ export interface Line {
 /** The conditions of an evaluation, for computing its ceilings. */
 export interface Contest {
   /** The opponents by name, such as `mcts:100`, with weights that sum to 1. */
-  population: readonly { name: string; weight: number; opponent: Opponent }[];
+  population: readonly { name: string; weight: number; opponent: TurnOpponent }[];
   /** Each is as likely. */
   seats: readonly Seat[];
   /** How many attempts a rollout has. */

@@ -2,22 +2,22 @@
 
 import { InputError } from "../util/errors.ts";
 import { pauseForEvents } from "../util/pause.ts";
-import type { Opponent, Random, Turn } from "./environment.ts";
+import type { Random, Turn, TurnOpponent } from "./environment.ts";
 import { actionIndex } from "./game.ts";
 
 /** The chance of each of a turn's actions. */
 export type Strategy = (turn: Turn) => readonly number[];
 
 /** An opponent that shows its strategy, so that ceilings against it are exact. */
-export type ExactOpponent = Opponent & { readonly strategy: Strategy };
+export type ExactOpponent = TurnOpponent & { readonly strategy: Strategy };
 
-export function isExact(opponent: Opponent): opponent is ExactOpponent {
+export function isExact(opponent: TurnOpponent): opponent is ExactOpponent {
   return "strategy" in opponent;
 }
 
 /** The opponent that draws its actions from `strategy`. */
 export function following(strategy: Strategy): ExactOpponent {
-  const opponent: Opponent = (turn, random) => {
+  const opponent: TurnOpponent = (turn, random) => {
     let rest = random.float();
     const chances = strategy(turn);
     const drawn = chances.findIndex((chance) => (rest -= chance) < 0);
@@ -33,7 +33,7 @@ export const randomOpponent: ExactOpponent = following(({ actions }) =>
 
 /** The chance of each action: exact if the opponent shows it, else its share of `samples` tries. */
 export async function actionChances(
-  opponent: Opponent,
+  opponent: TurnOpponent,
   turn: Turn,
   samples: number,
   random: Random,
@@ -50,10 +50,12 @@ export async function actionChances(
 
 /** Entries of `Environment.opponents` for opponents that take no argument. */
 export function withoutArguments(
-  opponents: Readonly<Record<string, Opponent>>,
-): Record<string, (argument?: string) => Opponent> {
+  opponents: Readonly<Record<string, TurnOpponent>>,
+): Record<string, (argument?: string) => TurnOpponent> {
   return Object.fromEntries(
-    Object.entries(opponents).map(([name, opponent]) => [name, (argument?: string): Opponent => {
+    Object.entries(opponents).map((
+      [name, opponent],
+    ) => [name, (argument?: string): TurnOpponent => {
       if (argument === undefined) return opponent;
       throw new InputError(`"${name}:${argument}" is not an opponent. Write just "${name}".`);
     }]),

@@ -1,6 +1,5 @@
 /** Several runs side by side, with their seeds pooled. */
 
-import type { Evaluation } from "../trainers/evaluate.ts";
 import type { Results } from "../trainers/metrics/statistics.ts";
 import { attemptsChart, curveChart, iterationsPerPoint, type Reader, rowsChart } from "./charts.ts";
 import { type Content, html } from "./html.ts";
@@ -8,7 +7,7 @@ import { DIAGNOSTICS, listEstimates, type Measure, OUTCOMES } from "./measures.t
 import { count, decimal } from "./numbers.ts";
 import { type Figure, figures, note, page, section, table, warning } from "./page.ts";
 import { differences, type Estimate, overSeeds, type Pool, poolSeeds } from "./pool.ts";
-import type { Iteration, RunRecord } from "./record.ts";
+import type { Iteration, RunRecord, SavedEvaluation } from "./record.ts";
 import { describeDemonstrations, describeIteration, listWarnings, REWARD_NOTE } from "./results.ts";
 import type { Column, Table } from "./table.ts";
 
@@ -35,7 +34,7 @@ function describePool({ label, runs, repeats }: Pool): Content {
   ]}</li>`;
 }
 
-function listEvaluations({ runs }: Pool): Evaluation[] {
+function listEvaluations({ runs }: Pool): SavedEvaluation[] {
   return runs.flatMap(({ evaluation }) => evaluation ?? []);
 }
 

@@ -7,7 +7,7 @@
 import type { Seat } from "../envs/environment.ts";
 import { presets as kuhnPresets } from "../envs/kuhn/settings.ts";
 import type { Config } from "../trainers/config/schema.ts";
-import type { Evaluation } from "../trainers/evaluate.ts";
+import type { SavedEvaluation } from "./record.ts";
 
 export interface PaperFigure {
   env: string;
@@ -41,7 +41,7 @@ export const PAPER_FIGURES: readonly PaperFigure[] = [
 ];
 
 /** The figures for the very game, opponents, seat and method of a run's evaluation. */
-export function paperFiguresFor(evaluation: Evaluation, config: Config): PaperFigure[] {
+export function paperFiguresFor(evaluation: SavedEvaluation, config: Config): PaperFigure[] {
   if (config.freshInstances) return [];
   const shares = opponentShares(evaluation, config);
   return PAPER_FIGURES.filter(({ env, opponents, seat, method, attempt }) =>
@@ -52,7 +52,7 @@ export function paperFiguresFor(evaluation: Evaluation, config: Config): PaperFi
 }
 
 /** Each opponent's share of an evaluation, which plays either one opponent or the run's own mix. */
-function opponentShares(evaluation: Evaluation, config: Config): Record<string, number> {
+function opponentShares(evaluation: SavedEvaluation, config: Config): Record<string, number> {
   const played = Object.keys(evaluation.opponents);
   const weights = Object.entries(played.length === 1 ? { [played[0]]: 1 } : config.opponents);
   const total = weights.reduce((sum, [, weight]) => sum + weight, 0);

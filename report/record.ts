@@ -49,12 +49,28 @@ function fillLatestReward<T extends z.output<typeof savedResults>>(saved: T): T 
 
 const resultsSchema = savedResults.transform(fillLatestReward);
 
-const evaluationSchema: z.ZodType<Evaluation> = savedResults.extend({
+const gain = z.object({ mean: z.number(), interval: interval.nullable() });
+
+/** The fields that a run folder of format 1 lacks. */
+type Baselines = "chance" | "warmStart" | "gains";
+
+/** An evaluation that was just made, or read from a run folder. */
+export type SavedEvaluation = Omit<Evaluation, Baselines> & Partial<Pick<Evaluation, Baselines>>;
+
+const evaluationSchema: z.ZodType<SavedEvaluation> = savedResults.extend({
   env: z.string(),
   iteration: z.number().nullable().default(null),
   warnings: z.array(z.string()).default([]),
   seats: z.array(fields.seat),
   control: resultsSchema,
+  chance: resultsSchema.optional(),
+  warmStart: resultsSchema.nullish(),
+  gains: z.object({
+    overChance: gain,
+    overControl: gain.nullable(),
+    overWarmStart: gain.nullable(),
+  })
+    .optional(),
   opponents: z.record(z.string(), resultsSchema),
   ceiling: z.object({
     success: numbers,
@@ -109,7 +125,7 @@ export interface RunRecord {
   fingerprint: Fingerprint;
   iterations: Iteration[];
   /** Absent until the run has finished. */
-  evaluation?: Evaluation;
+  evaluation?: SavedEvaluation;
   samples: Sample[];
 }
 

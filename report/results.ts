@@ -1,11 +1,11 @@
 /** An evaluation as tables. */
 
 import type { Config } from "../trainers/config/schema.ts";
-import type { Evaluation } from "../trainers/evaluate.ts";
 import type { Interval, Results } from "../trainers/metrics/statistics.ts";
 import type { Measure } from "./measures.ts";
 import { count, decimal } from "./numbers.ts";
 import { PAPER_CAVEAT, type PaperFigure, paperFiguresFor } from "./paper.ts";
+import type { SavedEvaluation } from "./record.ts";
 import type { Column, Table } from "./table.ts";
 
 type Values = readonly (number | null | undefined)[];
@@ -14,7 +14,7 @@ export const REWARD_NOTE =
   "reward: the mean over all rollouts. One that a win has ended keeps its winning reward.";
 
 /** The evaluation's own warnings, and one for dropped context. */
-export function listWarnings({ truncations, warnings }: Evaluation, config: Config): string[] {
+export function listWarnings({ truncations, warnings }: SavedEvaluation, config: Config): string[] {
   if (truncations === 0) return warnings;
   return [
     ...warnings,
@@ -24,7 +24,7 @@ export function listWarnings({ truncations, warnings }: Evaluation, config: Conf
 }
 
 /** The iteration that was evaluated, as words after a comma. Empty if the run does not say. */
-export function describeIteration({ iteration }: Evaluation, { iterations }: Config): string {
+export function describeIteration({ iteration }: SavedEvaluation, { iterations }: Config): string {
   if (iteration === null) return "";
   const planned = iteration < iterations ? ` of ${count(iterations)}` : "";
   if (iteration === 0) return `, before any training (iteration 0${planned})`;
@@ -33,14 +33,13 @@ export function describeIteration({ iteration }: Evaluation, { iterations }: Con
   }`;
 }
 
-/** Success and reward per attempt, each beside its control and its ceiling. */
-export function attemptsTable(evaluation: Evaluation, config: Config): Table {
-  const { success, latestReward, intervals, control, ceiling } = evaluation;
+/** Success and reward per attempt, each beside its control, chance and its ceiling. */
+export function attemptsTable(evaluation: SavedEvaluation, config: Config): Table {
+  const { success, latestReward, intervals, control, chance, ceiling } = evaluation;
   const { demonstrations, unknownWords } = evaluation;
   const perAttempt = (values: Values): Values => success.map((_, index) => values[index]);
   const margins = intervals.latestReward.map((ends) => ends && (ends[1] - ends[0]) / 2);
   const mark = ceiling?.estimated ? "~" : "";
-  const paper = paperColumn("success", evaluation, config);
   const ceilings = [ceiling?.success, ceiling?.reward].map((values) =>
     values ? [column("ceiling", values, mark)] : []
   );
@@ -51,11 +50,12 @@ export function attemptsTable(evaluation: Evaluation, config: Config): Table {
       column("success", success),
       intervalColumn(intervals.success),
       column("control", control.success),
+      ...chance ? [column("chance", chance.success)] : [],
       ...ceilings[0],
-      ...paper,
       column("reward", perAttempt(latestReward)),
       column("95% ±", perAttempt(margins)),
       column("control", perAttempt(control.latestReward)),
+      ...chance ? [column("chance", chance.latestReward)] : [],
       ...ceilings[1],
     ],
     warnings: listWarnings(evaluation, config),
@@ -67,10 +67,11 @@ export function attemptsTable(evaluation: Evaluation, config: Config): Table {
         ? ["An earlier release did not record that for later attempts: evaluate the run again."]
         : [],
       "control: the same agent with its memory wiped between attempts.",
+      ...chance ? ["chance: uniformly random legal play."] : [],
       ...ceilings.flat().length > 0
         ? [`ceiling: the best that any agent can expect${mark && "; ~ marks an estimate"}.`]
         : [],
-      ...paper.map(() => `paper: ${PAPER_CAVEAT}`),
+      ...paperNotes("success", evaluation, config),
       ...demonstrations ? [describeDemonstrations(demonstrations)] : [],
       ...unknownWords > 0 ? [`Words that the model read as <unk>: ${count(unknownWords)}.`] : [],
     ],
@@ -85,7 +86,7 @@ export function describeDemonstrations(source: string | null): string {
 }
 
 /** Every table that an evaluation has the data for. */
-export function allTables(evaluation: Evaluation, config: Config): Table[] {
+export function allTables(evaluation: SavedEvaluation, config: Config): Table[] {
   return [
     attemptsTable(evaluation, config),
     outcomesTable(evaluation, config),
@@ -94,11 +95,10 @@ export function allTables(evaluation: Evaluation, config: Config): Table[] {
   ].filter(({ columns }) => columns[0].cells.length > 0);
 }
 
-function outcomesTable(evaluation: Evaluation, config: Config): Table {
-  const { instances, played, draws, losses, undefeated, intervals, control } = evaluation;
+function outcomesTable(evaluation: SavedEvaluation, config: Config): Table {
+  const { instances, played, draws, losses, undefeated, intervals, control, chance } = evaluation;
   const ofAllRollouts = (shares: Values): Values =>
     shares.map((share, index) => (share ?? 0) * played[index] / instances);
-  const paper = paperColumn("undefeated", evaluation, config);
   return {
     caption: "Draws and losses",
     columns: [
@@ -109,17 +109,17 @@ function outcomesTable(evaluation: Evaluation, config: Config): Table {
       column("undefeated", undefeated),
       intervalColumn(intervals.undefeated),
       column("control", control.undefeated),
-      ...paper,
+      ...chance ? [column("chance", chance.undefeated)] : [],
     ],
     notes: [
       "draws, losses: in this attempt, as shares of all rollouts. undefeated: won or drawn by this attempt.",
-      ...paper.map(() => `paper: ${PAPER_CAVEAT}`),
+      ...paperNotes("undefeated", evaluation, config),
     ],
   };
 }
 
 /** Results by opponent, for the first and the last attempt only, so that the table always fits. */
-function opponentsTable({ opponents, success }: Evaluation): Table {
+function opponentsTable({ opponents, success }: SavedEvaluation): Table {
   const results = Object.values(opponents), last = success.length - 1;
   const ends = (name: string, measure: Measure): Column[] =>
     [...new Set([0, last])].map((index) =>
@@ -138,7 +138,7 @@ function opponentsTable({ opponents, success }: Evaluation): Table {
   };
 }
 
-function solvedTable({ ceiling, exploitability }: Evaluation): Table {
+function solvedTable({ ceiling, exploitability }: SavedEvaluation): Table {
   const mark = ceiling?.estimated ? "~" : "";
   const rows = [
     { name: "ceiling of the reward with no memory", value: ceiling?.memorylessReward, mark },
@@ -155,7 +155,7 @@ function solvedTable({ ceiling, exploitability }: Evaluation): Table {
   };
 }
 
-function describeEvaluation({ env, instances, seats, opponents }: Evaluation): string {
+function describeEvaluation({ env, instances, seats, opponents }: SavedEvaluation): string {
   const names = Object.keys(opponents);
   const against = names.length === 1 ? names[0] : `${names.length} opponents`;
   const match = names.length > 0 ? `, moving ${seats.join(" or ")} against ${against}` : "";
@@ -177,15 +177,14 @@ function intervalColumn(intervals: readonly Interval[]): Column {
   };
 }
 
-/** The column of the paper's figures, or none if the paper has no figure. */
-function paperColumn(
+/** A note with the paper's figures, or none if the paper has no figure. */
+function paperNotes(
   measure: PaperFigure["measure"],
-  evaluation: Evaluation,
+  evaluation: SavedEvaluation,
   config: Config,
-): Column[] {
-  const figures = paperFiguresFor(evaluation, config).filter((found) => found.measure === measure);
-  const values = evaluation.success.map((_, index) =>
-    figures.find(({ attempt }) => attempt === index + 1)?.value
-  );
-  return figures.length > 0 ? [column("paper", values)] : [];
+): string[] {
+  const figures = paperFiguresFor(evaluation, config)
+    .filter((found) => found.measure === measure && found.attempt <= evaluation.success.length)
+    .map(({ attempt, value }) => `${decimal(value)} by attempt ${attempt}`);
+  return figures.length > 0 ? [`paper: ${measure} ${figures.join(", ")}. ${PAPER_CAVEAT}`] : [];
 }

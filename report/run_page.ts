@@ -2,15 +2,15 @@
 
 import { listSettings } from "../trainers/config/list.ts";
 import type { Config } from "../trainers/config/schema.ts";
-import type { Evaluation } from "../trainers/evaluate.ts";
 import { attemptsChart, curveChart, iterationsPerPoint, rowsChart } from "./charts.ts";
 import { type Content, html } from "./html.ts";
 import { DIAGNOSTICS, listEstimates, OUTCOMES } from "./measures.ts";
 import { count } from "./numbers.ts";
 import { type Figure, figures, folded, note, page, section, table, warning } from "./page.ts";
-import type { Iteration, RunRecord } from "./record.ts";
+import type { Iteration, RunRecord, SavedEvaluation } from "./record.ts";
 import { allTables, describeDemonstrations, listWarnings, REWARD_NOTE } from "./results.ts";
 import { transcript } from "./transcript.ts";
+import { listVerdict } from "./verdict.ts";
 
 /** The most opponents in one plot: more lines would hide each other. */
 const MAX_OPPONENT_CURVES = 5;
@@ -32,19 +32,21 @@ function results({ evaluation, config }: RunRecord): Content {
   if (!evaluation) return note("The run has not finished, so it has no closing evaluation yet.");
   return [
     listWarnings(evaluation, config).map(warning),
+    listVerdict(evaluation, config).map((line) => html`<p>${line}</p>`),
     note("On held-out instances. Bars are 95% intervals."),
     figures([...byAttempt(evaluation), ...byOpponent(evaluation)]),
     allTables(evaluation, config).map(table),
   ];
 }
 
-function byAttempt(evaluation: Evaluation): Figure[] {
-  const { control, ceiling } = evaluation;
+function byAttempt(evaluation: SavedEvaluation): Figure[] {
+  const { control, chance, ceiling } = evaluation;
   return OUTCOMES.map(({ measure, name, caption, isShare }) => {
     const best = ceiling?.[name]?.map((value) => ({ value, interval: null }));
     const series = [
       { name: "agent", estimates: listEstimates(evaluation, measure) },
       { name: "control", estimates: listEstimates(control, measure) },
+      ...chance ? [{ name: "chance", estimates: listEstimates(chance, measure) }] : [],
       ...best
         ? [{ name: `ceiling${ceiling?.estimated ? " (estimated)" : ""}`, estimates: best }]
         : [],
@@ -53,7 +55,7 @@ function byAttempt(evaluation: Evaluation): Figure[] {
   });
 }
 
-function byOpponent({ opponents, success }: Evaluation): Figure[] {
+function byOpponent({ opponents, success }: SavedEvaluation): Figure[] {
   const names = Object.keys(opponents);
   if (names.length < 2) return [];
   return OUTCOMES.map(({ measure, caption, isShare }) => {

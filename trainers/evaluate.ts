@@ -105,7 +105,7 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
   await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
   const retry = createRetry(backend, limits, warningsTo(watchers));
   const evaluation = await retry(() =>
-    evaluateModel({ env, config, agent, workers, opponents }, rest, watchers)
+    evaluateModel({ env, config, agent, base, workers, opponents }, rest, watchers)
   );
   evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
   const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];

@@ -97,7 +97,7 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   }
 
   const { instances, seat, solve } = config.evaluation;
-  const target = { env, config, agent, workers: local, opponents: evalOpponents };
+  const target = { env, config, agent, base, workers: local, opponents: evalOpponents };
   const evaluation = await retry(() =>
     evaluateModel(target, { instances, solve, seat: seat ?? undefined }, watchers)
   );

@@ -98,7 +98,15 @@ async function measure(data: string): Promise<void> {
   );
 
   const opponent = (): Promise<string> => Promise.reject(new Error("no opponent"));
-  const visit = env.play({ instance: 0, random, text: "full", seat: "first", opponent });
+  const visit = env.play({
+    instance: 0,
+    attempt: 1,
+    random,
+    dice: random,
+    text: "full",
+    seat: "first",
+    opponent,
+  });
   await visit.next();
   const times = new Float64Array(SEARCHES);
   for (let at = 0; at < SEARCHES; at++) {

@@ -1,6 +1,7 @@
 import { type Command, Option } from "npm:commander@15.1.0";
 import { evaluate, type EvaluateOptions, type Evaluation } from "../../mod.ts";
 import { allTables } from "../../report/results.ts";
+import { listVerdict } from "../../report/verdict.ts";
 import { fields } from "../../trainers/config/schema.ts";
 import { EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
@@ -8,7 +9,7 @@ import { addOptions, numberOption, shared, textOption } from "../config/options.
 import { readEnvOptions } from "../config/settings.ts";
 import { ProgressDisplay } from "../output/progress.ts";
 import { tableText } from "../output/table.ts";
-import { print, printJson } from "../output/terminal.ts";
+import { print, printJson, wrap } from "../output/terminal.ts";
 import { Interrupt } from "../process/interrupt.ts";
 
 interface Flags extends Omit<EvaluateOptions, "envOptions"> {
@@ -52,7 +53,8 @@ async function runEval(run: string, { json, data, set, ...options }: Flags): Pro
   if (!evaluation) return;
   if (json) return printJson(evaluation);
   const { config } = await new RunFolder(run).readConfig();
-  print(allTables(evaluation, config).map(tableText).join("\n\n"));
+  const verdict = listVerdict(evaluation, config).map((line) => wrap(line)).join("\n");
+  print([...allTables(evaluation, config).map(tableText), verdict].join("\n\n"));
 }
 
 /** Undefined if the user interrupts. */

@@ -11,7 +11,7 @@ import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { resolvePaths, RUN_PREFIX } from "../../trainers/config/paths.ts";
 import { envSchema, fields } from "../../trainers/config/schema.ts";
-import type { OpponentFn } from "../../trainers/rollout/attempts.ts";
+import { attemptSeed, type OpponentFn } from "../../trainers/rollout/attempts.ts";
 import { noOpponent, scripted } from "../../trainers/rollout/batch.ts";
 import { loadRunEnvironment, withEnvironment } from "../../trainers/run/environment.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
@@ -97,7 +97,8 @@ async function playEnvironment(flags: Flags): Promise<void> {
   // The turn limit bounds the cost of training. A person may take as long as the puzzle needs.
   const terms = { ...config, text, maxTurns: Infinity };
   let step = 0;
-  const { outcome } = await playStory(env, terms, { instance, seat, key: hash(instance) }, {
+  const seed = attemptSeed({ instance, seat, key: hash(instance) }, 0, false);
+  const { outcome } = await playStory(env, terms, seed, {
     own: (turn) => person.ask(turn, step++ === 0),
     other,
   });

@@ -1,6 +1,7 @@
 import { type Command, Option } from "npm:commander@15.1.0";
 import { type Config, InputError, type Progress, train, type TrainResult } from "../../mod.ts";
 import { attemptsTable } from "../../report/results.ts";
+import { listVerdict } from "../../report/verdict.ts";
 import { listSettings } from "../../trainers/config/list.ts";
 import { overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
@@ -138,6 +139,7 @@ function closingText({ run, config, evaluation }: TrainResult): string {
     tableText(attemptsTable(evaluation, config)),
     `A sample rollout, with the agent's actions in brackets:`,
     wrap(evaluation.transcript, " ".repeat("attempt 1   ".length)),
+    listVerdict(evaluation, config).map((line) => wrap(line)).join("\n"),
     `Saved in ${run}`,
   ].join("\n\n");
 }

@@ -8,8 +8,9 @@ import type { Environment, Outcome, TextStyle, Turn } from "../../envs/environme
 import { otherSeat } from "../../envs/game.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import {
+  type AttemptSeed,
   type OpponentFn,
-  playRollout,
+  playAttempt,
   type RolloutConfig,
   type RolloutSeed,
 } from "../../trainers/rollout/attempts.ts";
@@ -51,19 +52,19 @@ export interface Players {
 export async function playStory(
   env: Environment,
   options: AttemptOptions,
-  match: RolloutSeed,
+  match: AttemptSeed,
   { own, other, isValid = () => true }: Players,
   log: AttemptLog = emptyLog(),
 ): Promise<AttemptLog> {
-  const respond: OpponentFn = async (turn, key) => {
+  const respond: OpponentFn = async (turn, key, history) => {
     log.other.turns.push(turn);
-    const action = await other(turn, key);
+    const action = await other(turn, key, history);
     log.other.actions.push(action);
     return action;
   };
   respond.isScript = other.isScript;
   try {
-    await playRollout(env, { ...options, attempts: 1 }, match, {
+    const { outcome } = await playAttempt(env, options, match, {
       async act(turn) {
         const isNew = log.own.turns.length === log.own.actions.length;
         if (isNew) log.own.turns.push(turn);
@@ -71,9 +72,8 @@ export async function playStory(
         if (valid) log.own.actions.push(text);
         return { text, valid, decisions: [], freeTokens: 0 };
       },
-      conclude: (outcome) => void (log.outcome = outcome),
-      reflect: () => undefined,
-    }, () => respond);
+    }, respond);
+    log.outcome = outcome;
   } catch (error) {
     if (![error, (error as Error)?.cause].some((it) => it instanceof PlayerLeft)) throw error;
   }
@@ -97,7 +97,7 @@ function replayActions({ turns, actions }: PlayerLog): (turn: Turn) => string {
 async function replayAttempt(
   env: Environment,
   options: AttemptOptions,
-  match: RolloutSeed,
+  match: AttemptSeed,
   own: PlayerLog,
   other: PlayerLog,
 ): Promise<AttemptLog | undefined> {
@@ -125,7 +125,7 @@ function structureKey({ own, other, outcome }: AttemptLog): string {
 export async function retell(
   env: Environment,
   options: AttemptOptions,
-  match: RolloutSeed,
+  match: AttemptSeed,
   log: AttemptLog,
 ): Promise<AttemptLog | undefined> {
   const reworded = await replayAttempt(env, options, match, log.own, log.other);
@@ -142,7 +142,7 @@ export async function canRetell(
   from: TextStyle,
 ): Promise<boolean> {
   for (let index = 0; index < TRIAL_ATTEMPTS; index++) {
-    const match = { instance, seat, key: 0 }, random = new RandomStream(hash(index));
+    const match = { instance, seat, key: 0, attempt: 1 }, random = new RandomStream(hash(index));
     const act = (turn: Turn): string => randomAction(turn, random);
     const log = await playStory(env, { ...options, text: from }, match, { own: act, other: act });
     if (!await retell(env, options, match, log)) return false;
@@ -157,7 +157,7 @@ export async function canRetell(
 export async function outcomeForOpponent(
   env: Environment,
   options: AttemptOptions,
-  match: RolloutSeed,
+  match: AttemptSeed,
   { own, other, outcome }: AttemptLog,
 ): Promise<Outcome | undefined> {
   const swapped = await replayAttempt(

@@ -2,12 +2,15 @@
 
 import type { Environment, TextStyle, Turn } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
-import { hash } from "../../kernels/random.ts";
 import type { Agent } from "../../trainers/agent.ts";
-import { freshInstance } from "../../trainers/algorithm/keys.ts";
 import type { Config } from "../../trainers/config/schema.ts";
 import { isLegal } from "../../trainers/rollout/action_trie.ts";
-import type { OpponentFn, RolloutSeed } from "../../trainers/rollout/attempts.ts";
+import {
+  type AttemptSeed,
+  attemptSeed,
+  type OpponentFn,
+  type RolloutSeed,
+} from "../../trainers/rollout/attempts.ts";
 import { InputError } from "../../util/errors.ts";
 import { inform, print, wrap } from "../output/terminal.ts";
 import type { Person } from "./person.ts";
@@ -42,13 +45,11 @@ function attemptOptions({ config }: Session, text: TextStyle): AttemptOptions {
 /** Plays the attempts, with the agent's reflections between them. */
 async function playAttempts(
   { config, agent, match }: Session,
-  play: (match: RolloutSeed) => Promise<AttemptLog>,
+  play: (match: AttemptSeed) => Promise<AttemptLog>,
 ): Promise<void> {
   for (let index = 0; index < config.attempts; index++) {
-    const isFresh = index > 0 && config.freshInstances;
-    const instance = isFresh ? freshInstance(match.instance, index) : match.instance;
     say(`\nAttempt ${index + 1} of ${config.attempts}`);
-    const { outcome } = await play({ ...match, instance, key: hash(match.key, index) });
+    const { outcome } = await play(attemptSeed(match, index, config.freshInstances));
     if (!outcome || (outcome.won && config.stopOnWin) || index + 1 === config.attempts) return;
     const reflection = await agent.reflect(outcome);
     if (reflection !== null) say(`\nThe agent reflects: ${JSON.stringify(reflection)}`);
@@ -74,7 +75,7 @@ export async function playAgainst(session: Session, person: Person): Promise<voi
   ) {
     throw cannotReword;
   }
-  const reword = async (match: RolloutSeed, log: AttemptLog): Promise<AttemptLog> => {
+  const reword = async (match: AttemptSeed, log: AttemptLog): Promise<AttemptLog> => {
     const reworded = isReworded ? await retell(env, options, match, log) : log;
     if (!reworded) throw cannotReword;
     return reworded;

@@ -1,6 +1,6 @@
 /** The ceilings of an agent that knows the population, but not its opponent or the hidden card. */
 
-import type { Ceiling, Contest, Opponent, Random, Seat } from "../environment.ts";
+import type { Ceiling, Contest, Random, Seat, TurnOpponent } from "../environment.ts";
 import { dot, perAttempt, sum } from "../numbers.ts";
 import { actionChances, isExact } from "../opponents.ts";
 import { bestPlay, bestScores, type Goal, type Outlook } from "./beliefs.ts";
@@ -34,7 +34,11 @@ function decisions(hand: Hand): Hand[] {
   return [hand, ...[0, 1].flatMap((action) => decisions(game.after(hand, action)))];
 }
 
-async function habitsOf(opponent: Opponent, random: Random, signal?: AbortSignal): Promise<Habits> {
+async function habitsOf(
+  opponent: TurnOpponent,
+  random: Random,
+  signal?: AbortSignal,
+): Promise<Habits> {
   const habits = new Map<string, readonly number[]>();
   for (const hand of game.starts.flatMap(decisions)) {
     const turn = game.turn(hand, "terse");

@@ -1,18 +1,18 @@
 /** The paper's Kuhn poker players, and one that really plays an equilibrium. */
 
-import type { Environment, Opponent } from "../environment.ts";
+import type { Environment, TurnOpponent } from "../environment.ts";
 import { following, randomOpponent, withoutArguments } from "../opponents.ts";
 import { averageStrategy } from "./cfr.ts";
 import type { Card } from "./game.ts";
 
-function betting(betChance: (state: string) => number): Opponent {
+function betting(betChance: (state: string) => number): TurnOpponent {
   return following(({ state }) => {
     const chance = betChance(state!);
     return [1 - chance, chance];
   });
 }
 
-function archetype(betsWith: readonly Card[], callsWith: readonly Card[]): Opponent {
+function archetype(betsWith: readonly Card[], callsWith: readonly Card[]): TurnOpponent {
   return betting((state) => {
     const cards = state.endsWith("b") ? callsWith : betsWith;
     return Number(cards.some((card) => state.startsWith(card)));

@@ -5,7 +5,7 @@
  * samples chooses the agent's moves, and a second, independent set scores them.
  */
 
-import type { Opponent, Outcome, Random } from "../environment.ts";
+import type { Outcome, Random, TurnOpponent } from "../environment.ts";
 import { actionChances } from "../opponents.ts";
 import { boardKey, canonical } from "./board.ts";
 import { game, type Position } from "./game.ts";
@@ -30,7 +30,7 @@ export class BestResponse {
   /** The chance of each of the opponent's moves, independent of what chose the agent's moves. */
   readonly chances: Memo<readonly number[]>;
 
-  constructor(private readonly opponent: Opponent, random: Random, signal?: AbortSignal) {
+  constructor(private readonly opponent: TurnOpponent, random: Random, signal?: AbortSignal) {
     const samples = isSearch(opponent)
       ? Math.min(
         Math.max(Math.ceil(SIMULATIONS_PER_POSITION / opponent.simulations), FEWEST_SAMPLES),

@@ -1,14 +1,14 @@
 /** The paper's tic-tac-toe players. They read a turn's `state`, so either wording suits them. */
 
-import type { Environment, Opponent } from "../environment.ts";
+import type { Environment, TurnOpponent } from "../environment.ts";
 import { following, randomOpponent, wholeArgument, withoutArguments } from "../opponents.ts";
 import { CELLS_IN, emptyCells, parseBoard } from "./board.ts";
 import { TreeSearch } from "./mcts.ts";
 
 /** An opponent that searches, and so treats every rotation and reflection of a board alike. */
-export type SearchOpponent = Opponent & { readonly simulations: number };
+export type SearchOpponent = TurnOpponent & { readonly simulations: number };
 
-export function isSearch(opponent: Opponent): opponent is SearchOpponent {
+export function isSearch(opponent: TurnOpponent): opponent is SearchOpponent {
   return "simulations" in opponent;
 }
 
@@ -26,7 +26,7 @@ const PREFERENCES = [
 function mcts(argument: string = "100"): SearchOpponent {
   const simulations = wholeArgument("mcts", argument, 2, MOST_SIMULATIONS);
   const search = new TreeSearch(simulations);
-  const opponent: Opponent = ({ state, actions }, random) => {
+  const opponent: TurnOpponent = ({ state, actions }, random) => {
     const board = parseBoard(state!);
     return actions[CELLS_IN[emptyCells(board)].indexOf(search.chooseCell(board, random))];
   };
@@ -34,7 +34,7 @@ function mcts(argument: string = "100"): SearchOpponent {
 }
 
 /** Marks the first empty cell of a fixed list, blind to lines. */
-function preferred(argument?: string): Opponent {
+function preferred(argument?: string): TurnOpponent {
   const preference = PREFERENCES[wholeArgument("preferred", argument, 0, PREFERENCES.length - 1)];
   return following(({ state }) => {
     const empty = CELLS_IN[emptyCells(parseBoard(state!))];

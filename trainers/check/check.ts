@@ -147,7 +147,7 @@ async function replay(
   }
 }
 
-/** Refuses a restart with another opening. A later difference may be dice, and gives a warning. */
+/** Refuses a restart with another opening. A later difference may be luck, and gives a warning. */
 async function checkRestarts(
   options: TrialOptions,
   trials: readonly Trial[],
@@ -166,8 +166,8 @@ async function checkRestarts(
     }
     warning ??=
       `${options.env.name} answered the same actions differently at instance ${instance}, ` +
-      `step ${step}: ${detail}. That is fine for dice, though one seed will not repeat a run. ` +
-      "A secret that the agent should find must come from setup.random, or each attempt gets a new one";
+      `step ${step}: ${detail}. One seed will not repeat a run. Draw luck from setup.dice, and ` +
+      "a secret that the agent should find from setup.random, or each attempt gets a new one";
   }
   return warning;
 }

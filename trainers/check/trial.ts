@@ -75,7 +75,7 @@ async function* stepTrial(
     return randomAction(turn, new RandomStream(hash(start.instance, opponentMoves)));
   };
   using watchdog = new Watchdog(options.stepTimeout, options.interruptsLoops);
-  const stepper = new Stepper(env, { ...start, text, opponent }, watchdog);
+  const stepper = new Stepper(env, { ...start, attempt: 1, text, opponent }, watchdog);
   try {
     for (;;) {
       await pauseForEvents(options.signal);

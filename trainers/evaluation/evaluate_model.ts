@@ -1,6 +1,6 @@
 /**
  * Evaluation on held-out instances. Success within k attempts rises with k even for an agent that
- * learns nothing, so each result comes with its control and, where one can be computed, its ceiling.
+ * learns nothing, so each result comes with its control, chance and, where one can be computed, its ceiling.
  */
 
 import { z } from "npm:zod@4.6.7";
@@ -14,6 +14,8 @@ import { instanceFor, keyFor } from "../algorithm/keys.ts";
 import { opponentAt, type OpponentWeight, type WeightedOpponent } from "../algorithm/population.ts";
 import { type Config, fields } from "../config/schema.ts";
 import {
+  type Gain,
+  pairedGain,
   type Results,
   type Scored,
   summarize,
@@ -28,9 +30,11 @@ import {
   type RolloutSpec,
 } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
+import type { BaseModel } from "../run/base_model.ts";
 import { rollOut } from "../workers/shards.ts";
 import type { OnPlayed, WorkerPool } from "../workers/tasks.ts";
 import { solveCeiling, solveExploitability } from "./solvers.ts";
+import { withoutTraining } from "./untrained.ts";
 
 /** As in the paper's validation. */
 export const EVALUATION_SAMPLING: Sampling = { temperature: 0.7, topP: 0.8, topK: 20 };
@@ -97,6 +101,12 @@ export interface Evaluation extends Results {
   seats: Seat[];
   /** The same agent on the same instances, with its memory wiped between attempts. */
   control: Results;
+  /** Uniformly random legal play on the same instances. */
+  chance: Results;
+  /** The built-in model as its warm start and any demonstrations left it. Null for another model. */
+  warmStart: Results | null;
+  /** What the agent gains over each of those three. Over its control it is null if it has no memory. */
+  gains: { overChance: Gain; overControl: Gain | null; overWarmStart: Gain | null };
   /** The agent's results against each opponent. */
   opponents: Record<string, Results>;
   /** The best that any agent can expect, where the environment can compute it. */
@@ -118,6 +128,8 @@ export interface EvalTarget {
   env: Environment;
   config: Config;
   agent: Model;
+  /** The model that the agent was trained from. */
+  base: BaseModel;
   workers: WorkerPool;
   opponents: readonly WeightedOpponent[];
 }
@@ -144,7 +156,7 @@ export async function playEach(
 }
 
 export async function evaluateModel(
-  { env, config, agent, workers, opponents }: EvalTarget,
+  { env, config, agent, base, workers, opponents }: EvalTarget,
   settings: EvaluationSettings,
   { onProgress, signal }: Watchers = {},
 ): Promise<Evaluation> {
@@ -160,8 +172,10 @@ export async function evaluateModel(
     );
   }
   const options = rolloutOptions({ ...config, attempts }, choice);
-  // Each instance is played by the agent, by its control, and for `swap` by a donor of reflections.
-  const plays = 1 + Number(memory !== "none") + Number(reflections === "swap");
+  const hasMemory = memory !== "none" && attempts > 1, isBuiltin = base.kind === "builtin";
+  // Each instance is played by the agent, at random, and perhaps by the control, the warm start and
+  // a donor of reflections.
+  const plays = 2 + Number(hasMemory) + Number(isBuiltin) + Number(reflections === "swap");
   let played = 0, reported = -1;
   const advance = (rollouts: number): void => {
     const done = Math.min(instances, Math.round((played += rollouts) / plays));
@@ -174,7 +188,7 @@ export async function evaluateModel(
     changes?: Partial<RolloutOptions>,
   ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
 
-  const own: Scored[] = [], control: Scored[] = [];
+  const own: Scored[] = [], control: Scored[] = [], chance: Scored[] = [], warmStart: Scored[] = [];
   let sample: Rollout | undefined, unknownWords = 0, truncations = 0;
   advance(0);
   for (let first = 0, size = FIRST_BATCH[textStyle(agent)]; first < instances; first = own.length) {
@@ -187,9 +201,12 @@ export async function evaluateModel(
       .reduce((sum, { turn }) => sum + turn.actions.length, 0);
     size = Math.min(BATCH[textStyle(agent)], Math.ceil(MAX_LISTED_ACTIONS * specs.length / listed));
     own.push(...rollouts.map(scoresOnly));
-    control.push(
-      ...(memory === "none" ? rollouts : await play(specs, { memory: "none" })).map(scoresOnly),
-    );
+    control.push(...(hasMemory ? await play(specs, { memory: "none" }) : rollouts).map(scoresOnly));
+    chance.push(...(await play(specs, { isRandom: true })).map(scoresOnly));
+    if (isBuiltin) {
+      const before = await withoutTraining(agent, base.tensors, () => play(specs));
+      warmStart.push(...before.map(scoresOnly));
+    }
     for (const rollout of rollouts) {
       unknownWords += rollout.unknownWords;
       truncations += rollout.truncations;
@@ -206,6 +223,13 @@ export async function evaluateModel(
     seats,
     ...summarize(own, attempts),
     control: summarize(control, attempts),
+    chance: summarize(chance, attempts),
+    warmStart: isBuiltin ? summarize(warmStart, attempts) : null,
+    gains: {
+      overChance: pairedGain(own, chance),
+      overControl: hasMemory ? pairedGain(own, control) : null,
+      overWarmStart: isBuiltin ? pairedGain(own, warmStart) : null,
+    },
     opponents: summarizeByOpponent(own, attempts),
     ceiling: solve ? await solveCeiling(env, opponents, terms) : null,
     exploitability: solve ? await solveExploitability(env, stoppable, options) : null,

@@ -118,6 +118,20 @@ export function summarize(rollouts: readonly Scored[], attempts: number): Result
   };
 }
 
+/** By how much one player's reward by the last attempt is above another's on the same instances. */
+export interface Gain {
+  /** The mean difference, in the game's own units. */
+  mean: number;
+  /** Its 95% interval, from the differences instance by instance. Null under two instances. */
+  interval: Interval | null;
+}
+
+export function pairedGain(own: readonly Scored[], others: readonly Scored[]): Gain {
+  const last = ({ attempts }: Scored): number => attempts.at(-1)!.reward;
+  const differences = own.map((rollout, index) => last(rollout) - last(others[index]));
+  return { mean: mean(differences), interval: meanInterval(differences) };
+}
+
 /** Results by opponent's name. A single-agent task has none. */
 export function summarizeByOpponent(
   rollouts: readonly Scored[],

@@ -1,6 +1,14 @@
 /** The attempt loop: play, reflect, play again. */
 
-import type { Environment, Line, Outcome, Seat, TextStyle, Turn } from "../../envs/environment.ts";
+import type {
+  Environment,
+  History,
+  Line,
+  Outcome,
+  Seat,
+  TextStyle,
+  Turn,
+} from "../../envs/environment.ts";
 import { hash } from "../../kernels/random.ts";
 import { Watchdog } from "../../util/watchdog.ts";
 import { freshInstance } from "../algorithm/keys.ts";
@@ -8,7 +16,7 @@ import type { Config } from "../config/schema.ts";
 import { isLegal } from "./action_trie.ts";
 import type { Player, Reply } from "./player.ts";
 import { REFUSAL } from "./prompts.ts";
-import { Stepper } from "./stepper.ts";
+import { Stepper, type StepperSetup } from "./stepper.ts";
 
 export interface RolloutConfig extends
   Pick<
@@ -21,7 +29,7 @@ export interface RolloutConfig extends
 
 /** An opponent within one attempt. `key` seeds its move. */
 export interface OpponentFn {
-  (turn: Turn, key: number): string | Promise<string>;
+  (turn: Turn, key: number, history: History): string | Promise<string>;
   /** A script must answer within `stepTimeout`. A model or a person may take any time. */
   isScript?: boolean;
 }
@@ -35,6 +43,9 @@ export interface RolloutSeed {
   /** The seed of everything random in the rollout that the instance does not fix. */
   key: number;
 }
+
+/** What one attempt plays. */
+export type AttemptSeed = RolloutSeed & Pick<StepperSetup, "attempt" | "diceKey">;
 
 /** One of the agent's actions. */
 export interface Move extends Reply {
@@ -62,6 +73,16 @@ export function toLine({ moves }: Attempt): Line {
   return { turns: moves.map(({ turn }) => turn), actions: moves.map(({ text }) => text) };
 }
 
+/** The seed of a rollout's attempt. `index` counts from 0. */
+export function attemptSeed(
+  { instance, seat, key }: RolloutSeed,
+  index: number,
+  freshInstances: boolean,
+): AttemptSeed {
+  if (freshInstances && index > 0) instance = freshInstance(instance, index);
+  return { instance, seat, key: hash(key, index), attempt: index + 1 };
+}
+
 /** Plays up to `config.attempts` attempts. `createOpponent` is called anew for each. */
 export async function playRollout(
   env: Environment,
@@ -73,11 +94,8 @@ export async function playRollout(
   const attempts: Attempt[] = [];
   for (let index = 0; index < config.attempts; index++) {
     const reflection = index > 0 ? await player.reflect() : undefined;
-    const instance = index > 0 && config.freshInstances
-      ? freshInstance(seed.instance, index)
-      : seed.instance;
-    const attemptSeed = { instance, seat: seed.seat, key: hash(seed.key, index) };
-    const attempt = await playAttempt(env, config, attemptSeed, player, createOpponent());
+    const own = attemptSeed(seed, index, config.freshInstances);
+    const attempt = await playAttempt(env, config, own, player, createOpponent());
     player.conclude(attempt.outcome);
     attempt.reflection = reflection;
     attempts.push(attempt);
@@ -86,28 +104,31 @@ export async function playRollout(
   return attempts;
 }
 
-async function playAttempt(
+export async function playAttempt(
   env: Environment,
-  config: RolloutConfig,
-  { instance, seat, key }: RolloutSeed,
-  player: Player,
+  config: Omit<RolloutConfig, "attempts">,
+  { instance, seat, key, attempt, diceKey }: AttemptSeed,
+  player: Pick<Player, "act">,
   respond: OpponentFn,
 ): Promise<Attempt> {
-  const moves: Move[] = [];
+  const moves: Move[] = [], agentActions: string[] = [], opponentActions: string[] = [];
   let opponentMoves = 0, reward = 0, history = "";
   using watchdog = new Watchdog(config.stepTimeout);
   const opponent = async (turn: Turn): Promise<string> => {
     if (!respond.isScript) watchdog.stop();
     // An opening move is part of the instance, so a restart repeats it. Later moves are drawn anew.
-    const action = await respond(turn, hash(moves.length === 0 ? instance : key, opponentMoves++));
+    const moveKey = hash(moves.length === 0 ? instance : key, opponentMoves++);
+    const soFar = { agent: [...agentActions], own: [...opponentActions] };
+    const action = await respond(turn, moveKey, soFar);
     watchdog.start();
+    opponentActions.push(action);
     if (typeof action === "string" && isLegal(turn, action)) return action;
     const legal = turn.actions.join(", ");
     throw new Error(`the opponent chose ${JSON.stringify(action)}, which is not one of ${legal}`);
   };
 
   const { text = "terse", maxTurns, timeoutReward } = config;
-  const stepper = new Stepper(env, { instance, seat, text, opponent }, watchdog);
+  const stepper = new Stepper(env, { instance, attempt, diceKey, seat, text, opponent }, watchdog);
   const observation = text === "full" ? "You ran out of turns." : "timeout";
   const timeout: Outcome = { observation, reward: timeoutReward, won: false };
   const credit = (amount: number): void => {
@@ -132,7 +153,9 @@ async function playAttempt(
       const { text, decisions, valid, freeTokens, written } = await player.act(value);
       const anchor = value.state ?? history;
       moves.push({ text, decisions, valid, freeTokens, written, turn: value, anchor, reward: 0 });
-      if (valid) history += `${text}\n`;
+      if (!valid) continue;
+      history += `${text}\n`;
+      agentActions.push(text);
     }
   } finally {
     await stepper.close(moves.length, timeout);

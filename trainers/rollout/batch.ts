@@ -19,6 +19,7 @@ import {
 import { createPlayer, type PlayerOptions, textStyle } from "./create_player.ts";
 import { inLockstep } from "./lockstep.ts";
 import type { ModelPlayer, Player, Reply } from "./player.ts";
+import { randomPlayer } from "./random_play.ts";
 
 /** What one rollout plays. */
 export interface RolloutSpec extends RolloutSeed {
@@ -43,6 +44,8 @@ export interface Rollout extends RolloutSpec, RolloutResult {}
 
 export interface RolloutOptions extends RolloutConfig, PlayerOptions {
   sampling: Sampling;
+  /** Plays uniformly random legal moves in place of the agent's. */
+  isRandom?: boolean;
 }
 
 /** Who plays a batch. */
@@ -98,10 +101,11 @@ export async function playBatch(
       return async (turn, key) => (await player.act(turn, key)).text;
     };
     const own = newPlayer(agent, options), given = spec.reflections?.values();
+    const mover = options.isRandom ? randomPlayer(new RandomStream(spec.key)) : own;
     const player: Player = {
-      act: (turn) => own.act(turn),
-      conclude: (outcome) => (onPlayed?.(1 / options.attempts), own.conclude(outcome)),
-      reflect: () => given ? own.adopt(given.next().value!) : own.reflect(),
+      act: (turn) => mover.act(turn),
+      conclude: (outcome) => (onPlayed?.(1 / options.attempts), mover.conclude(outcome)),
+      reflect: () => given ? own.adopt(given.next().value!) : mover.reflect(),
     };
     const attempts = (await playRollout(env, config, spec, player, newOpponent)).map(toPlainData);
     onPlayed?.(1 - attempts.length / options.attempts);
@@ -123,7 +127,8 @@ function toPlainData(attempt: Attempt): Attempt {
 }
 
 export function scripted(opponent: Opponent): OpponentFn {
-  const respond: OpponentFn = (turn, key) => opponent(turn, new RandomStream(key));
+  const respond: OpponentFn = (turn, key, history) =>
+    opponent(turn, new RandomStream(key), history);
   respond.isScript = true;
   return respond;
 }

@@ -1,4 +1,4 @@
-/** Rollouts in which both sides move at random: all that the built-in model sees before training. */
+/** Play with no model, in which the agent takes uniformly random legal actions. */
 
 import type { Environment, Turn } from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
@@ -24,31 +24,38 @@ export function randomAction({ actions, open }: Turn, random: RandomStream): str
   return prefix + picked.join(" ") + suffix;
 }
 
-const randomOpponent: OpponentFn = (turn, key) => randomAction(turn, new RandomStream(key));
+export const randomOpponent: OpponentFn = (turn, key) => randomAction(turn, new RandomStream(key));
 
-export function playAtRandom(
-  env: Environment,
-  { signal, ...config }: RolloutConfig & { signal?: AbortSignal },
-  key: number,
-  instance = instanceFor(hash(key), false),
-): Promise<Attempt[]> {
-  const random = new RandomStream(key);
-  const player: Player = {
+/** A player that takes the actions that `choose` gives, and never reflects. */
+export function scriptedPlayer(choose: (turn: Turn) => string, signal?: AbortSignal): Player {
+  return {
     async act(turn): Promise<Reply> {
       await pauseForEvents(signal);
-      return { text: randomAction(turn, random), decisions: [], valid: true, freeTokens: 0 };
+      return { text: choose(turn), decisions: [], valid: true, freeTokens: 0 };
     },
     conclude: () => {},
     reflect: () => undefined,
   };
+}
+
+export function randomPlayer(random: RandomStream, signal?: AbortSignal): Player {
+  return scriptedPlayer((turn) => randomAction(turn, random), signal);
+}
+
+/** Plays one rollout. The opponent moves at random too, unless one is given. */
+export function playAtRandom(
+  env: Environment,
+  { signal, opponent = randomOpponent, ...config }: RolloutConfig & {
+    signal?: AbortSignal;
+    opponent?: OpponentFn;
+  },
+  key: number,
+  instance = instanceFor(hash(key), false),
+): Promise<Attempt[]> {
+  const random = new RandomStream(key);
   const seat = env.opponents ? random.pick(["first", "second"] as const) : "first";
-  return playRollout(
-    env,
-    config,
-    { instance, seat, key },
-    player,
-    () => randomOpponent,
-  );
+  const player = randomPlayer(random, signal);
+  return playRollout(env, config, { instance, seat, key }, player, () => opponent);
 }
 
 export function recapText(env: Environment, attempt: Attempt): string {

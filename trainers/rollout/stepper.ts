@@ -16,13 +16,19 @@ export function stepError(
   return new InputError(`${env.name} failed at ${place}: ${messageOf(cause)}`, { cause });
 }
 
+/** What an attempt starts from, with a key in place of its random numbers. */
+export interface StepperSetup extends Omit<Setup, "random" | "dice"> {
+  /** Seeds `dice`. By default the instance and the attempt's number do, so a group shares its luck. */
+  diceKey?: number;
+}
+
 /** A step that throws, hangs or returns a malformed value becomes an `InputError` with its place. */
 export class Stepper {
   #play?: Play;
 
   constructor(
     private readonly env: Environment,
-    private readonly setup: Omit<Setup, "random">,
+    private readonly setup: StepperSetup,
     private readonly watchdog: Watchdog,
   ) {}
 
@@ -56,9 +62,10 @@ export class Stepper {
   }
 
   #open(): ReturnType<Play["next"]> {
-    const { instance, text, seat, opponent } = this.setup,
-      random = new RandomStream(hash(instance));
-    this.#play = this.env.play({ instance, random, text, seat, opponent });
+    const { instance, attempt, text, seat, opponent, diceKey } = this.setup;
+    const random = new RandomStream(hash(instance));
+    const dice = new RandomStream(diceKey ?? hash(instance, attempt, 0));
+    this.#play = this.env.play({ instance, attempt, random, dice, text, seat, opponent });
     if (typeof this.#play?.next === "function") return this.#play.next();
     throw new Error("play() must be a generator, declared as *play or async *play");
   }

@@ -7,7 +7,6 @@ import { stat } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import type { Environment, Opponent, TextStyle } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
-import { RandomStream } from "../../kernels/random.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { exists } from "../../util/fs.ts";
 import { hashJson, hashModule, hashSample, sha256, stripCode } from "../../util/hash.ts";
@@ -16,6 +15,7 @@ import type { WeightedOpponent } from "../algorithm/population.ts";
 import { mapPathSettings, portableName } from "../config/paths.ts";
 import type { Config } from "../config/schema.ts";
 import type { Attempt } from "../rollout/attempts.ts";
+import { scripted } from "../rollout/batch.ts";
 import { playAtRandom } from "../rollout/random_play.ts";
 import type { Fingerprint } from "./folder.ts";
 
@@ -48,19 +48,17 @@ async function hashPlay(
   script?: Opponent,
   maxAttempts = MAX_ATTEMPTS,
 ): Promise<{ turns: string; rewards: string }> {
-  const random = new RandomStream(0), attempts: Attempt[] = [];
-  const play: Environment["play"] = (setup) =>
-    env.play(script ? { ...setup, opponent: async (turn) => await script(turn, random) } : setup);
+  const attempts: Attempt[] = [];
   const limits = {
     ...config,
     text,
     signal,
+    opponent: script && scripted(script),
     attempts: 1,
     maxTurns: Math.min(config.maxTurns, MAX_TURNS),
   };
-  const { name, rules, opponents } = env;
   for (let key = 0, moves = 0; key < maxAttempts && moves < MAX_MOVES; key++) {
-    attempts.push(...await playAtRandom({ name, rules, opponents, play }, limits, key));
+    attempts.push(...await playAtRandom(env, limits, key));
     moves += attempts[key].moves.length;
   }
   return {
