@@ -53,6 +53,7 @@ export type {
   Environment,
   History,
   Line,
+  NumberRange,
   OpenAction,
   Opponent,
   Outcome,
@@ -65,6 +66,8 @@ export type {
   Turn,
   TurnOpponent,
 } from "./envs/environment.ts";
+
+export type { Grade, Reward } from "./envs/dataset/reward.ts";
 
 export type {
   CreditRule,

@@ -31,14 +31,28 @@ export interface OpenAction {
   maxWords?: number;
 }
 
+/** The numbers from `min` to `max`, both included, that a player may give. */
+export interface NumberRange {
+  /** At least -1e9. */
+  min: number;
+  /** At most 1e9. */
+  max: number;
+  /** The digits after the point, at most 6. Default 0, for whole numbers. */
+  decimals?: number;
+  /** Says what the number is, to a person or a pretrained model. */
+  name?: string;
+}
+
 /** A moment at which a player must act. */
 export interface Turn {
   /** What is new since the player's last action. It may be empty: earlier text stays in context. */
   observation: string;
-  /** The legal actions: at least one, unless there is an `open` one. */
+  /** The legal actions: at least one, unless the turn has `open`, `numbers` or `lenient`. */
   actions: readonly string[];
   /** One more legal action, part of which the player writes. */
   open?: OpenAction;
+  /** One more legal action: a number from each range, joined by spaces, as in `45 0.70`. */
+  numbers?: readonly NumberRange[];
   /** Whether the environment answers any text itself. If not, it only ever gets a legal action. */
   lenient?: boolean;
   /** The reward for the player's last action. Default 0. */
@@ -151,7 +165,14 @@ export interface Environment {
   /** Plays one attempt. */
   play(setup: Setup): Play;
   /** Makes it a two-player game. The opponent `mcts:100` is `opponents.mcts("100")`. */
-  opponents?: Readonly<Record<string, (argument?: string) => Opponent>>;
+  opponents?: Readonly<Record<string, (argument?: string) => Opponent | Promise<Opponent>>>;
+  /**
+   * Says that its turns are `lenient` and list no actions, so that only `free` mode can play. The
+   * text tells a user of the built-in model how to get a list, as in `Set env.actions`.
+   */
+  freeText?: string;
+  /** How many held-out instances there are, if few. Evaluation then plays them in order, once each. */
+  heldOutInstances?: number;
   /** Settings that train well here. The user's own settings override them. */
   defaults?: Readonly<Record<string, unknown>>;
   /** Named sets of settings that the `preset` setting lays over the defaults. */

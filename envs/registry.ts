@@ -1,15 +1,21 @@
-/** Finds environments by name, and imports the user's own modules. */
+/** Finds environments and opponents by name. */
 
-import { basename, resolve } from "node:path";
-import { pathToFileURL } from "node:url";
 import { z } from "npm:zod@4.6.7";
 import { InputError, messageOf } from "../util/errors.ts";
-import { importPrivately } from "../util/private_import.ts";
 import { checkNesting, validate } from "../util/schema.ts";
 import { concealSecrets, expandVariables, redactErrors } from "../util/secrets.ts";
 import { didYouMean } from "../util/suggest.ts";
 import type { Environment, Opponent, TextStyle } from "./environment.ts";
 import { kuhn } from "./kuhn/mod.ts";
+import {
+  concealUrl,
+  importDefault,
+  isModule,
+  isPython,
+  isServer,
+  pythonPath,
+  secretsOwner,
+} from "./modules.ts";
 import { tictactoe } from "./tictactoe/mod.ts";
 
 /** An environment's name and its options. */
@@ -22,6 +28,7 @@ const BUILT_IN = new Map<string, () => unknown>([
   ["sokoban", async (): Promise<unknown> => (await import("./sokoban/mod.ts")).sokoban],
   ["alfworld", async (): Promise<unknown> => (await import("./alfworld/mod.ts")).alfworld],
   ["webshop", async (): Promise<unknown> => (await import("./webshop/mod.ts")).webshop],
+  ["dataset", async (): Promise<unknown> => (await import("./dataset/mod.ts")).dataset],
 ]);
 
 const callable = z.custom((value) => typeof value === "function", "expected a function");
@@ -34,28 +41,17 @@ const environmentSchema = z.object({
   play: callable,
   opponents: z.record(z.string(), callable).optional(),
   copyable: z.boolean().optional(),
+  freeText: z.string().optional(),
+  heldOutInstances: z.int().min(1).optional(),
 });
 
 export function isBuiltInName(name: string): boolean {
   return BUILT_IN.has(name);
 }
 
-export function isModule(name: string): boolean {
-  return /^(https?|file):\/\//.test(name) || (/\.m?[jt]s$/.test(name) && !isServer(name));
-}
-
-export function isServer(name: string): boolean {
-  return /^wss?:\/\//.test(name);
-}
-
-/** Whom a name's secrets are meant for: the host of a URL, or else the name of a file. */
-function secretsOwner(name: string): string {
-  return URL.parse(name.replace(/(?<=:\/\/)[^/]*@/, ""))?.host || basename(name.split(/[?#]/)[0]);
-}
-
-/** A name with variables in place of its login and tokens, if it is a URL. */
-export function concealUrl(name: string): string {
-  return name.includes("://") ? concealSecrets(name, secretsOwner(name)) : name;
+/** Whether a name is that of a Python library's game, such as `gym:Taxi-v4`. */
+export function isLibraryGame(name: string): boolean {
+  return /^(openspiel|textarena|gym):/.test(name);
 }
 
 /** A text with each module's URL in it concealed. Run folders of format 1 name opponents in clear. */
@@ -67,24 +63,6 @@ export function concealUrlsIn(text: string): string {
 export function concealEnvironment<T extends Readonly<Record<string, unknown>>>(spec: T): T {
   checkNesting(spec, "env");
   return concealSecrets(spec, secretsOwner(String(spec.name)));
-}
-
-/** A module's URL, which means the same from any working directory. */
-export function moduleUrl(name: string, from = "."): string {
-  return /^(https?|file):\/\//.test(name) ? name : pathToFileURL(resolve(from, name)).href;
-}
-
-/** Imports a module's default export. Its name may hold variables. */
-export function importDefault(name: string): Promise<unknown> {
-  return redactErrors(async () => {
-    const url = moduleUrl(expandVariables(concealUrl(name), `the module ${name}`));
-    const isPrivate = /^https?:/.test(url) && url !== concealUrl(name);
-    try {
-      return (isPrivate ? await importPrivately(url) : await import(url)).default;
-    } catch (error) {
-      throw new InputError(`cannot import ${name}: ${messageOf(error)}`, { cause: error });
-    }
-  });
 }
 
 export function checkEnvironmentShape(value: unknown, source: string): Environment {
@@ -104,13 +82,14 @@ async function create(spec: EnvironmentSpec): Promise<Environment> {
   if (isServer(name)) {
     return await (await import("./openenv/mod.ts")).openEnv(name, options);
   }
+  if (isLibraryGame(name) || isPython(name)) return await createInPython(name, options);
   const found = await BUILT_IN.get(name)?.() ??
     (isModule(name) ? await importDefault(spec.name) : null);
   if (found === null) {
     throw new InputError(
       `unknown environment "${name}"${didYouMean(name, BUILT_IN.keys())}. Name ${
         [...BUILT_IN.keys()].join(", ")
-      }, a ws:// server, or the path or URL of a module`,
+      }, openspiel:GAME, textarena:GAME, gym:ID, a ws:// server, or the path or URL of a module`,
     );
   }
   if (typeof found !== "function") {
@@ -126,6 +105,19 @@ async function create(spec: EnvironmentSpec): Promise<Environment> {
   }
 }
 
+async function createInPython(
+  name: string,
+  options: Readonly<Record<string, unknown>>,
+): Promise<Environment> {
+  const { fileEnvironment, libraryEnvironment } = await import("./python/mod.ts");
+  const path = isLibraryGame(name) ? undefined : await pythonPath(name);
+  try {
+    return await (path ? fileEnvironment(path, options) : libraryEnvironment(name, options));
+  } catch (error) {
+    throw new InputError(`cannot use ${path ?? name}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
 export function rulesText({ rules }: Environment, style: TextStyle = "terse"): string {
   return typeof rules === "string" ? rules : rules[style];
 }
@@ -137,6 +129,9 @@ export function closing(env: Environment | undefined): AsyncDisposable {
 
 /** Loads one of the environment's own opponents, or a module's. */
 export async function loadScript(env: Environment, name: string): Promise<Opponent> {
+  if (isPython(name)) {
+    return await (await import("./python/functions.ts")).fileOpponent(await pythonPath(name));
+  }
   if (isModule(name)) {
     const script = await importDefault(name);
     if (typeof script !== "function") {
@@ -153,7 +148,7 @@ export async function loadScript(env: Environment, name: string): Promise<Oppone
     );
   }
   try {
-    return opponents[kind](argument);
+    return await opponents[kind](argument);
   } catch (error) {
     throw new InputError(`bad opponent "${name}": ${messageOf(error)}`, { cause: error });
   }

@@ -10,6 +10,7 @@ const STRING_OR_COMMENT =
   /("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\[^]|[^`\\])*`)|\/\/.*|\/\*[^]*?\*\//g;
 /** The quoted path of an import that starts with `./` or `../`. */
 export const RELATIVE_IMPORT = /(?<=\b(?:from|import)\s*\(?\s*)["'](\.\.?\/[^"']*)["']/g;
+const PYTHON_IMPORT = /(?<=^[ \t]*(?:from|import) +)\w[\w.]*/gm;
 
 /** The hash of some bytes and texts, end to end, in hexadecimal. */
 export function sha256(parts: Iterable<string | NodeJS.ArrayBufferView>): string {
@@ -39,11 +40,25 @@ export function stripCode(code: string): string {
   return code.replace(STRING_OR_COMMENT, "$1").replace(/\s+/g, "").replace(/,(?=[)\]}])/g, "");
 }
 
+/** Hashes a Python file and those beside it that it imports, without blank lines and lines of comment. */
+async function hashPython(url: string): Promise<string> {
+  const files = new Set([url]), parts: string[][] = [];
+  for (const file of files) {
+    const text = await Deno.readTextFile(new URL(file)).catch(() => "");
+    for (const [name] of text.matchAll(PYTHON_IMPORT)) {
+      files.add(new URL(`${name.replaceAll(".", "/")}.py`, url).href);
+    }
+    if (text) parts.push(text.match(/^[ \t]*[^#\s](.*\S)?/gm) ?? []);
+  }
+  return hashJson(parts);
+}
+
 /**
  * Hashes a local module and the files that it imports by relative path, except those that `skip`
  * picks. Comments, layout and the files' own paths do not count.
  */
 export async function hashModule(url: string, skip: (url: string) => boolean): Promise<string> {
+  if (url.endsWith(".py")) return await hashPython(url);
   const files = new Set([url]), parts: string[] = [];
   for (const file of files) {
     // What only looks like an import may name no file.

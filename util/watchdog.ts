@@ -26,6 +26,33 @@ export function watchForHang(other: Uint32Array, onHang: (message: string) => vo
   return { [Symbol.dispose]: (): void => clearInterval(timer) };
 }
 
+/** A process that runs the steps of many attempts, one after another. */
+export interface StepQueue {
+  /** A number that changes whenever it starts a step. */
+  position(): number;
+  /** Fails the step that it is running. */
+  abort(error: Error): void;
+}
+
+/** While a queue is busy, an attempt may only be waiting in line, so the queue is timed instead. */
+export const busyQueues: Set<StepQueue> = new Set();
+
+function timeoutError(seconds: number): Error {
+  return new Error(`it gave no answer in ${seconds} s. If it is slow, raise stepTimeout`);
+}
+
+/** Makes the function that, at each tick, aborts the queues that have stayed too long in one step. */
+function watchQueues(seconds: number): () => void {
+  const stalls = new WeakMap<StepQueue, { position: number; ticks: number }>();
+  return () =>
+    busyQueues.forEach((queue) => {
+      const position = queue.position(), last = stalls.get(queue);
+      const ticks = last?.position === position ? last.ticks + 1 : 0;
+      stalls.set(queue, { position, ticks });
+      if (ticks === TICKS) queue.abort(timeoutError(seconds));
+    });
+}
+
 /** Watchdogs with one time limit share a timer, as Deno's are costly to make. */
 const timers = new Map<number, { id: ReturnType<typeof setInterval>; users: Set<Watchdog> }>();
 let sandbox: { script: Script; context: { call?: () => unknown } } | undefined;
@@ -41,7 +68,9 @@ export class Watchdog implements Disposable {
   constructor(private readonly seconds: number, private readonly interruptsLoops = false) {
     if (!timers.has(seconds)) {
       const users = new Set<Watchdog>(), period = Math.min(seconds * 1000 / TICKS, 2 ** 31 - 1);
-      const id = setInterval(() => users.forEach((user) => user.#tick()), period);
+      const tickQueues = watchQueues(seconds);
+      const tickUsers = (): void => users.forEach((user) => user.#tick());
+      const id = setInterval(() => busyQueues.size > 0 ? tickQueues() : tickUsers(), period);
       timers.set(seconds, { id, users });
     }
     timers.get(seconds)!.users.add(this);
@@ -79,7 +108,7 @@ export class Watchdog implements Disposable {
 
   #fire(): Error {
     this.hasFired = true;
-    return new Error(`it gave no answer in ${this.seconds} s. If it is slow, raise stepTimeout`);
+    return timeoutError(this.seconds);
   }
 
   /** Runs a call, up to its first `await`, as a script with a time limit. */

@@ -85,7 +85,8 @@ async function playEnvironment(flags: Flags): Promise<void> {
   const env = await loadEnvironment(resolvePaths({ env: spec }).env);
   await using _owner = closing(env);
   checkSeating(env, flags);
-  const config = resolveConfig(env, {});
+  // A person, like a pretrained model, can play where no actions are listed.
+  const config = resolveConfig(env, {}, env.freeText !== undefined);
   const opponent = flags.opponent ?? mainOpponent(config);
   const other = await loadOpponent(env, opponent);
 

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type Command, InvalidArgumentError, Option } from "npm:commander@15.1.0";
-import { isModule, moduleUrl } from "../../envs/registry.ts";
+import { isModule, isServer, moduleUrl } from "../../envs/modules.ts";
+import { isLibraryGame } from "../../envs/registry.ts";
 import { resolvePaths, RUN_PREFIX } from "../../trainers/config/paths.ts";
 import { type Config, configSchema } from "../../trainers/config/schema.ts";
 import { InputError } from "../../util/errors.ts";
@@ -15,6 +16,7 @@ interface Flags extends Partial<Pick<Config, "backend" | "threads" | "memoryBudg
   server: string;
   env?: string[];
   opponent?: string[];
+  reward?: string[];
   data?: string;
 }
 
@@ -29,8 +31,8 @@ export function addWorker(program: Command): void {
     ).makeOptionMandatory(),
     listOption(
       "--env <module>",
-      "a module or a ws:// server that runs may use",
-      (name) => /^wss?:\/\//.test(name) ? name : isModule(name) && moduleUrl(name),
+      "a module, a Python library's game or a ws:// server that runs may use",
+      (name) => isServer(name) || isLibraryGame(name) ? name : isModule(name) && moduleUrl(name),
     ),
     listOption(
       "--opponent <module>",
@@ -38,6 +40,11 @@ export function addWorker(program: Command): void {
       (name) =>
         (isModule(name) || name.startsWith(RUN_PREFIX)) &&
         resolvePaths({ evaluation: { opponent: name } }).evaluation.opponent,
+    ),
+    listOption(
+      "--reward <module>",
+      "a data set's reward module that runs may use",
+      (name) => isModule(name) && moduleUrl(name),
     ),
     textOption("--data <path>", "this machine's copy of the environment's data"),
     shared.backend(),
@@ -59,10 +66,10 @@ function listOption(flags: string, help: string, read: (name: string) => string 
 }
 
 async function runWorker(
-  { env = [], opponent = [], data, backend = "auto", ...flags }: Flags,
+  { env = [], opponent = [], reward = [], data, backend = "auto", ...flags }: Flags,
 ): Promise<void> {
   // Nothing is loaded until a run needs it, which may be hours from now.
-  const modules = [...env, ...opponent].filter((name) => name.startsWith("file:"));
+  const modules = [...env, ...opponent, ...reward].filter((name) => name.startsWith("file:"));
   for (const path of [...modules.map((url) => fileURLToPath(url)), ...data ? [data] : []]) {
     if (!await exists(path)) throw new InputError(`cannot read ${path}: no such file`);
   }
@@ -73,6 +80,7 @@ async function runWorker(
     backend,
     envs: env,
     opponents: opponent,
+    rewards: reward,
     data: data && resolve(data),
     signal: interrupt.signal,
     say: (message) => inform(asInvoked(message)),

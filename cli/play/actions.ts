@@ -1,6 +1,8 @@
 /** Matches what a person typed to a legal action. */
 
 import type { OpenAction, Turn } from "../../envs/environment.ts";
+import { readNumbers } from "../../envs/numeric_actions.ts";
+import { listChoices } from "../../envs/turns.ts";
 
 type ActionMatch = { action: string } | { error: string };
 
@@ -15,19 +17,16 @@ const NORMALIZERS: readonly ((text: string) => string)[] = [
   (text) => foldCase(foldCase(text).replace(/[,;()[\]"']|\.$/g, " ")),
 ];
 
-/** The listed actions, then the open one with `…` for the part that the player writes. */
-export function listChoices({ actions, open }: Turn): readonly string[] {
-  return open ? [...actions, `${open.prefix}…${open.suffix}`] : actions;
-}
-
 /** The one action that `typed` can mean, or why there is none. A lenient turn takes any text. */
 export function readAction(typed: string, turn: Turn): ActionMatch {
   const quoted = (texts: readonly string[]): string =>
     texts.map((text) => JSON.stringify(text)).join(", ");
-  const text = typed.trim(), written = turn.open && matchOpenAction(text, turn.open);
+  const text = typed.trim(),
+    written = (turn.numbers && readNumbers(turn.numbers, text)) ??
+      (turn.open && matchOpenAction(text, turn.open));
   let error = `is not a legal action: choose from ${quoted(listChoices(turn))}`;
-  // Text in an open action is kept as typed, even if it differs from a listed one only in
-  // punctuation.
+  // Numbers and the text of an open action are kept, even if they differ from a listed action only
+  // in punctuation.
   for (const read of written ? NORMALIZERS.slice(0, 2) : NORMALIZERS) {
     const normalized = read(typed);
     const matches = [...new Set(turn.actions)].filter((action) => read(action) === normalized);

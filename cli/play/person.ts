@@ -1,8 +1,9 @@
 /** A player that shows each turn on stdout and reads its action from a line of input. */
 
 import type { Outcome, Turn } from "../../envs/environment.ts";
+import { listChoices } from "../../envs/turns.ts";
 import { inform, print, wrap } from "../output/terminal.ts";
-import { listChoices, readAction } from "./actions.ts";
+import { readAction } from "./actions.ts";
 import { PlayerLeft } from "./retell.ts";
 
 /** One line of `play --json`. */

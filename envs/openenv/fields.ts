@@ -16,35 +16,51 @@ export interface Step {
   isDialogue: boolean;
   /** The legal actions, if the server states them. */
   listed?: readonly Action[];
+  /** Whose turn it is, if the server says. */
+  mover?: unknown;
   reward: number;
   done: boolean;
   won: boolean;
 }
 
 /** The fields that may hold an observation's text, in order of preference. */
-const TEXT_FIELDS = ["messages", "info_state", "text", "observation", "prompt"];
+const TEXT_FIELDS = ["messages", "info_state", "text", "observation", "prompt", "error", "result"];
 const ACTIONS_FIELD = "legal_actions";
 /** A shorter secret could be a word of the game. */
 const MIN_ECHOED_SECRET = 8;
-/** TextArena's moves are in brackets, and so is the speaker's name at the start of a line. */
-const BRACKETED = /(?<!^)\[[^[\]\n]{1,40}\]/gm;
 
 export function parseStep({ observation, reward, done }: Result, options: Options): Step {
   const { winField, winReward } = options;
   const known = TEXT_FIELDS.find((name) => (observation[name] ?? null) !== null);
   const names = options.observation ?? (known ? [known] : undefined);
-  const text = names?.map((name) => fieldAsText(observation, name)).filter(Boolean).join("\n") ??
-    Object.entries(observation).filter(([name]) => name !== "metadata" && name !== ACTIONS_FIELD)
-      .map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
+  const text = names ? namedText(observation, names) : wholeText(observation);
   return {
     // A server may echo the fields of a reset, which would put a key in transcripts and vocabulary.
     text: redactKnown(text, MIN_ECHOED_SECRET, "***"),
     isDialogue: names?.includes("messages") ?? false,
     listed: done ? undefined : listedActions(observation, options),
+    mover: done ? undefined : observation.current_player_id,
     reward,
     done,
     won: done && (winField ? !!readField(observation, winField, "winField") : reward >= winReward),
   };
+}
+
+/** The text of those fields that the observation has. An opening may have others than a step. */
+function namedText(observation: Fields, paths: readonly string[]): string {
+  const present = paths.filter((path) =>
+    path.split(".").reduce((value: unknown, name) => (value as Fields)?.[name], observation) !==
+      undefined
+  );
+  // With none, the error for the first lists the fields that there are.
+  return (present.length > 0 ? present : paths).map((path) => fieldAsText(observation, path))
+    .filter(Boolean).join("\n");
+}
+
+/** Every field as a line. An MCP environment opens with nothing but `metadata`. */
+function wholeText({ metadata, [ACTIONS_FIELD]: _, ...fields }: Fields): string {
+  return Object.entries(Object.keys(fields).length > 0 ? fields : metadata ?? {})
+    .map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
 }
 
 function listedActions(observation: Fields, options: Options): readonly Action[] | undefined {
@@ -81,8 +97,10 @@ function asText(value: unknown): string {
   }
   if (typeof value !== "object") return String(value);
   if (value === null) return "";
-  const { content } = value as Fields;
-  return typeof content === "string" ? content : JSON.stringify(value);
+  // A chat message, or a tool's result and the parts of it.
+  const { content, type, text } = value as Fields;
+  if (typeof content === "string" || Array.isArray(content)) return asText(content);
+  return type === "text" && typeof text === "string" ? text : JSON.stringify(value);
 }
 
 /** What `text` adds, if the server sends the whole game so far each time. */
@@ -102,15 +120,19 @@ export function actionsAfter(
   earlier: readonly Action[],
   { actions, actionsPattern }: Options,
 ): readonly Action[] {
-  if (actions) return actions;
-  const found = [...new Set(findMatches(added, actionsPattern ?? BRACKETED))].slice(0, MAX_ACTIONS);
-  // One move in brackets is an example, or the echo of the last.
-  return found.length >= (actionsPattern ? 1 : 2) ? found : earlier;
+  if (!actionsPattern) return actions ?? [];
+  const found = [...new Set(findMatches(added, actionsPattern))].slice(0, MAX_ACTIONS);
+  return found.length > 0 ? found : earlier;
 }
 
 export function stepData(action: Action, { actionField, step }: Options): Fields {
-  return {
-    ...step,
-    [actionField ?? (typeof action === "number" ? "action_id" : "message")]: action,
-  };
+  const path = actionField ?? (typeof action === "number" ? "action_id" : "message");
+  return withField(step, path.split("."), action) as Fields;
+}
+
+/** A copy of `fields` with a value at a path, such as `arguments`, `message`. */
+function withField(fields: unknown, [name, ...rest]: readonly string[], value: unknown): unknown {
+  if (name === undefined) return value;
+  const known = typeof fields === "object" ? fields as Fields : {};
+  return { ...known, [name]: withField(known?.[name], rest, value) };
 }

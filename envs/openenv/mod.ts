@@ -2,16 +2,15 @@
 
 import { InputError, messageOf } from "../../util/errors.ts";
 import { checkNesting, validate } from "../../util/schema.ts";
-import type { Environment, Play, Setup, Turn } from "../environment.ts";
+import type { Environment, Play, Setup } from "../environment.ts";
 import { AtCapacity } from "./connection.ts";
-import { Episode } from "./episode.ts";
+import { createFirstReplies, Episode, type FirstReplies } from "./episode.ts";
 import { type Action, actionsAfter, addedText, findMatches } from "./fields.ts";
 import { type Options, optionsSchema } from "./options.ts";
 import { Pool, retry } from "./pool.ts";
 
 /** A server frees the sessions of a client that has just left a moment later. */
 const GRACE_SECONDS = 1;
-const MAX_OPEN_WORDS = 256;
 
 /** Connects to a server. The result holds its sessions until it is closed. */
 export async function openEnv(
@@ -25,13 +24,15 @@ export async function openEnv(
     const server = address.origin + address.pathname;
     throw new InputError(`cannot use the OpenEnv server at ${server}: ${messageOf(error)}`);
   });
+  const firstReplies = createFirstReplies();
   return {
     name: "openenv",
     rules: options.rules,
-    play: (setup) => play(pool, options, setup),
+    play: (setup) => play(pool, options, firstReplies, setup),
     concurrency,
     close: () => pool.close(),
     defaults: {
+      freshInstances: !options.seeded,
       // Room for a lost answer, the wait for the server and the replay.
       stepTimeout: 3 * options.timeout + options.reconnect + 10,
       // Every move of the warm start is a round trip.
@@ -52,8 +53,13 @@ function parseAddress(url: string): URL {
   return address;
 }
 
-async function* play(pool: Pool, options: Options, { instance, text: style }: Setup): Play {
-  using episode = new Episode(pool, options);
+async function* play(
+  pool: Pool,
+  options: Options,
+  firstReplies: FirstReplies,
+  { instance, text: style }: Setup,
+): Play {
+  using episode = new Episode(pool, options, firstReplies);
   let current = await episode.reset(instance), before = "", actions: readonly Action[] = [];
   for (let isOpening = true;; isOpening = false) {
     const { text, isDialogue, listed, reward, done, won } = current;
@@ -68,25 +74,21 @@ async function* play(pool: Pool, options: Options, { instance, text: style }: Se
       const source = listed ? "the server lists" : "env.actionsPattern finds";
       throw new InputError(`the game is not over, but ${source} no action`);
     }
+    if (actions.length === 0 && style === "terse") {
+      throw new InputError(
+        "the server lists no actions for the built-in model to choose from. Set env.actions, " +
+          'env.actionsField or env.actionsPattern, or use a pretrained model with mode = "free"',
+      );
+    }
     const answer = yield {
       // Opening instructions become the task, which is read once for all attempts.
       ...isOpening && isDialogue ? { task: observation, observation: "" } : { observation },
-      ...listChoices(actions, !!listed, observation),
+      actions: actions.map(String),
+      // A server that takes text and lists no actions is taken to answer any text.
+      lenient: !listed && actions.every((action) => typeof action === "string"),
       reward,
     };
     before = text;
     current = await episode.step(actions.find((action) => String(action) === answer) ?? answer);
   }
-}
-
-/** A server that takes text and lists no actions is taken to answer any text. */
-function listChoices(
-  actions: readonly Action[],
-  areListed: boolean,
-  observation: string,
-): Pick<Turn, "actions" | "open" | "lenient"> {
-  const lenient = !areListed && actions.every((action) => typeof action === "string");
-  if (actions.length > 0) return { actions: actions.map(String), lenient };
-  const words = [...new Set(observation.match(/\S+/g) ?? ["pass"])].slice(0, MAX_OPEN_WORDS);
-  return { actions: [], open: { prefix: "", suffix: "", words }, lenient };
 }

@@ -33,6 +33,7 @@ export const optionsSchema = z.strictObject({
   step: fields.default({}),
   reset: fields.default({}),
   seedField: field.default("seed"),
+  seeded: z.boolean().default(true),
 
   winReward: z.number().default(1),
   winField: field.optional(),

@@ -1,6 +1,6 @@
 /** The parts of the algorithm that a user can replace. They all run in the learner's own thread. */
 
-import { importDefault, isModule } from "../../envs/registry.ts";
+import { importDefault, isModule } from "../../envs/modules.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
 import { type Config, IN_CODE, type MethodName } from "../config/schema.ts";
 import type { Move } from "../rollout/attempts.ts";

@@ -11,6 +11,7 @@ import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import { configSchema } from "../config/schema.ts";
+import { isLegal } from "../rollout/action_trie.ts";
 import { stepError } from "../rollout/stepper.ts";
 import {
   playTrials,
@@ -126,11 +127,9 @@ async function replay(
   { start, actions, steps }: Trial,
   ...others: [Start, Policy][]
 ): Promise<{ step: number; detail: string } | undefined> {
-  const repeat: Policy = ({ actions: listed, open }, step) => {
+  const repeat: Policy = (turn, step) => {
     const action: string | undefined = actions[step];
-    return listed.includes(action) || (open && action?.startsWith(open.prefix))
-      ? action
-      : undefined;
+    return action !== undefined && isLegal(turn, action) ? action : undefined;
   };
   const [again] = await playTrials(options, [start, repeat], ...others);
   for (const [step, first] of steps.entries()) {
@@ -198,6 +197,8 @@ async function checkIsolation(options: TrialOptions, trials: readonly Trial[]): 
 /** Plays until attempts have both ended and differed in reward, without which nothing is learned. */
 async function checkRewards(options: TrialOptions): Promise<string | undefined> {
   const { env, maxTurns, text } = options, results = new Set<string>();
+  // Random play cannot write, so it says nothing of such an environment's rewards.
+  if (env.freeText !== undefined) return undefined;
   const statesMaxTurns = env.defaults?.maxTurns !== undefined;
   let moves = 0, attempts = 0, someEnded = false, isOpenEnded = false;
   // A pretrained model or a demonstration may find the way out that random play does not.

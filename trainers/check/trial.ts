@@ -100,8 +100,8 @@ async function* stepTrial(
 
 /** An environment may change an object after it has yielded it. */
 function copyStep(step: Partial<Turn & Outcome>): Partial<Turn & Outcome> {
-  const { task, observation, actions, open, lenient, state, reward = 0, won } = step;
+  const { task, observation, actions, open, numbers, lenient, state, reward = 0, won } = step;
   return JSON.parse(
-    JSON.stringify({ task, observation, actions, open, lenient, state, reward, won }),
+    JSON.stringify({ task, observation, actions, open, numbers, lenient, state, reward, won }),
   );
 }

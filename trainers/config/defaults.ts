@@ -54,6 +54,7 @@ export function resolveConfig(
     env.opponents
       ? { opponents: Object.fromEntries(Object.keys(env.opponents).map((name) => [name, 1])) }
       : { seats: ["first"] },
+    env.freeText === undefined ? {} : { mode: "free" },
     env.defaults ?? {},
     pretrained ? PRETRAINED_BATCH : {},
     typeof preset === "string" ? presets[preset] : {},
@@ -66,6 +67,12 @@ export function resolveConfig(
   if (config.weights === "all" && (config.league.every > 0 || config.adapter)) {
     const other = config.adapter ? "adapter" : "league";
     throw new InputError(`the setting ${other} needs weights = "lora"`);
+  }
+  if (env.freeText !== undefined && !(pretrained && config.mode === "free")) {
+    throw new InputError(
+      `${env.name} lists no actions to choose from. ${env.freeText}, or have a pretrained model ` +
+        'write them: give --model, and leave mode as "free"',
+    );
   }
   if (config.mode === "free" && !pretrained) {
     throw new InputError('mode = "free" needs a pretrained model: the built-in one only chooses');

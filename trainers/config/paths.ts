@@ -4,7 +4,8 @@ import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, posix, relative, resolve, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { concealEnvironment, concealUrl, isModule, isServer } from "../../envs/registry.ts";
+import { concealUrl, isModule, isServer } from "../../envs/modules.ts";
+import { concealEnvironment } from "../../envs/registry.ts";
 import { isModelId } from "../../models/hf/hub.ts";
 import { InputError } from "../../util/errors.ts";
 import { expandVariables, hasVariable } from "../../util/secrets.ts";
@@ -32,6 +33,7 @@ const model: Classify = (value, from) =>
 const PATH_SETTINGS: Readonly<Record<string, Classify>> = {
   "env.name": moduleOrName,
   "env.data": fileUnless(NAMED_DATA),
+  "env.reward": moduleOrName,
   "method": moduleOrName,
   "loss": moduleOrName,
   "onRollouts": moduleOrName,
@@ -85,7 +87,7 @@ function mapPaths<T extends PartialConfig>(
     if (kind === "file") return change(value, key);
     if (kind === "run") return RUN_PREFIX + change(value.slice(RUN_PREFIX.length), key);
     // A variable may hold a URL with a password, so it is expanded only for the import.
-    const isFileUrl = /^file:\/\/\/[^?#]*\.m?[jt]s$/.test(value);
+    const isFileUrl = /^file:\/\/\/[^?#]*\.(m?[jt]s|py)$/.test(value);
     if (hasVariable(value) || (value.includes("://") && !isFileUrl)) return value;
     const path = change(isFileUrl ? fileURLToPath(value) : value, key);
     return isAbsolute(path) ? pathToFileURL(path).href : path;

@@ -2,7 +2,8 @@
 
 import { resolve } from "node:path";
 import type { Environment } from "../../envs/environment.ts";
-import { checkEnvironmentShape, closing, isModule, loadEnvironment } from "../../envs/registry.ts";
+import { isModule } from "../../envs/modules.ts";
+import { checkEnvironmentShape, closing, loadEnvironment } from "../../envs/registry.ts";
 import { readLoraShape } from "../../models/hf/peft.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";

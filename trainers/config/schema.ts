@@ -4,7 +4,7 @@
  */
 
 import { z } from "npm:zod@4.6.7";
-import { isModule } from "../../envs/registry.ts";
+import { isModule } from "../../envs/modules.ts";
 import { didYouMean } from "../../util/suggest.ts";
 
 const whole = (min: number, max: number): z.ZodInt => z.int().min(min).max(max);
@@ -40,7 +40,7 @@ export const fields = {
 /** Keys besides `name` go to the environment's module. A string is short for `{ name }`. */
 export const envSchema = z.looseObject({
   name: z.string().min(1).default("tictactoe").describe(
-    "A built-in environment, a module's path or URL, or an OpenEnv server's `ws://` address. `env = NAME` is short for it, and other keys of `env` are options for that environment.",
+    "A built-in environment, a Python library's such as `openspiel:leduc_poker`, a module's path or URL, or an OpenEnv server's `ws://` address. `env = NAME` is short for it, and other keys of `env` are options for that environment.",
   ),
   data: z.string().optional().describe("The environment's data: a file or a folder."),
 });

@@ -4,7 +4,12 @@
  */
 
 import { z } from "npm:zod@4.6.7";
-import type { Ceiling, Environment, Seat } from "../../envs/environment.ts";
+import {
+  type Ceiling,
+  type Environment,
+  FIRST_HELD_OUT,
+  type Seat,
+} from "../../envs/environment.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import type { Model } from "../../models/model.ts";
 import type { Sampling } from "../../models/sampler.ts";
@@ -161,7 +166,8 @@ export async function evaluateModel(
   { onProgress, signal }: Watchers = {},
 ): Promise<Evaluation> {
   const choice = validate(optionsSchema, settings, "bad option");
-  const { seat, instances, seed, reflections, solve, attempts = config.attempts } = choice;
+  const { seat, seed, reflections, solve, attempts = config.attempts } = choice;
+  const instances = Math.min(choice.instances, env.heldOutInstances ?? Infinity);
   const { memory, stopOnWin, freshInstances } = config, seats = seat ? [seat] : config.seats;
   if (seat === "second" && !env.opponents) {
     throw new InputError(`${env.name} is played alone, so it has no second seat`);
@@ -187,6 +193,11 @@ export async function evaluateModel(
     specs: readonly RolloutSpec[],
     changes?: Partial<RolloutOptions>,
   ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
+  const specAt = (index: number): RolloutSpec => {
+    const spec = drawRolloutSpec(keyFor(seed, "evaluation", index), opponents, seats);
+    // Playing one of a few instances twice would narrow the intervals with no new evidence.
+    return env.heldOutInstances ? { ...spec, instance: FIRST_HELD_OUT + index } : spec;
+  };
 
   const own: Scored[] = [], control: Scored[] = [], chance: Scored[] = [], warmStart: Scored[] = [];
   let sample: Rollout | undefined, unknownWords = 0, truncations = 0;
@@ -194,7 +205,7 @@ export async function evaluateModel(
   for (let first = 0, size = FIRST_BATCH[textStyle(agent)]; first < instances; first = own.length) {
     const specs = Array.from(
       { length: Math.min(size, instances - first) },
-      (_, index) => drawRolloutSpec(keyFor(seed, "evaluation", first + index), opponents, seats),
+      (_, index) => specAt(first + index),
     );
     const rollouts = await play(await withReflections(specs, reflections, attempts, play));
     const listed = rollouts.flatMap(({ attempts }) => attempts.flatMap(({ moves }) => moves))

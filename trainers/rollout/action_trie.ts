@@ -1,6 +1,8 @@
 /** The legal actions of a turn as a trie of tokens, down which `choose` mode decodes. */
 
 import type { OpenAction, Turn } from "../../envs/environment.ts";
+import { readNumbers } from "../../envs/numeric_actions.ts";
+import { isFreeText } from "../../envs/turns.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
 import { Cache, memoize } from "../../util/cache.ts";
 
@@ -141,8 +143,13 @@ export function openText(open: OpenAction | undefined, action: string): string |
   return action.slice(open.prefix.length, action.length - open.suffix.length);
 }
 
-export function isLegal({ actions, open }: Turn, action: string): boolean {
-  return actions.includes(action) || openText(open, action) !== undefined;
+function isNumbers({ numbers }: Turn, action: string): boolean {
+  return !!numbers && readNumbers(numbers, action) === action;
+}
+
+export function isLegal(turn: Turn, action: string): boolean {
+  return turn.actions.includes(action) || openText(turn.open, action) !== undefined ||
+    isNumbers(turn, action) || isFreeText(turn);
 }
 
 /** The path down the trie to one action. */

@@ -9,6 +9,7 @@ import type {
   TextStyle,
   Turn,
 } from "../../envs/environment.ts";
+import { listChoices } from "../../envs/turns.ts";
 import { hash } from "../../kernels/random.ts";
 import { Watchdog } from "../../util/watchdog.ts";
 import { freshInstance } from "../algorithm/keys.ts";
@@ -123,7 +124,7 @@ export async function playAttempt(
     watchdog.start();
     opponentActions.push(action);
     if (typeof action === "string" && isLegal(turn, action)) return action;
-    const legal = turn.actions.join(", ");
+    const legal = listChoices(turn).join(", ");
     throw new Error(`the opponent chose ${JSON.stringify(action)}, which is not one of ${legal}`);
   };
 

@@ -120,8 +120,8 @@ function toPlainData(attempt: Attempt): Attempt {
   const { observation, reward, won, drawn } = attempt.outcome;
   attempt.outcome = { observation, reward, won, drawn: !!drawn };
   for (const move of attempt.moves) {
-    const { observation, actions, open, lenient, reward, state, task } = move.turn;
-    move.turn = { observation, actions, open, lenient, reward, state, task };
+    const { observation, actions, open, numbers, lenient, reward, state, task } = move.turn;
+    move.turn = { observation, actions, open, numbers, lenient, reward, state, task };
   }
   return attempt;
 }

@@ -1,6 +1,8 @@
 /** What a pretrained model is told beside the environment's text, and how its free replies are read. */
 
 import type { Turn } from "../../envs/environment.ts";
+import { readNumbers } from "../../envs/numeric_actions.ts";
+import { listChoices } from "../../envs/turns.ts";
 import type { Config } from "../config/schema.ts";
 import { isLegal } from "./action_trie.ts";
 
@@ -23,8 +25,8 @@ export const REFUSAL = "That was not a legal action between <action> and </actio
 const MAX_TAGGED_ACTIONS = 12;
 
 /** Lists the legal actions. `free` mode shows them in tags, which a small model needs to copy. */
-export function listActions({ actions, open }: Turn, mode: Config["mode"]): string {
-  const all = open ? [...actions, `${open.prefix}…${open.suffix}`] : actions;
+export function listActions(turn: Turn, mode: Config["mode"]): string {
+  const all = listChoices(turn);
   return mode === "free" && all.length <= MAX_TAGGED_ACTIONS
     ? ["Actions:", ...all.map((action) => `<action>${action}</action>`)].join("\n")
     : `Actions: ${all.join(" | ")}`;
@@ -43,5 +45,6 @@ export function actionNamed(turn: Turn, text: string): string | undefined {
   const plain = (action: string): string => action.toLowerCase().replace(/\s+/g, " ").trim();
   const wanted = plain(text);
   return turn.actions.find((action) => plain(action) === wanted) ??
+    (turn.numbers && readNumbers(turn.numbers, text)) ??
     (isLegal(turn, wanted) ? wanted : turn.lenient ? text : undefined);
 }

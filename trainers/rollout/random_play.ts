@@ -1,6 +1,8 @@
 /** Play with no model, in which the agent takes uniformly random legal actions. */
 
 import type { Environment, Turn } from "../../envs/environment.ts";
+import { randomNumbers } from "../../envs/numeric_actions.ts";
+import { isFreeText } from "../../envs/turns.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { type TextTokenizer, UNKNOWN, type WordTokenizer } from "../../models/tokenizers/word.ts";
 import { InputError } from "../../util/errors.ts";
@@ -16,9 +18,13 @@ import {
 } from "./attempts.ts";
 import type { Player, Reply } from "./player.ts";
 
-export function randomAction({ actions, open }: Turn, random: RandomStream): string {
-  const index = random.int(actions.length + (open?.words.length ? 1 : 0));
+/** An open action and numbers each count as one action. With nothing to choose from, it passes. */
+export function randomAction(turn: Turn, random: RandomStream): string {
+  if (isFreeText(turn)) return "pass";
+  const { actions, open, numbers } = turn;
+  const index = random.int(actions.length + (numbers ? 1 : 0) + (open?.words.length ? 1 : 0));
   if (index < actions.length) return actions[index];
+  if (numbers && index === actions.length) return randomNumbers(numbers, random);
   const { prefix, suffix, words, maxWords = DEFAULT_OPEN_WORDS } = open!;
   const picked = Array.from({ length: 1 + random.int(maxWords) }, () => random.pick(words));
   return prefix + picked.join(" ") + suffix;

@@ -1,6 +1,6 @@
 /** A run's checkpoints: the latest, the one before it, and the best in validation. */
 
-import { concealUrl } from "../../envs/registry.ts";
+import { concealUrl } from "../../envs/modules.ts";
 import type { Architecture } from "../../models/decoder/architecture.ts";
 import { InputError } from "../../util/errors.ts";
 import { exists, rename } from "../../util/fs.ts";

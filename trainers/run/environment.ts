@@ -2,10 +2,11 @@
 
 import { fileURLToPath } from "node:url";
 import type { Environment } from "../../envs/environment.ts";
+import { isModule } from "../../envs/modules.ts";
 import {
   checkEnvironmentShape,
   isBuiltInName,
-  isModule,
+  isLibraryGame,
   loadEnvironment,
 } from "../../envs/registry.ts";
 import { InputError } from "../../util/errors.ts";
@@ -26,7 +27,7 @@ export function isCopyable(env: Environment, { config, envInCode }: SavedConfig)
   const { name, data } = config.env;
   if (envInCode) return false;
   // Two copies could not share one limit on open attempts.
-  if (isModule(name)) return !!env.copyable && env.concurrency === undefined;
+  if (isModule(name) || isLibraryGame(name)) return !!env.copyable && env.concurrency === undefined;
   return ["tictactoe", "kuhn", "sokoban"].includes(name) && data === undefined;
 }
 

@@ -3,7 +3,7 @@
  * its games take as long as they do, so each thread has a replica and takes whole shards.
  */
 
-import { isModule } from "../../envs/registry.ts";
+import { isModule } from "../../envs/modules.ts";
 import { threadCount } from "../../kernels/cpu/backend.ts";
 import { baseShapes } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";

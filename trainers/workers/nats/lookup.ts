@@ -1,6 +1,7 @@
 /** Finds a run's environment and opponents among what a worker was given. A manifest names no path. */
 
 import type { Environment, TextStyle } from "../../../envs/environment.ts";
+import { isModule } from "../../../envs/modules.ts";
 import { loadEnvironment } from "../../../envs/registry.ts";
 import type { Backend } from "../../../kernels/backend.ts";
 import type { BackendChoice } from "../../../kernels/open.ts";
@@ -21,11 +22,21 @@ import type { RunManifest } from "./messages.ts";
 
 /** What a worker's own command line says. Its paths are absolute. */
 export interface WorkerOptions extends BackendChoice, Pick<Config, "memoryBudget"> {
-  /** Modules and ws:// addresses. */
+  /** Modules, Python libraries' games and ws:// addresses. */
   envs: string[];
   /** Modules and `run:FOLDER`s. */
   opponents: string[];
+  /** Modules that score a data set's answers. */
+  rewards?: string[];
   data?: string;
+}
+
+/** The worker's own copy of a run's reward module. It never imports a path that a manifest gives. */
+function findReward({ name, reward }: Config["env"], own: WorkerOptions): { reward?: string } {
+  if (reward === undefined || (name !== "dataset" && !isModule(String(reward)))) return {};
+  const copy = own.rewards?.find((module) => portableName(module) === reward);
+  if (copy) return { reward: copy };
+  throw new InputError(`it lacks the reward ${reward}. Give it a copy with --reward`);
 }
 
 /** Tries each environment that the worker may load, with the worker's data and with the default. */
@@ -48,12 +59,12 @@ export async function findEnvironment(
     : hasData
     ? [own.data, undefined]
     : [undefined, own.data];
-  const faults = new Set<string>();
+  const reward = findReward(config.env, own), faults = new Set<string>();
   for (const name of names) {
     for (const data of new Set(sources)) {
       let env: Environment | undefined;
       try {
-        env = await loadEnvironment({ ...options, name, ...data && { data } });
+        env = await loadEnvironment({ ...options, ...reward, name, ...data && { data } });
         const input = { env, config, text };
         if (rulesFingerprint(input) !== rules) faults.add(`its ${env.name} has other rules`);
         else if (play === null || await playFingerprint(input) === play) return env;

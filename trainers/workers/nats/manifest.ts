@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
-import { isModule } from "../../../envs/registry.ts";
+import { isModule } from "../../../envs/modules.ts";
 import { MODEL_FILES } from "../../../models/hf/files.ts";
 import { exists } from "../../../util/fs.ts";
 import { renameVariables, SECRET_PREFIX } from "../../../util/secrets.ts";
@@ -61,6 +61,8 @@ function portableConfig(plan: Plan): Config {
     env: {
       ...renameVariables(options, toWorkerVariable),
       name,
+      ...typeof options.reward === "string" && isModule(options.reward) &&
+        { reward: portableName(options.reward) },
       ...data === NAMED_DATA && { data },
     },
   };
