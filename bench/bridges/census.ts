@@ -28,7 +28,10 @@ export async function examine(spec: EnvironmentSpec): Promise<Finding> {
     const env = await loadEnvironment(spec), isFree = env.freeText !== undefined;
     await using _owner = closing(env);
     verdict = "fails the check";
-    const { warnings } = await checkEnvironment(env, { text: isFree ? "full" : "terse" });
+    const { warnings } = await checkEnvironment(env, {
+      text: isFree ? "full" : "terse",
+      stepTimeout: 10,
+    });
     return { verdict: isFree ? "passes in free mode" : "passes", notes: warnings };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;

@@ -3,6 +3,9 @@
 import json
 import sys
 
+# Each redeal runs a double-dummy solver, and the default ten take seconds a game.
+QUICKER = {"bridge_uncontested_bidding": {"num_redeals": 1}}
+
 
 def openspiel():
     """The turn-based games that one or two can play, without wrappers such as `misere`."""
@@ -10,9 +13,13 @@ def openspiel():
 
     for kind in pyspiel.registered_games():
         is_turn_based = kind.dynamics == pyspiel.GameType.Dynamics.SEQUENTIAL
-        if is_turn_based and kind.min_num_players <= 2 and "game" not in kind.parameter_specification:
+        if (
+            is_turn_based
+            and kind.min_num_players <= 2
+            and "game" not in kind.parameter_specification
+        ):
             has_more = kind.parameter_specification.get("players", 2) > 2
-            yield kind.short_name, {"players": 2} if has_more else {}
+            yield kind.short_name, {"players": 2} if has_more else QUICKER.get(kind.short_name, {})
 
 
 def textarena():

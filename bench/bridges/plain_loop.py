@@ -104,4 +104,7 @@ if __name__ == "__main__":
         start = time.process_time()
         steps, rewards = zip(*play_in_batches(play, episodes, batch), strict=True)
         seconds = time.process_time() - start
-        print(json.dumps({"steps": sum(steps), "reward": sum(rewards), "seconds": seconds}), flush=True)
+        print(
+            json.dumps({"steps": sum(steps), "reward": sum(rewards), "seconds": seconds}),
+            flush=True,
+        )

@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium
 import numpy
 from gymnasium import spaces
-from rematch_bridge import Play, Refusal, Setup
+
+from rematch_bridge import Play, Refusal, Setup, Turn
 
 MAX_TURNS = 4096
 MAX_NUMBERS = 256
@@ -73,7 +74,9 @@ def create_writer(space: Any, decimals: int) -> Callable[[Any], str]:
         raise Refusal(f"an observation has {size} numbers, and the limit is {MAX_NUMBERS}")
     places = decimals if numpy.issubdtype(space.dtype, numpy.floating) else 0
     template, zero = " ".join([f"%.{places}f"] * size), f"{0:.{places}f}"
-    return lambda value: (template % tuple(numpy.asarray(value).ravel().tolist())).replace(f"-{zero}", zero)
+    return lambda value: (template % tuple(numpy.asarray(value).ravel().tolist())).replace(
+        f"-{zero}", zero
+    )
 
 
 class GymTask:
@@ -103,7 +106,9 @@ class GymTask:
         self.names = name_actions(env) if is_discrete else []
         self.indices = {name: int(self.space.start) + at for at, name in enumerate(self.names)}
         self.numbers = None if is_discrete else action_ranges(self.space, decimals)
-        self.win_reward = next(x for x in (winReward, env.spec.reward_threshold, 1) if x is not None)
+        self.win_reward = next(
+            x for x in (winReward, env.spec.reward_threshold, 1) if x is not None
+        )
 
         sections = [documentation(env, heading) for heading in ("Description", "Observation Space")]
         self.rules = {"terse": name, "full": "\n\n".join(filter(None, sections)) or name}
@@ -117,10 +122,12 @@ class GymTask:
             reward = total = 0.0
             terminated = truncated = False
             while not (terminated or truncated):
-                turn = {"observation": self.write(observation), "actions": self.legal(info)}
+                turn: Turn = {"observation": self.write(observation), "actions": self.legal(info)}
+                if reward:
+                    turn["reward"] = reward
                 if self.numbers:
                     turn["numbers"] = self.numbers
-                action = self.read((yield turn | {"reward": reward} if reward else turn))
+                action = self.read((yield turn))
                 reward = 0.0
                 for _ in range(self.repeat):
                     observation, earned, terminated, truncated, info = env.step(action)

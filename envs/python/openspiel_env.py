@@ -12,6 +12,7 @@ from random import Random
 from typing import Any
 
 import pyspiel
+
 from rematch_bridge import Opponent, OpponentTurn, Outcome, Play, Refusal, Setup
 
 Kind = pyspiel.GameType
@@ -45,7 +46,9 @@ def name_actions(state: Any) -> dict[str, int]:
     named = dict(zip(words, actions, strict=True))
     if len(named) == len(actions) and "" not in named:
         return named
-    return {f"{word} #{action}".strip(): action for word, action in zip(words, actions, strict=True)}
+    return {
+        f"{word} #{action}".strip(): action for word, action in zip(words, actions, strict=True)
+    }
 
 
 def name_of(action: int, state: Any) -> str:
@@ -94,6 +97,8 @@ def load_game(name: str, parameters: dict[str, Any]) -> Any:
         raise Refusal(f"it has no option env.{min(unknown)}. It has: {listed}")
     if kind.dynamics == Kind.Dynamics.MEAN_FIELD:
         raise Refusal("it is a mean-field game, which a whole population plays")
+    if getattr(kind, "action_structs_only", False):
+        raise Refusal("it takes structured actions, and cannot list the legal ones")
     if not (kind.default_loadable or parameters):
         raise Refusal(f"it has no default game. Set its options: env.{', env.'.join(known)}")
     # JSON does not tell 2.0 from 2, but OpenSpiel does.
@@ -133,7 +138,7 @@ class OpenSpielGame:
         self.defaults: dict[str, Any] = {"maxTurns": min(game.max_game_length(), MAX_TURNS)}
         if game.num_players() == 2:
             self.defaults |= {"opponents": {"random": 1}, "stopOnWin": False}
-            self.opponents = {
+            self.opponents: dict[str, Callable[..., Any]] = {
                 "random": lambda: StrategyBot(uniform),
                 "prefer": self.prefer,
                 "mcts": self.mcts,
@@ -201,7 +206,9 @@ class OpenSpielGame:
             states = (state for state in walk(self.game) if state.is_player_node())
             known = {name.casefold() for state in states for name in name_actions(state)}
             if unknown := set(names) - known:
-                raise Refusal(f'no action is "{min(unknown)}". They are: {", ".join(sorted(known))}')
+                raise Refusal(
+                    f'no action is "{min(unknown)}". They are: {", ".join(sorted(known))}'
+                )
 
         def strategy(state: Any) -> dict[int, float]:
             legal = {name.casefold(): action for name, action in name_actions(state).items()}

@@ -38,7 +38,16 @@ Opponent = Callable[[Any, Random, dict[str, list[str]]], str]
 Reply = tuple[str, Any]
 
 # The fields of an environment that are plain data.
-FACTS = "name rules defaults presets concurrency copyable freeText heldOutInstances".split()
+FACTS = [
+    "name",
+    "rules",
+    "defaults",
+    "presets",
+    "concurrency",
+    "copyable",
+    "freeText",
+    "heldOutInstances",
+]
 PIP_NAMES = {"pyspiel": "open_spiel", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 
 
@@ -242,6 +251,8 @@ def describe_error(error: BaseException, path: str | None) -> str:
         package = PIP_NAMES.get(missing.name, missing.name)
         command = f"{shlex.quote(sys.executable)} -m pip install {package}"
         return f'Python has no module "{missing.name}". To install the package, run: {command}'
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.filename == path and os.path.isfile(path)]
     others = [frame for frame in frames if os.path.isfile(frame.filename)]
@@ -291,6 +302,7 @@ def serve(requests: Iterable[bytes], output: io.BufferedWriter, progress: memory
         count += len(calls)
         output.write(f"{encode_replies(replies)}\n".encode())
         output.flush()
+    current_scope.set(None)
     if hasattr(bridge.env, "close"):
         bridge.env.close()
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import platform
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -11,8 +13,8 @@ from rematch_bridge import Play, Refusal, Setup
 
 # TextArena's word lists import NLTK, which works without SciPy and takes seconds to load it.
 sys.modules["scipy"] = None  # type: ignore[assignment]
-import textarena  # noqa: E402
-from textarena.envs.registration import ENV_REGISTRY  # noqa: E402
+import textarena
+from textarena.envs.registration import ENV_REGISTRY
 
 del sys.modules["scipy"]
 
@@ -24,8 +26,21 @@ ADVICE = "Set env.actions, env.numbers or env.actionsPattern"
 # TextArena has no call for the legal moves. These games print them all, on a line of their own.
 # Others print examples and templates, such as `[bet X]`, in the same way.
 GAMES_THAT_LIST_MOVES = frozenset(
-    """Chess Crusade FifteenPuzzle FrozenLake KuhnPoker LeducHoldem Othello PigDice
-    ReverseTicTacToe SimpleTak SpiteAndMalice Stratego TicTacToe WildTicTacToe""".split()
+    [
+        "Chess",
+        "Crusade",
+        "FifteenPuzzle",
+        "FrozenLake",
+        "KuhnPoker",
+        "Othello",
+        "PigDice",
+        "ReverseTicTacToe",
+        "SimpleTak",
+        "SpiteAndMalice",
+        "Stratego",
+        "TicTacToe",
+        "WildTicTacToe",
+    ]
 )
 MOVES_LINE = re.compile(r"(?:available|valid) (?:moves|actions)(?: are)?:(.*)", re.IGNORECASE)
 MOVE = re.compile(r"\[[^\]]+\]")
@@ -46,6 +61,20 @@ def compile_pattern(option: str, source: str | None) -> re.Pattern[str] | None:
         return None if source is None else re.compile(source, re.MULTILINE)
     except (re.error, TypeError) as error:
         raise Refusal(f"env.{option} is not a regular expression: {error}") from error
+
+
+def make_game(name: str, options: dict[str, Any]) -> Any:
+    try:
+        return textarena.make(name, **options)
+    except SyntaxError as error:
+        fault = f"Python {platform.python_version()} cannot parse the game's code: {error}"
+        advice = ". Some games need Python 3.12" if sys.version_info < (3, 12) else ""
+        raise Refusal(fault + advice) from error
+    except LookupError as error:
+        if not (data := re.search(r"nltk\.download\('(\w+)'\)", str(error))):
+            raise
+        command = f"{shlex.quote(sys.executable)} -m nltk.downloader {data[1]}"
+        raise Refusal(f"it needs a data set of NLTK. To download it, run: {command}") from error
 
 
 def unwrap(env: Any) -> Any:
@@ -83,7 +112,7 @@ class TextArenaGame:
         self.reads_moves = not is_given and name.split("-v")[0] in GAMES_THAT_LIST_MOVES
         self.freeText = None if is_given or self.reads_moves else ADVICE
 
-        env = textarena.make(name, **options)
+        env = make_game(name, options)
         self.players = self.count_players(env, players)
         wrappers = ENV_REGISTRY[name].default_wrappers or []
         self.shows_one_board = any("CurrentBoard" in wrapper.__name__ for wrapper in wrappers)
@@ -102,7 +131,9 @@ class TextArenaGame:
         for players in [wanted] if wanted else [1, 2]:
             try:
                 env.reset(num_players=players, seed=0)
-                return players
+                # Games for a group may let one player in, with nobody to play against.
+                if wanted or players == 2 or isinstance(env.state, textarena.SinglePlayerState):
+                    return players
             except (AssertionError, ValueError) as error:
                 if "player" not in str(error).lower():
                     raise
@@ -137,8 +168,8 @@ class TextArenaGame:
         rewards, _ = env.close()
         if self.reuse:
             self.idle.append(env)
-        if not rewards:
-            raise Refusal("the game ended and gave no rewards")
+        if not rewards or isinstance(rewards[agent], str):
+            raise Refusal(f"the game ended with the rewards {rewards}, which are not numbers")
         own = rewards[agent]
         won = own > rewards[1 - agent] if self.players == 2 else own >= 1
         drawn = self.players == 2 and own == rewards[1 - agent]
@@ -150,6 +181,8 @@ class TextArenaGame:
         """The instructions among some messages, and the rest without the player's own words."""
         prompts, lines, board = [], [], ""
         for sender, message, kind in messages:
+            if not isinstance(kind, Kind):
+                continue  # Some games echo the player's action with its fields in another order.
             if kind is Kind.PROMPT:
                 prompts.append(message)
             elif kind is Kind.GAME_BOARD and self.shows_one_board:

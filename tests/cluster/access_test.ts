@@ -133,6 +133,29 @@ testWithNats("a worker loads only the modules that its command line names", asyn
   await run;
 });
 
+testWithNats(
+  "a worker plays a library's game and runs a reward only if it is given them",
+  async (site) => {
+    await site.serve();
+    const rows = [1, 2, 3].map((n) => `q${n},a|b`);
+    Deno.writeTextFileSync(site.file("rows.csv"), ["prompt,choices", ...rows].join("\n"));
+    Deno.writeTextFileSync(site.file("score.py"), 'def reward(answer, row): return answer == "a"');
+    const dataset = { name: "dataset", data: site.file("rows.csv"), reward: site.file("score.py") };
+    const runs = [
+      site.learn("game", { ...SHORT, env: "openspiel:kuhn_poker", opponents: { "cfr:5": 1 } }),
+      site.learn("rows", { ...SHORT, env: dataset }),
+    ];
+    {
+      await using _bare = await site.worker(["--data=rows.csv"]);
+      await site.warns(/lacks the environment kuhn_poker/);
+      await site.warns(/lacks the reward score\.py\. Give it a copy with --reward/);
+    }
+    await site.worker(["--env=openspiel:kuhn_poker", "--data=rows.csv", "--reward=score.py"]);
+    await Promise.all(runs);
+  },
+  !Deno.env.get("REMATCH_PYTHON"),
+);
+
 Deno.test("without --cluster nothing of NATS is loaded", async () => {
   using folder = temporaryFolder();
   const sources = filesIn(ROOT, "trainers/workers/nats/").map((file) =>

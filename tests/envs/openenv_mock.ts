@@ -63,7 +63,8 @@ export function mockServer(game: Game, { sessions = 64, port = 0 } = {}) {
 
 export function begin(env: Environment, instance: number, text: "terse" | "full" = "full"): Play {
   const opponent = (_: Turn) => Promise.reject(new Error("no opponent"));
-  return env.play({ instance, text, seat: "first", random: new RandomStream(0), opponent });
+  const random = new RandomStream(0);
+  return env.play({ instance, attempt: 1, text, seat: "first", random, dice: random, opponent });
 }
 
 /** The opening, then what follows each action. */

@@ -66,6 +66,25 @@ testWithOracle("real OpenEnv servers", async (context) => {
     await assertRefused(playOut(begin(env, 0), ["[3]"]), /VALIDATION_ERROR.*message: Field req/);
   });
 
+  await context.step(
+    "an MCP environment's tool takes the action, and its result is read",
+    async () => {
+      const call = { type: "call_tool", tool_name: "shout", arguments: { times: 2 } };
+      const options = { actionField: "arguments.word", step: call, connections: 1 };
+      for (
+        const [observation, opening] of [
+          [undefined, "message: Say a word."],
+          [["metadata.message", "result.data"], "Say a word."],
+        ]
+      ) {
+        const env = await openEnv(`${origin}/shout/ws`, { ...options, observation });
+        await using _owner = closing(env);
+        const turns = await playOut(begin(env, 0), ["hi"]);
+        assert.deepEqual(turns.map(({ observation }) => observation), [opening, "HI HI"]);
+      }
+    },
+  );
+
   await context.step("training on TextArena improves an agent through a restart", async () => {
     using folder = temporaryFolder();
     const shared = { backend: "cpu", threads: 1, seed: 1, memory: "history" } as const;

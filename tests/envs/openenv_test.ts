@@ -33,7 +33,7 @@ Deno.test("the defaults read OpenSpiel's fields, and send the instance as the se
   assert.deepEqual([...server.paths], ["/ws"]);
 });
 
-Deno.test("the defaults read TextArena's fields, and show only what is new", async () => {
+Deno.test("the defaults read TextArena's fields, show only what is new, and guess no actions", async () => {
   const opening = "\n[GAME] Type [up] or [down].", next = `${opening}\n[Player] [up]\n[GAME] Ice.`;
   const said = (content: string) => ({ prompt: "Lake-v0", messages: [{ content, sender_id: -1 }] });
   await using server = mockServer(replying(
@@ -42,7 +42,7 @@ Deno.test("the defaults read TextArena's fields, and show only what is new", asy
     { observation: said(`${next}\n[GAME] A hole.`), reward: 0.9, done: true },
   ));
   await using env = await connect(server.url);
-  const turn = { actions: ["[up]", "[down]"], lenient: true, reward: 0 };
+  const turn = { actions: [], lenient: true, reward: 0 };
   assert.deepEqual(await playOut(begin(env, 0), ["[up]", "jump"]), [
     { ...turn, task: "[GAME] Type [up] or [down].", observation: "" },
     { ...turn, observation: "[Player] [up]\n[GAME] Ice." },
@@ -81,9 +81,52 @@ Deno.test("options name every field, and a wrong name gets the right ones", asyn
   await using unnamed = await connect(server.url);
   const [turn] = await playOut(begin(unnamed, 0), []);
   assert.match(turn.observation, /^room: A red hall\.\ninfo: \{"hint"/);
-  assert.ok(turn.open.words.includes("red"));
+  await assertRefused(
+    playOut(begin(unnamed, 0, "terse"), []),
+    /lists no actions.*Set env\.actions/,
+  );
   await using misnamed = await connect(server.url, { observation: "info.tip" });
   await assertRefused(playOut(begin(misnamed, 0), []), /no "tip"\. It sent: hint, escaped/);
+});
+
+Deno.test("a server that ignores the seed is refused, even if only a late reply shows it", async () => {
+  let resets = 0;
+  await using server = mockServer(() => {
+    let secret = 0;
+    return (type, { message }) => {
+      if (type === "reset") secret = resets++;
+      const text = message === "[1]" ? `the secret is ${secret}` : "guess";
+      return { observation: { text }, reward: Number(message === "[1]"), done: type === "step" };
+    };
+  });
+  const cause = /ignores the seed.*secret is \d+", then .*pass "seed" on.*env\.seeded=false/;
+  await using free = await connect(server.url);
+  for (const move of ["pass", "[1]", "pass"]) await playOut(begin(free, 7), [move]);
+  await assertRefused(playOut(begin(free, 7), ["[1]"]), cause);
+
+  await using listed = await connect(server.url, { actions: ["[1]", "[2]"] });
+  await assertRefused(checkEnvironment(listed), cause);
+  await using unseeded = await connect(server.url, { actions: ["[1]", "[2]"], seeded: false });
+  assert.equal(unseeded.defaults!.freshInstances, true);
+  await checkEnvironment(unseeded);
+});
+
+Deno.test("a server that gives the agent both seats is refused", async () => {
+  const game = (seats: number[]): Game => () => {
+    let moves = 0;
+    return (type) => {
+      moves = type === "reset" ? 0 : moves + 1;
+      const observation = { text: "move", legal_actions: [0, 1], current_player_id: seats[moves] };
+      return { observation, done: moves === 2 };
+    };
+  };
+  await using both = mockServer(game([0, 1, 0]));
+  await using env = await connect(both.url);
+  await assertRefused(checkEnvironment(env), /both seats: .* from 0 to 1.*opponent's moves too/);
+
+  await using one = mockServer(game([1, 1, -4]));
+  await using fair = await connect(one.url);
+  assert.equal((await playOut(begin(fair, 0), ["0", "1"]))[2].won, false);
 });
 
 Deno.test("bad options, and a server that is absent or full, are refused", async () => {

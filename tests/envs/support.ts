@@ -48,7 +48,9 @@ export async function attempt(environment: Environment, {
   const actions: string[] = [];
   const play = environment.play({
     instance,
+    attempt: 1,
     random: new RandomStream(instance),
+    dice: new RandomStream(seed),
     text,
     seat,
     opponent(turn) {

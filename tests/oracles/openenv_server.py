@@ -1,7 +1,8 @@
 """A real OpenEnv server on loopback: `openenv_server.py PORT SESSIONS`.
 
 /guess/ws is TextArena's GuessTheNumber and /catch/ws is OpenSpiel's Catch. Their fields have the
-names that OpenEnv's own wrappers use. It prints its port once it listens; 0 takes a free one.
+names that OpenEnv's own wrappers use. /shout/ws is an MCP environment with one tool. It prints its
+port once it listens; 0 takes a free one.
 """
 
 import random
@@ -10,6 +11,7 @@ import sys
 import threading
 
 import fastapi
+import fastmcp
 import uvicorn
 
 # The optional web page is not needed, and importing its toolkit is most of the start-up time.
@@ -91,7 +93,28 @@ class Catch(Game):
         )
 
 
-GAMES = {"guess": (Guess, Say, Dialogue), "catch": (Catch, Move, Position)}
+class Shout(Game, env_server.MCPEnvironment):
+    def __init__(self):
+        tools = fastmcp.FastMCP("shout")
+
+        @tools.tool
+        def shout(word: str, times: int) -> str:
+            return " ".join([word.upper()] * times)
+
+        super().__init__(tools)
+
+    def reset(self, seed=None):
+        return env_server.Observation(metadata={"message": "Say a word."})
+
+    def _step_impl(self, action, **_):
+        raise ValueError("only tools can be called")
+
+
+GAMES = {
+    "guess": (Guess, Say, Dialogue),
+    "catch": (Catch, Move, Position),
+    "shout": (Shout, env_server.CallToolAction, env_server.CallToolObservation),
+}
 
 if __name__ == "__main__":
     port, sessions = map(int, sys.argv[1:])
