@@ -33,7 +33,8 @@ const content = z.union([
     parts.map(({ text }) => text).join("")
   ),
 ], "expected text");
-const messagesSchema = z.array(z.object({ role: z.string(), content })).min(1);
+const role = z.string().transform(normalize).pipe(z.enum(["system", "user", "assistant", "tool"]));
+const messagesSchema = z.array(z.object({ role, content })).min(1);
 const isExact = (value: unknown): boolean =>
   typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER;
 const scalarSchema = z.union([z.string(), z.number(), z.boolean()], "expected text or a number")

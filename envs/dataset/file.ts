@@ -59,7 +59,7 @@ function readJson(text: string, path: string): PlacedRow[] {
 
 function readCsv(text: string, path: string): PlacedRow[] {
   // Only the header decides the delimiter, as prose is full of commas and choices of bars.
-  const { delimiter } = Papa.parse(text.trimStart(), { preview: 1 }).meta;
+  const { delimiter } = Papa.parse(text.trimStart().split("\n", 1)[0]).meta;
   const { data, errors: [fault] } = Papa.parse<string[]>(text, { delimiter });
   const placeOf = (index: number): string => `${path}, row ${index + 1}`;
   if (fault) throw new InputError(`${placeOf(fault.row ?? 0)}: ${fault.message}`);

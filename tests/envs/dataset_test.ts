@@ -58,6 +58,7 @@ Deno.test("every format and naming of one data set gives the same rows", async (
     ["lines.json", jsonLines(...both((problem, at) => ({ problem, solution: "AB"[at], choices })))],
     ["a.csv", csv],
     ["excel.CSV", `\uFEFF${csv.replaceAll("\n", "\r\n")},,\r\n`],
+    ["gaps.csv", csv.replaceAll("\n", "\n  \n")],
     ["latin.csv", Uint8Array.from(csv, (char) => char.charCodeAt(0))],
     ["a.tsv", `Q\tKey\tA\tB\n${sky}\t2\tred\tblue, dark\n${rose}\t1\tred\tblue, dark`, {
       prompt: "q",
@@ -71,7 +72,7 @@ Deno.test("every format and naming of one data set gives the same rows", async (
     [
       "chat.jsonl",
       jsonLines(...both((content, at) => ({
-        messages: [{ role: "user", content }, { role: "assistant", content: choices[at] }],
+        messages: [{ role: "User", content }, { role: "assistant", content: choices[at] }],
         choices,
       }))),
     ],

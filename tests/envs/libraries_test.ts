@@ -156,9 +156,9 @@ testWithOracle(
       reward: number;
     }[];
     games.forEach(({ observations, outcome }, index) => {
-      const board = /\+-[^]*-\+/.exec(observations.at(-1)!) ??
-        /\+-[^]*-\+/.exec(observations.at(-2)!);
-      assert.ok(expected[index].text.includes(board![0]));
+      const lines = observations.flatMap((text) => text.split("\n")).slice(0, -1);
+      assert.ok(lines.length > 20);
+      assert.deepEqual(lines.filter((line) => !expected[index].text.includes(line)), []);
       assert.equal(outcome.reward, expected[index].reward);
     });
   },

@@ -11,7 +11,7 @@ def textarena(name, instance, actions):
     env.reset(num_players=1, seed=instance)
     for action in actions:
         env.step(action)
-    return {"text": env.get_observation()[1], "reward": env.close()[0][0]}
+    return {"text": "\n".join(text for _, text in env.state.logs), "reward": env.close()[0][0]}
 
 
 def gym(name, instance, actions):
