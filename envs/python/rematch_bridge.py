@@ -108,8 +108,10 @@ current_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
 def isolate_generator(module: ModuleType, kind: type) -> None:
     """Points a module's functions, such as `random.choice`, at a generator of the running attempt.
 
-    Attempts interleave, so they could not share one. Each starts from the attempt's instance.
+    Attempts interleave, so they could not share one. Each starts from the attempt's instance. What
+    is drawn outside any attempt is the same in every process.
     """
+    module.seed(0)
 
     def redirect(name: str, shared: Callable[..., Any]) -> Callable[..., Any]:
         def draw(*args: Any, **kwargs: Any) -> Any:
@@ -250,7 +252,7 @@ def describe_error(error: BaseException, path: str | None) -> str:
     if isinstance(missing, ModuleNotFoundError) and missing.name and "." not in missing.name:
         package = PIP_NAMES.get(missing.name, missing.name)
         command = f"{shlex.quote(sys.executable)} -m pip install {package}"
-        return f'Python has no module "{missing.name}". To install the package, run: {command}'
+        return f'Python has no module "{missing.name}". Install its package, as with: {command}'
     if isinstance(error, SyntaxError):
         return f"SyntaxError: {error}"
     frames = traceback.extract_tb(error.__traceback__)

@@ -77,6 +77,25 @@ def make_game(name: str, options: dict[str, Any]) -> Any:
         raise Refusal(f"it needs a data set of NLTK. To download it, run: {command}") from error
 
 
+def start_game(name: str, options: dict[str, Any], wanted: int | None) -> Any:
+    """A game with the fewest players that it takes, which it tells only by refusing other numbers."""
+    if wanted not in (None, 1, 2):
+        raise Refusal("env.players must be 1 or 2")
+    for players in [wanted] if wanted else [1, 2]:
+        env = make_game(name, options)
+        try:
+            env.reset(num_players=players, seed=0)
+        except (AssertionError, ValueError) as error:
+            if "player" not in str(error).lower():
+                raise
+            cause = error
+            continue
+        # A game for a group may let one player in, with nobody to play against.
+        if wanted or players == 2 or isinstance(env.state, textarena.SinglePlayerState):
+            return env
+    raise Refusal(f"Rematch plays one or two players, and the game says: {cause}")
+
+
 def unwrap(env: Any) -> Any:
     while isinstance(env, textarena.Wrapper):
         env = env.env
@@ -112,33 +131,16 @@ class TextArenaGame:
         self.reads_moves = not is_given and name.split("-v")[0] in GAMES_THAT_LIST_MOVES
         self.freeText = None if is_given or self.reads_moves else ADVICE
 
-        env = make_game(name, options)
-        self.players = self.count_players(env, players)
+        state = start_game(name, options, players).state
+        self.players = state.num_players
         wrappers = ENV_REGISTRY[name].default_wrappers or []
         self.shows_one_board = any("CurrentBoard" in wrapper.__name__ for wrapper in wrappers)
         # A game allows one invalid move before each valid one.
-        limit = 2 * (getattr(env.state, "max_turns", None) or 100) + 2
+        limit = 2 * (state.max_turns or 100) + 2
         self.defaults: dict[str, Any] = {"maxTurns": min(limit, MAX_TURNS)}
         if self.players == 2:
             self.opponents: dict[str, Any] = {}
             self.defaults |= {"stopOnWin": False, "timeoutReward": -1}
-
-    @staticmethod
-    def count_players(env: Any, wanted: int | None) -> int:
-        """A game tells how many it takes only by refusing other numbers."""
-        if wanted not in (None, 1, 2):
-            raise Refusal("env.players must be 1 or 2")
-        for players in [wanted] if wanted else [1, 2]:
-            try:
-                env.reset(num_players=players, seed=0)
-                # Games for a group may let one player in, with nobody to play against.
-                if wanted or players == 2 or isinstance(env.state, textarena.SinglePlayerState):
-                    return players
-            except (AssertionError, ValueError) as error:
-                if "player" not in str(error).lower():
-                    raise
-                cause = error
-        raise Refusal(f"Rematch plays one or two players, and the game says: {cause}")
 
     def play(self, setup: Setup) -> Play:
         # Some games keep state through a reset, so by default each attempt makes its own.
@@ -162,6 +164,9 @@ class TextArenaGame:
             if self.numbers:
                 turn["numbers"] = self.numbers
             done, _ = env.step((yield turn if player == agent else setup.opponent(turn)))
+            # Some games for a group eliminate a player for invalid moves, and then never end.
+            if not done and self.players == 2 and game.state.game_info[player]["invalid_move"]:
+                game.state.rewards, done = {player: -1, 1 - player: 1}, True
 
         _, text = self.read(game.state.observations[agent], agent)
         # The reason that a game gives for its end is left out, as it may name the secret.
