@@ -3,12 +3,14 @@
  * and no minus before zero. Several are joined by spaces.
  */
 
+import { memoize } from "../util/cache.ts";
 import type { NumberRange, Random } from "./environment.ts";
 
 export const MAX_NUMBERS = 64;
 export const MAX_DECIMALS = 6;
 export const MAX_MAGNITUDE = 1e9;
 
+const MAX_CACHED_LETTERS = 2 ** 14;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 /** A number in units of its last decimal. The rounding keeps 0.07 × 100 from being above 7. */
@@ -77,9 +79,10 @@ export class Spellings {
   }
 
   /** The characters that may follow `start`. */
-  after(start: string): string[] {
-    return [..."-.0123456789"].filter((next) => this.#matching(start + next).length > 0);
-  }
+  readonly after: (start: string) => readonly string[] = memoize(
+    (start) => [..."-.0123456789"].filter((next) => this.#matching(start + next).length > 0),
+    MAX_CACHED_LETTERS,
+  );
 
   isWhole(start: string): boolean {
     return this.#matching(start).some(([first]) => first.length === start.length);

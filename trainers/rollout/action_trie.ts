@@ -5,6 +5,7 @@ import { readNumbers } from "../../envs/numeric_actions.ts";
 import { isFreeText } from "../../envs/turns.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
 import { Cache, memoize } from "../../util/cache.ts";
+import { encodeNumbers, numberPieces } from "./number_tokens.ts";
 
 export const DEFAULT_OPEN_WORDS = 8;
 /** The most tokens in one tokenizer's cached tries. A token takes up to about 400 bytes. */
@@ -12,13 +13,13 @@ const MAX_CACHED_TOKENS = 2 ** 18;
 /** How many letters of a trie's key count as much as one of its tokens. */
 const LETTERS_PER_TOKEN = 64;
 
-/** An action, or a word of an open action, of which the first `at` tokens have been chosen. */
+/** An action, a word of an open action or a digit, of which the first `at` tokens have been chosen. */
 interface Prefix {
   tokens: readonly number[];
   at: number;
   /** The action so far, these tokens included. */
   text: string;
-  /** Lists what may follow in an open action. Without it, these tokens end the action. */
+  /** Lists what may follow in an open action or a number. Without it, these tokens end the action. */
   next?: () => Prefix[];
 }
 
@@ -82,10 +83,10 @@ class TrieCache {
 
   constructor(private readonly tokenizer: TextTokenizer) {}
 
-  get({ actions, open }: Turn): ActionTrie {
+  get({ actions, open, numbers }: Turn): ActionTrie {
     return this.#tries.get(
-      JSON.stringify([actions, open]),
-      () => buildTrie(this.tokenizer, actions.map(this.#encode), open),
+      JSON.stringify([actions, open, numbers]),
+      () => buildTrie(this.tokenizer, actions.map(this.#encode), { open, numbers }),
     );
   }
 }
@@ -101,9 +102,14 @@ export function actionTrie(tokenizer: TextTokenizer, turn: Turn): ActionTrie {
 function buildTrie(
   tokenizer: TextTokenizer,
   listed: readonly Prefix[],
-  open?: OpenAction,
+  { open, numbers }: Pick<Turn, "open" | "numbers">,
 ): ActionTrie {
-  const { prefixes = [], longest = 0 } = open ? encodeOpen(tokenizer, open) : {};
+  const written = [
+    open && encodeOpen(tokenizer, open),
+    numbers && numberPieces(tokenizer, numbers),
+  ];
+  const prefixes = written.flatMap((part): Prefix[] => part?.prefixes ?? []);
+  const longest = Math.max(...written.map((part) => part?.longest ?? 0));
   return {
     root: new TrieNode(listed.concat(prefixes), tokenizer.ends[0]),
     longest: 1 + listed.reduce((most, { tokens }) => Math.max(most, tokens.length), longest),
@@ -159,13 +165,22 @@ export interface Route {
   ties: number;
 }
 
+/** An action's tokens as the trie has them, or undefined if the turn has no such action. */
+function encodeAction(
+  tokenizer: TextTokenizer,
+  turn: Turn,
+  action: string,
+): readonly number[] | undefined {
+  if (turn.actions.includes(action)) return tokenizer.encode(action);
+  if (isNumbers(turn, action)) return encodeNumbers(tokenizer, action);
+  const words = openText(turn.open, action)?.split(" ").map((word, n) => n > 0 ? ` ${word}` : word);
+  return words &&
+    [turn.open!.prefix, ...words, turn.open!.suffix].flatMap((piece) => tokenizer.encode(piece));
+}
+
 /** Finds the path to an action. Returns undefined if `choose` mode cannot produce the action. */
 export function routeTo(tokenizer: TextTokenizer, turn: Turn, action: string): Route | undefined {
-  const words = turn.actions.includes(action) ? undefined : openText(turn.open, action)?.split(" ");
-  if (!words && !turn.actions.includes(action)) return undefined;
-  const pieces = words
-    ? [turn.open!.prefix, ...words.map((word, n) => n > 0 ? ` ${word}` : word), turn.open!.suffix]
-    : [action];
+  const tokens = encodeAction(tokenizer, turn, action);
   const steps: Route["steps"] = [];
   let node = actionTrie(tokenizer, turn).root;
   const take = (token: number): boolean => {
@@ -174,7 +189,7 @@ export function routeTo(tokenizer: TextTokenizer, turn: Turn, action: string): R
     node = node.after(token);
     return true;
   };
-  if (!pieces.flatMap((piece) => tokenizer.encode(piece)).every(take)) return undefined;
+  if (!tokens?.every(take)) return undefined;
   if (node.allowed.length > 0 && !take(tokenizer.ends[0])) return undefined;
   return { steps, ties: node.actions.length };
 }

@@ -1,9 +1,11 @@
 /** A model as a player: it acts in `choose` or `free` mode, and writes its own reflections. */
 
 import type { Outcome, Turn } from "../../envs/environment.ts";
+import { isFreeText } from "../../envs/turns.ts";
 import { uniform } from "../../kernels/random.ts";
 import type { Decision } from "../../models/loss.ts";
 import type { Request } from "../../models/sampler.ts";
+import { InputError } from "../../util/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { actionTrie, type TrieNode } from "./action_trie.ts";
 import { actionNamed, tagged } from "./prompts.ts";
@@ -56,6 +58,11 @@ export class ModelPlayer implements Player {
 
   /** Constrained decoding: walks the trie of the legal actions' tokens. A forced token costs no decision. */
   async #choose(turn: Turn, key: number): Promise<Reply> {
+    if (isFreeText(turn)) {
+      throw new InputError(
+        'a turn lists no actions, so it needs a pretrained model in mode = "free"',
+      );
+    }
     const { transcript } = this, { root, longest } = actionTrie(transcript.tokenizer, turn);
     const decisions: Decision[] = [], tokens: number[] = [];
     let node = transcript.prompt(turn, longest), branch = root, drawn: Decision[] = [];

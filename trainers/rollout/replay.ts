@@ -1,6 +1,7 @@
 /** Writes play that has already happened into a transcript, as `choose` mode would have. */
 
 import type { Line, Turn } from "../../envs/environment.ts";
+import { isFreeText } from "../../envs/turns.ts";
 import type { Choice } from "../../models/decoder/head.ts";
 import type { Decision } from "../../models/loss.ts";
 import type { Sampler } from "../../models/sampler.ts";
@@ -11,14 +12,19 @@ import type { Transcript } from "./transcript.ts";
 
 /** The decisions that lead from a prompt to an action, and how many actions they cannot tell apart. */
 function decisionsFor(
-  { tokenizer, tree }: Transcript,
+  transcript: Transcript,
   node: number,
   turn: Turn,
   action: string,
-): { decisions: Required<Decision>[]; tokens: number[]; ties: number } {
+): { decisions: Decision[]; tokens: readonly number[]; ties: number } {
+  const { tokenizer, tree } = transcript;
+  if (isFreeText(turn)) {
+    const tokens = tokenizer.encode(action);
+    return { decisions: freeText(transcript, node, tokens), tokens, ties: 1 };
+  }
   const route = routeTo(tokenizer, turn, action);
   if (!route) throw new InputError(`${JSON.stringify(action)} is not one of the legal actions`);
-  const decisions: Required<Decision>[] = [];
+  const decisions: Decision[] = [];
   for (const { token, allowed } of route.steps) {
     if (allowed.length > 1) decisions.push({ node, allowed, token, logProb: 0 });
     node = tree.child(node, token);
@@ -86,7 +92,7 @@ export async function actionProbabilities(
     const prompt = promptFor(transcript, turn), choiceAt = new Map<number, number>();
     return turn.actions.map((action) => {
       const { decisions, ties } = decisionsFor(transcript, prompt, turn, action);
-      const steps = decisions.map(({ node, allowed, token }) => {
+      const steps = decisions.map(({ node, allowed = [], token }) => {
         if (!choiceAt.has(node)) choiceAt.set(node, choices.push({ node, allowed }) - 1);
         return { choice: choiceAt.get(node)!, pick: allowed.indexOf(token) };
       });
