@@ -77,6 +77,8 @@ export type { Advantages } from "./trainers/algorithm/credit.ts";
 export type { Rollout, RolloutResult, RolloutSpec } from "./trainers/rollout/batch.ts";
 export type { Attempt, Move, RolloutSeed } from "./trainers/rollout/attempts.ts";
 export type { Reply } from "./trainers/rollout/player.ts";
+export type { Fault } from "./trainers/rollout/prompts.ts";
+export type { Message } from "./models/tokenizers/chat_template.ts";
 export type { Decision } from "./models/loss.ts";
 export type { Choice } from "./models/decoder/head.ts";
 

@@ -4,6 +4,7 @@ import type { TextStyle } from "../envs/environment.ts";
 import { closing } from "../envs/registry.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
+import { exists } from "../util/fs.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
@@ -24,7 +25,7 @@ import { fingerprintForSaving } from "./run/fingerprint.ts";
 import { RunFolder } from "./run/folder.ts";
 import { loadPopulation } from "./run/opponents.ts";
 import { checkFingerprint, readResumedBase, recoverCheckpoint } from "./run/resume.ts";
-import { type BaseOptions, downloadWatchers, writeBase } from "./run/saved_agent.ts";
+import { agentFolderName, type BaseOptions, downloadWatchers, writeBase } from "./run/saved_agent.ts";
 import { openDemonstrations } from "./supervised/demonstrations.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
 
@@ -92,7 +93,7 @@ async function openAndTrain(
   const warnings = await listWarnings(draft, text, signal);
   const variants = await resumed?.folder.readVariants();
   using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
-  const inputs = await openInputs(draft, backend, text, isSaved);
+  const inputs = await openInputs(draft, backend, { base: found, isSaved }, watchers);
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);
   const fingerprint = resumed && isSaved
@@ -179,21 +180,24 @@ async function listWarnings(
   return [...secrets, ...check.warnings];
 }
 
-/** Loads the opponents, and the demonstrations unless a saved built-in model has learned them. */
+/** Loads the opponents, and the demonstrations unless the saved model or agent has learned them. */
 async function openInputs(
-  { env, config }: DraftPlan,
+  { env, config, folder }: DraftPlan,
   backend: Backend,
-  text: TextStyle,
-  isBaseSaved: boolean,
+  { base, isSaved }: { base?: BaseModel; isSaved: boolean },
+  watchers: Watchers,
 ): Promise<Pick<OpenRun, "population" | "evalOpponents" | "demonstrations">> {
   const { opponent } = config.evaluation, { from } = config.demonstrations;
+  const text = base ? textStyle(base) : "terse";
   const population = await loadPopulation(env, config.opponents, backend, text);
   const evalOpponents = opponent === null
     ? population
     : await loadPopulation(env, { [opponent]: 1 }, backend, text);
-  const demonstrations = from === null || (isBaseSaved && text === "terse")
+  const hasLearned = isSaved &&
+    (text === "terse" || await exists(folder!.file(agentFolderName(config))));
+  const demonstrations = from === null || hasLearned
     ? undefined
-    : await openDemonstrations(env, from, { ...config, text });
+    : await openDemonstrations(from, { env, config, base, ...watchers });
   return { population, evalOpponents, demonstrations };
 }
 

@@ -6,15 +6,22 @@ import { readJson } from "../../util/fs.ts";
 
 export const CONFIG = "config.json";
 export const TOKENIZER = "tokenizer.json";
+export const GENERATION_CONFIG = "generation_config.json";
+export const TOKENIZER_CONFIG = "tokenizer_config.json";
+export const SPECIAL_TOKENS = "special_tokens_map.json";
+export const ADDED_TOKENS = "added_tokens.json";
+export const CHAT_TEMPLATE = "chat_template.jinja";
+export const ADAPTER_CONFIG = "adapter_config.json";
 export const WEIGHTS = "model.safetensors";
 export const SHARD_INDEX = "model.safetensors.index.json";
 
 /** The settings files that are read if a model has them. */
 export const OPTIONAL_FILES: readonly string[] = [
-  "generation_config.json",
-  "tokenizer_config.json",
-  "special_tokens_map.json",
-  "chat_template.jinja",
+  GENERATION_CONFIG,
+  TOKENIZER_CONFIG,
+  SPECIAL_TOKENS,
+  ADDED_TOKENS,
+  CHAT_TEMPLATE,
 ];
 
 /** Every file from which a model is read, besides its safetensors files. */

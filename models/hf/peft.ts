@@ -15,6 +15,7 @@ import {
 } from "../decoder/architecture.ts";
 import type { Tensors } from "../parameters.ts";
 import { isUnset, only } from "./config.ts";
+import { ADAPTER_CONFIG } from "./files.ts";
 import { checkShapes, readHeader, readStored, writeTensors } from "./safetensors.ts";
 
 /** An adapter in host memory. */
@@ -45,19 +46,27 @@ const adapterSchema = z.looseObject({
   layers_to_transform: z.unknown().optional(),
 });
 
-/** Writes an adapter. `baseModel` is the id or the folder from which PEFT's Auto classes load the model. */
+/** Where PEFT's Auto classes find an adapter's model. */
+export interface BaseReference {
+  /** An id on the hub, or a folder. */
+  name: string;
+  /** The commit, for a model on the hub. */
+  revision?: string;
+}
+
 export async function saveAdapter(
   folder: string,
   architecture: Architecture,
   { rank, alpha, tensors }: SavedAdapter,
-  baseModel?: string,
+  base?: BaseReference,
 ): Promise<void> {
   await Deno.mkdir(folder, { recursive: true });
   await writeTensors(join(folder, "adapter_model.safetensors"), tensors);
-  await writeJson(join(folder, "adapter_config.json"), {
+  await writeJson(join(folder, ADAPTER_CONFIG), {
     peft_type: "LORA",
     task_type: "CAUSAL_LM",
-    base_model_name_or_path: baseModel,
+    base_model_name_or_path: base?.name,
+    revision: base?.revision,
     r: rank,
     lora_alpha: alpha,
     lora_dropout: 0,
@@ -71,7 +80,7 @@ export async function saveAdapter(
 async function readAdapterConfig(
   folder: string,
 ): Promise<{ config: z.infer<typeof adapterSchema>; shape: LoraShape }> {
-  const configPath = join(folder, "adapter_config.json");
+  const configPath = join(folder, ADAPTER_CONFIG);
   const config = await readJson(adapterSchema, configPath);
   const unknown = Object.keys(config).filter((field) =>
     !Object.hasOwn(adapterSchema.shape, field) && !HARMLESS.has(field) && !isUnset(config[field])

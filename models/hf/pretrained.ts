@@ -11,7 +11,14 @@ import { Decoder } from "../decoder/decoder.ts";
 import { FrozenWeights, groupStacks, Parameters } from "../parameters.ts";
 import { generationSchema, parseConfig } from "./config.ts";
 import { asBytes, decode } from "./dtypes.ts";
-import { CONFIG, readShardIndex, SHARD_INDEX, WEIGHTS } from "./files.ts";
+import {
+  ADAPTER_CONFIG,
+  CONFIG,
+  GENERATION_CONFIG,
+  readShardIndex,
+  SHARD_INDEX,
+  WEIGHTS,
+} from "./files.ts";
 import {
   checkShapes,
   CHUNK_VALUES,
@@ -81,7 +88,7 @@ export async function readModelConfig(folder: string, name = folder): Promise<Mo
     await readJson(z.unknown(), join(folder, CONFIG)),
     configPath,
   );
-  const generationPath = join(folder, "generation_config.json");
+  const generationPath = join(folder, GENERATION_CONFIG);
   const generation = await exists(generationPath)
     ? await readJson(generationSchema, generationPath)
     : {};
@@ -97,6 +104,12 @@ export async function readModelConfig(folder: string, name = folder): Promise<Mo
 /** Reads the configs and the tensors' headers, and refuses whatever we would misread. */
 export async function openPretrained(folder: string): Promise<Pretrained> {
   const { architecture, endTokens } = await readModelConfig(folder);
+  if (await exists(join(folder, ADAPTER_CONFIG))) {
+    throw new InputError(
+      `${folder} holds a model and also an ${ADAPTER_CONFIG}, which transformers would apply to it: ` +
+        "move the adapter's files to a folder of their own, and name that in the adapter setting",
+    );
+  }
   const [stored, path] = await readHeaders(folder), shapes = baseShapes(architecture);
   // Old checkpoints hold the rotary frequencies, which transformers also computes afresh.
   for (const name of stored.keys()) if (name.endsWith(".rotary_emb.inv_freq")) stored.delete(name);

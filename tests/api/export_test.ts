@@ -29,7 +29,7 @@ async function chatRun(weights: "lora" | "all" = "lora") {
   const setChange = async (size: number) => {
     if (weights === "lora") {
       const tensors = noise(loraShapes(architecture, lora), 2, Math.sqrt(size));
-      return await saveAdapter(trained, architecture, { ...lora, tensors }, model);
+      return await saveAdapter(trained, architecture, { ...lora, tensors }, { name: model });
     }
     const tensors = await readStored((await openPretrained(model)).stored);
     for (const [name, { shape, data }] of noise(baseShapes(architecture), 2, size)) {

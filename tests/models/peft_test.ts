@@ -182,7 +182,9 @@ async function exportAll(file: (name: string) => string) {
     const logProbs = await freshLogProbs(adapted(frozen, adapter), tree, targets, 1);
     const unadapted = await freshLogProbs(frozen, tree, targets, 1);
     assert.ok(largest(logProbs.map((value, i) => value - unadapted[i])) > 0.1);
-    await saveAdapter(file(`${name}-adapter`), source.architecture, adapter, source.folder);
+    await saveAdapter(file(`${name}-adapter`), source.architecture, adapter, {
+      name: source.folder,
+    });
     await exportMerged(source, { adapter }, file(`${name}-merged`), { f32: true });
     cases.push(
       { folder: file(`${name}-adapter`), isAdapter: true, logProbs },

@@ -26,15 +26,17 @@ const SPLIT = "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}
   "[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
 const CONTROLS = ["<|open|>", "<|close|>", "<|stop|>", "<think>", "</think>"];
 
+let shifted = 256;
+/** The letter by which a byte-level tokenizer writes each byte. */
+export const BYTE_LETTERS = Array.from({ length: 256 }, (_, byte) => {
+  const isPrintable = (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
+  return String.fromCodePoint(isPrintable ? byte : shifted++);
+});
+
 function tokenizerJson() {
-  let shifted = 256;
-  const letters = Array.from({ length: 256 }, (_, byte) => {
-    const isPrintable = (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
-    return String.fromCodePoint(isPrintable ? byte : shifted++);
-  });
   const merges = ["Ġ Ġ", "Ċ Ċ", "' s", "' L", "'L L", "1 2", "a c", "ac t", "act i", "acti o"]
     .concat("actio n", "Ġ t", "Ġt h", "Ġth e", ". Ċ");
-  const words = [...letters, ...merges.map((pair) => pair.replace(" ", ""))];
+  const words = [...BYTE_LETTERS, ...merges.map((pair) => pair.replace(" ", ""))];
   const byteLevel = {
     type: "ByteLevel",
     add_prefix_space: false,

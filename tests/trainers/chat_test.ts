@@ -59,7 +59,7 @@ testWithOracle("token ids and chat text are those of transformers", async () => 
   using folder = temporaryFolder();
   const smol = await fetchModel("HuggingFaceTB/SmolLM2-135M-Instruct", { weights: false });
   const thinker = await writeChatModel(folder.file("thinking"));
-  const texts = ["", "I'LL say it's 1234.5", "a   b\n\n\tc  ", "🙂 naïve 日本語 e\u0301", "x\r\ny"]
+  const texts = ["", "I'LL say it's 1234.5", "a   b\n\n\tc  ", "🙂 naïve 日本語 e\u0301", "x\r\ny  1"]
     .concat(await fc.sample(fc.string({ unit: "grapheme" }), { seed: 1, numRuns: 40 }));
   const chatsWith = (opening: object[]) =>
     [1, 3, 5, 7].map((count) => [...opening, ...MESSAGES.slice(1, count)]);

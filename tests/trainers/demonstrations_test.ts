@@ -9,7 +9,10 @@ async function read(text: string) {
   Deno.writeTextFileSync(folder.file("level.txt"), "######\n#@ $.#\n######\n");
   Deno.writeTextFileSync(folder.file("play.jsonl"), text);
   const env = await sokoban({ data: folder.file("level.txt") });
-  const draw = await openDemonstrations(env, folder.file("play.jsonl"), resolveConfig(env, {}));
+  const draw = await openDemonstrations(folder.file("play.jsonl"), {
+    env,
+    config: resolveConfig(env, {}),
+  });
   return await draw(0);
 }
 

@@ -13,6 +13,7 @@ const HEALTHY = {
   decisions: 100,
   signal: 0.75,
   invalid: 0,
+  faults: { cutOff: 2, untagged: 1, illegal: 0 },
   unknownWords: 0,
   truncations: 0,
   skippedSteps: 0,

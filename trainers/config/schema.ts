@@ -112,6 +112,9 @@ export const configSchema = z.strictObject({
   ),
   thinking: z.boolean().default(false).describe("Turns on thinking in the model's chat template."),
   replyTokens: whole(1, 32_768).default(256).describe("The limit of a reply in `free` mode."),
+  maxInvalid: whole(1, 4096).default(3).describe(
+    "Invalid replies in a row, in `free` mode, after which an attempt is lost on time.",
+  ),
   contextTokens: whole(16, 2 ** 20).default(8192).describe(
     "The limit of a context. Past it, the oldest history is dropped, never the rules.",
   ),

@@ -3,6 +3,7 @@
 import type { CreditedReply, MinibatchGradient } from "../algorithm/update.ts";
 import type { Config } from "../config/schema.ts";
 import { listReplies, type Rollout } from "../rollout/batch.ts";
+import type { Fault } from "../rollout/prompts.ts";
 import { mean, type Results, summarize, summarizeByOpponent } from "./statistics.ts";
 
 /** What an iteration's update did. Means are over the trained tokens, in the steps that were taken. */
@@ -40,6 +41,8 @@ export interface Metrics
   opponents: Record<string, Pick<Results, "success" | "reward" | "latestReward" | "played">>;
   /** The share of replies that were not valid: no legal action in tags, or a reflection cut off. */
   invalid: number;
+  /** How many replies were invalid for each cause. */
+  faults: Record<Fault, number>;
   /** How many words the built-in model read as `<unk>`. */
   unknownWords: number;
   /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
@@ -97,6 +100,12 @@ export function measureUpdate(
   };
 }
 
+export function countFaults(rollouts: readonly Rollout[]): Metrics["faults"] {
+  const counts = { cutOff: 0, untagged: 0, illegal: 0 };
+  for (const { fault } of rollouts.flatMap(listReplies)) if (fault) counts[fault]++;
+  return counts;
+}
+
 export function measureRollouts(
   rollouts: readonly Rollout[],
   attempts: number,
@@ -110,6 +119,7 @@ export function measureRollouts(
     ...headline(summarize(rollouts, attempts)),
     opponents: Object.fromEntries(byOpponent.map(([name, results]) => [name, headline(results)])),
     invalid: mean(rollouts.flatMap(listReplies).map(({ valid }) => Number(!valid))),
+    faults: countFaults(rollouts),
     unknownWords: rollouts.reduce((sum, { unknownWords }) => sum + unknownWords, 0),
     truncations: rollouts.reduce((sum, { truncations }) => sum + truncations, 0),
   };

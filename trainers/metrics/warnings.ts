@@ -1,6 +1,7 @@
 /** Watches a run's metrics for signs that it is wasting its time. */
 
 import type { Config } from "../config/schema.ts";
+import type { Fault } from "../rollout/prompts.ts";
 import type { Metrics } from "./iteration.ts";
 import { mean } from "./statistics.ts";
 
@@ -40,11 +41,11 @@ const CHECKS: readonly Check[] = [
     truncations > 0 &&
     `contexts that dropped their oldest history: ${truncations} in iteration ${iteration}. ` +
       "Raise contextTokens, or set memory to reflection.",
-  ({ recentMean, config }) =>
+  ({ latest, recentMean, config }) =>
     // In `choose` mode only reflections can be invalid, and one that is cut off still serves.
     config.mode === "free" && recentMean(({ invalid }) => invalid) > 0.5 &&
     `most replies of the last ${WINDOW} iterations were invalid. ` +
-      "Raise replyTokens if they are cut off, or set mode to choose.",
+      describeFaults(latest.faults),
   ({ recentMean, mayHaveConverged }) =>
     !mayHaveConverged && recentMean(({ signal }) => signal) === 0 &&
     `no group has carried a signal for ${WINDOW} iterations: its rollouts all earn the same, so ` +
@@ -55,6 +56,18 @@ const CHECKS: readonly Check[] = [
     "entropy has collapsed: the agent no longer explores. " +
       "Raise update.entropy, or lower update.learningRate.",
 ];
+
+const REMEDIES: Record<Fault, string> = {
+  cutOff: "were cut off: raise replyTokens and reflection.maxTokens",
+  untagged: "had no tags: add demonstrations",
+  illegal: "named an action that is not legal: add demonstrations",
+};
+
+/** Names the commonest cause of invalid replies, and what to do about it. */
+export function describeFaults(faults: Metrics["faults"]): string {
+  const [commonest] = (Object.keys(REMEDIES) as Fault[]).sort((a, b) => faults[b] - faults[a]);
+  return `Most of them ${REMEDIES[commonest]}, or set mode to choose.`;
+}
 
 export class Warnings {
   readonly #pending = new Set(CHECKS);

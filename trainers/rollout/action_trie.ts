@@ -1,6 +1,7 @@
 /** The legal actions of a turn as a trie of tokens, down which `choose` mode decodes. */
 
 import type { OpenAction, Turn } from "../../envs/environment.ts";
+import { encodeReply } from "../../models/tokenizers/chat.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
 import { Cache, memoize } from "../../util/cache.ts";
 
@@ -73,7 +74,7 @@ class TrieCache {
     ({ size }, key) => size + Math.ceil(key.length / LETTERS_PER_TOKEN),
   );
   readonly #encode = memoize((text): Prefix => ({
-    tokens: this.tokenizer.encode(text),
+    tokens: encodePart(this.tokenizer, "", text),
     at: 0,
     text,
   }));
@@ -109,6 +110,11 @@ function buildTrie(
   };
 }
 
+/** Encodes the part of an action that comes after the text `before`. */
+function encodePart(tokenizer: TextTokenizer, before: string, text: string): readonly number[] {
+  return before === "" && text !== "" ? encodeReply(tokenizer, text) : tokenizer.encode(text);
+}
+
 function encodeOpen(
   tokenizer: TextTokenizer,
   { prefix, suffix, words: all, maxWords = DEFAULT_OPEN_WORDS }: OpenAction,
@@ -117,7 +123,7 @@ function encodeOpen(
   const words = [...Map.groupBy(all, (word) => `${tokenizer.encode(word)}`).values()]
     .map(([first]) => first);
   const part = (before: string, text: string, next?: () => Prefix[]): Prefix => (
-    { tokens: tokenizer.encode(text), at: 0, text: before + text, next }
+    { tokens: encodePart(tokenizer, before, text), at: 0, text: before + text, next }
   );
   const after = (before: string, count: number): Prefix[] => [
     ...count > 0 ? [part(before, suffix)] : [],
@@ -130,7 +136,7 @@ function encodeOpen(
   const widest = words.reduce((most, word) => Math.max(most, size(word), size(` ${word}`)), 0);
   return {
     prefixes: words.length > 0 ? [part("", prefix, () => after(prefix, 0))] : [],
-    longest: size(prefix) + maxWords * widest + size(suffix),
+    longest: encodePart(tokenizer, "", prefix).length + maxWords * widest + size(suffix),
   };
 }
 
@@ -167,7 +173,10 @@ export function routeTo(tokenizer: TextTokenizer, turn: Turn, action: string): R
     node = node.after(token);
     return true;
   };
-  if (!pieces.flatMap((piece) => tokenizer.encode(piece)).every(take)) return undefined;
+  const tokens = pieces.flatMap((piece, n) =>
+    encodePart(tokenizer, pieces.slice(0, n).join(""), piece)
+  );
+  if (!tokens.every(take)) return undefined;
   if (node.allowed.length > 0 && !take(tokenizer.ends[0])) return undefined;
   return { steps, ties: node.actions.length };
 }

@@ -18,11 +18,19 @@ import type { Player, Reply } from "./player.ts";
 import { REFUSAL } from "./prompts.ts";
 import { Stepper, type StepperSetup } from "./stepper.ts";
 
+/** The observation that ends an attempt which is lost on time. */
+export const TIMEOUT: Record<TextStyle, string> = {
+  full: "You ran out of turns.",
+  terse: "timeout",
+};
+
 export interface RolloutConfig extends
   Pick<
     Config,
     "attempts" | "maxTurns" | "timeoutReward" | "stepTimeout" | "stopOnWin" | "freshInstances"
   > {
+  /** Default: no limit, as for a player that cannot give an invalid reply. */
+  maxInvalid?: number;
   /** Default `terse`. */
   text?: TextStyle;
 }
@@ -112,7 +120,7 @@ export async function playAttempt(
   respond: OpponentFn,
 ): Promise<Attempt> {
   const moves: Move[] = [], agentActions: string[] = [], opponentActions: string[] = [];
-  let opponentMoves = 0, reward = 0, history = "";
+  let opponentMoves = 0, invalidInRow = 0, reward = 0, history = "";
   using watchdog = new Watchdog(config.stepTimeout);
   const opponent = async (turn: Turn): Promise<string> => {
     if (!respond.isScript) watchdog.stop();
@@ -129,8 +137,7 @@ export async function playAttempt(
 
   const { text = "terse", maxTurns, timeoutReward } = config;
   const stepper = new Stepper(env, { instance, attempt, diceKey, seat, text, opponent }, watchdog);
-  const observation = text === "full" ? "You ran out of turns." : "timeout";
-  const timeout: Outcome = { observation, reward: timeoutReward, won: false };
+  const timeout: Outcome = { observation: TIMEOUT[text], reward: timeoutReward, won: false };
   const credit = (amount: number): void => {
     reward += amount;
     if (moves.length > 0) moves.at(-1)!.reward += amount;
@@ -145,14 +152,17 @@ export async function playAttempt(
         : await stepper.next(moves.length, last?.text);
       credit(value.reward ?? 0);
       if (done) return { moves, outcome: value, reward };
-      if (moves.length === maxTurns) {
+      if (moves.length === maxTurns || invalidInRow === config.maxInvalid) {
         credit(timeoutReward);
         return { moves, outcome: timeout, reward };
       }
       if (!isRefused) history += `${value.observation}\n`;
-      const { text, decisions, valid, freeTokens, written } = await player.act(value);
-      const anchor = value.state ?? history;
-      moves.push({ text, decisions, valid, freeTokens, written, turn: value, anchor, reward: 0 });
+      const { text, decisions, valid, fault, freeTokens, written, prompt } = await player.act(
+        value,
+      );
+      const reply = { text, decisions, valid, fault, freeTokens, written, prompt };
+      moves.push(Object.assign(reply, { turn: value, anchor: value.state ?? history, reward: 0 }));
+      invalidInRow = valid ? 0 : invalidInRow + 1;
       if (!valid) continue;
       history += `${text}\n`;
       agentActions.push(text);

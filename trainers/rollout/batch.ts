@@ -63,10 +63,10 @@ export function rolloutOptions(
   { temperature, topK, topP }: Sampling,
 ): RolloutOptions {
   const { attempts, maxTurns, timeoutReward, stepTimeout, stopOnWin, freshInstances } = config;
-  const { memory, mode, contextTokens, replyTokens, reflection } = config;
+  const { memory, mode, contextTokens, replyTokens, maxInvalid, reflection } = config;
   return {
     ...{ attempts, maxTurns, timeoutReward, stepTimeout, stopOnWin, freshInstances },
-    ...{ memory, mode, contextTokens, replyTokens, reflection },
+    ...{ memory, mode, contextTokens, replyTokens, maxInvalid, reflection },
     sampling: { temperature, topK, topP },
   };
 }

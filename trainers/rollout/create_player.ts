@@ -8,7 +8,7 @@ import type { TokenTree } from "../../models/tree.ts";
 import type { Config } from "../config/schema.ts";
 import { ChatTranscript } from "./chat_transcript.ts";
 import { type Ask, ModelPlayer } from "./player.ts";
-import type { Transcript } from "./transcript.ts";
+import type { Context } from "./transcript.ts";
 import { WordTranscript } from "./word_transcript.ts";
 
 /** How many of an action's branching points are sampled in one read, where reads are costly. */
@@ -38,7 +38,7 @@ export function createTranscript(
   },
   tree: TokenTree,
   { memory, mode, contextTokens }: Pick<PlayerOptions, "memory" | "mode" | "contextTokens">,
-): Transcript {
+): Context {
   const options = {
     rules: rulesText(env, textStyle({ tokenizer })),
     memory,

@@ -4,10 +4,13 @@ import type { Outcome, Turn } from "../../envs/environment.ts";
 import { uniform } from "../../kernels/random.ts";
 import type { Decision } from "../../models/loss.ts";
 import type { Request } from "../../models/sampler.ts";
+import { ChatTokenizer } from "../../models/tokenizers/chat.ts";
+import type { Message } from "../../models/tokenizers/chat_template.ts";
+import { ROOT } from "../../models/tree.ts";
 import type { Config } from "../config/schema.ts";
 import { actionTrie, type TrieNode } from "./action_trie.ts";
-import { actionNamed, tagged } from "./prompts.ts";
-import type { Transcript } from "./transcript.ts";
+import { type Fault, keptReflection, readMove, readReflection, type Written } from "./prompts.ts";
+import type { Context } from "./transcript.ts";
 
 /** An action or a reflection, with the sampled tokens that the update trains on. */
 export interface Reply {
@@ -17,10 +20,14 @@ export interface Reply {
   decisions: readonly Decision[];
   /** False for a reply with no legal action in tags, and a reflection that is cut off or untagged. */
   valid: boolean;
+  /** Why it is not valid. */
+  fault?: Fault;
   /** How many tokens of free text it has. A move in `choose` mode has none. */
   freeTokens: number;
   /** In `free` mode, the whole reply with its reasoning. */
   written?: string;
+  /** What the model saw: a chat, or the built-in model's text. Only an evaluation's `onRollout` gets it. */
+  prompt?: readonly Message[] | string;
 }
 
 export interface Player {
@@ -41,14 +48,22 @@ export interface DecodingOptions extends Pick<Config, "mode" | "replyTokens"> {
 
 export class ModelPlayer implements Player {
   #counter = 0;
+  /** The last node of the last prompt. */
+  #prompt = ROOT;
 
   constructor(
-    readonly transcript: Transcript,
+    readonly transcript: Context,
     private readonly ask: Ask,
     /** Keys the player's random draws. */
     private readonly key: number,
     private readonly options: DecodingOptions,
   ) {}
+
+  /** What the model saw before its last reply. */
+  get prompt(): Reply["prompt"] {
+    const { messages, tree, tokenizer } = this.transcript;
+    return messages ?? tokenizer.decode(tree.path(this.#prompt).map((node) => tree.tokens[node]));
+  }
 
   act(turn: Turn, key = this.key): Promise<Reply> {
     return this.options.mode === "choose" ? this.#choose(turn, key) : this.#actFreely(turn, key);
@@ -58,7 +73,9 @@ export class ModelPlayer implements Player {
   async #choose(turn: Turn, key: number): Promise<Reply> {
     const { transcript } = this, { root, longest } = actionTrie(transcript.tokenizer, turn);
     const decisions: Decision[] = [], tokens: number[] = [];
-    let node = transcript.prompt(turn, longest), branch = root, drawn: Decision[] = [];
+    let node = this.#prompt = transcript.prompt(turn, longest),
+      branch = root,
+      drawn: Decision[] = [];
     while (branch.allowed.length > 0) {
       let [token] = branch.allowed;
       if (branch.allowed.length > 1) {
@@ -100,16 +117,12 @@ export class ModelPlayer implements Player {
   }
 
   async #actFreely(turn: Turn, key: number): Promise<Reply> {
-    const { transcript, options: { replyTokens } } = this, { tokenizer } = transcript;
-    const { decisions, text: written } = await this.#write(
-      transcript.prompt(turn, replyTokens),
-      replyTokens,
-      key,
-    );
-    const named = tagged(written, "action") ?? "";
-    const action = named === "" ? undefined : actionNamed(turn, named), text = action ?? named;
-    transcript.answer(tokenizer.encode(`<action>${text}</action>`).slice(0, replyTokens));
-    return { text, decisions, valid: action !== undefined, freeTokens: decisions.length, written };
+    const { transcript, options: { replyTokens } } = this;
+    const sample = await this.#write(transcript.prompt(turn, replyTokens), replyTokens, key);
+    const { text, kept, fault } = readMove(turn, this.#withOpening(sample), "free");
+    transcript.answer(transcript.tokenizer.encode(kept).slice(0, replyTokens));
+    const { decisions, text: written } = sample;
+    return { text, decisions, valid: !fault, fault, freeTokens: decisions.length, written };
   }
 
   conclude(outcome: Outcome): void {
@@ -119,39 +132,37 @@ export class ModelPlayer implements Player {
   async reflect(): Promise<Reply | undefined> {
     const { transcript, options: { mode, reflectionTokens } } = this;
     if (!transcript.reflects) return undefined;
-    const { decisions, tokens, text } = await this.#write(
-      transcript.reflectionPrompt(reflectionTokens),
-      reflectionTokens,
-      this.key,
-    );
-    const freeTokens = decisions.length;
-    if (mode === "choose") {
-      transcript.remember(tokens);
-      return { text, decisions, valid: tokens.length < freeTokens, freeTokens };
-    }
-    const remark = tagged(text, "remark");
-    this.#rememberText(remark ?? "");
-    return {
-      text: remark ?? "",
-      decisions,
-      valid: remark !== undefined,
-      freeTokens,
-      written: text,
-    };
+    const prompt = transcript.reflectionPrompt(reflectionTokens);
+    const sample = await this.#write(prompt, reflectionTokens, this.key), { decisions } = sample;
+    const isFree = mode === "free";
+    const { text, fault } = readReflection(isFree ? this.#withOpening(sample) : sample, mode);
+    if (isFree) this.#rememberText(text);
+    else transcript.remember(sample.tokens);
+    const reply = { text, decisions, valid: !fault, fault, freeTokens: decisions.length };
+    return isFree ? { ...reply, written: sample.text } : reply;
   }
 
   /** Takes a reflection that it did not write, to test whether its own carry anything. */
   adopt(text: string): Reply {
-    this.transcript.reflectionPrompt(this.options.reflectionTokens);
+    this.#prompt = this.transcript.reflectionPrompt(this.options.reflectionTokens);
     return { text, decisions: [], valid: true, freeTokens: this.#rememberText(text) };
   }
 
   #rememberText(text: string): number {
     const { transcript, options: { mode, reflectionTokens } } = this;
-    const tokens = transcript.tokenizer.encode(mode === "free" ? `<remark>${text}</remark>` : text)
-      .slice(0, reflectionTokens);
+    const tokens = transcript.tokenizer.encode(keptReflection(text, mode)).slice(
+      0,
+      reflectionTokens,
+    );
     transcript.remember(tokens);
     return tokens.length;
+  }
+
+  /** Puts back the `<think>` with which some templates start a reply, so that it is read as thinking. */
+  #withOpening({ text, isCutOff }: Written): Written {
+    const { tokenizer } = this.transcript;
+    const isThinking = tokenizer instanceof ChatTokenizer && tokenizer.opensThinking;
+    return { text: isThinking ? `<think>${text}` : text, isCutOff };
   }
 
   /** Samples free text. `tokens` and `text` leave out the token that ended it. */
@@ -159,11 +170,13 @@ export class ModelPlayer implements Player {
     node: number,
     maxTokens: number,
     key: number,
-  ): Promise<{ decisions: Decision[]; tokens: number[]; text: string }> {
+  ): Promise<Written & { decisions: Decision[]; tokens: number[] }> {
     const { tokenizer } = this.transcript, stop = tokenizer.ends;
+    this.#prompt = node;
     const [decisions] = await this.ask([{ node, key, counter: this.#counter, maxTokens, stop }]);
     this.#counter += decisions.length;
     const tokens = decisions.map(({ token }) => token).filter((token) => !stop.includes(token));
-    return { decisions, tokens, text: tokenizer.decode(tokens) };
+    const isCutOff = tokens.length === decisions.length;
+    return { decisions, tokens, text: tokenizer.decode(tokens), isCutOff };
   }
 }

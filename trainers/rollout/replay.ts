@@ -7,11 +7,11 @@ import type { Sampler } from "../../models/sampler.ts";
 import { InputError } from "../../util/errors.ts";
 import { actionTrie, routeTo } from "./action_trie.ts";
 import { type Attempt, toLine } from "./attempts.ts";
-import type { Transcript } from "./transcript.ts";
+import type { Context } from "./transcript.ts";
 
 /** The decisions that lead from a prompt to an action, and how many actions they cannot tell apart. */
 function decisionsFor(
-  { tokenizer, tree }: Transcript,
+  { tokenizer, tree }: Context,
   node: number,
   turn: Turn,
   action: string,
@@ -26,12 +26,12 @@ function decisionsFor(
   return { decisions, tokens: route.steps.map(({ token }) => token), ties: route.ties };
 }
 
-function promptFor(transcript: Transcript, turn: Turn): number {
+function promptFor(transcript: Context, turn: Turn): number {
   return transcript.prompt(turn, actionTrie(transcript.tokenizer, turn).longest);
 }
 
 /** Adds the answered turns of a line, and returns the decisions in its actions. */
-export function replay(transcript: Transcript, { turns, actions }: Line): Decision[] {
+export function replay(transcript: Context, { turns, actions }: Line): Decision[] {
   return actions.flatMap((action, index) => {
     const turn = turns[index];
     const { decisions, tokens } = decisionsFor(
@@ -47,7 +47,7 @@ export function replay(transcript: Transcript, { turns, actions }: Line): Decisi
 
 /** Adds a finished attempt, and after it `reflection` if the memory mode has reflections. */
 export function replayAttempt(
-  transcript: Transcript,
+  transcript: Context,
   attempt: Attempt,
   reflection: { tokens: readonly number[]; maxTokens: number } | undefined,
 ): { moves: Decision[]; reflection: Decision[] } {
@@ -61,7 +61,7 @@ export function replayAttempt(
 
 /** The decisions of a model that writes these tokens after `prompt`, and then ends its reply. */
 export function freeText(
-  { tree, tokenizer }: Transcript,
+  { tree, tokenizer }: Context,
   prompt: number,
   tokens: readonly number[],
 ): Decision[] {
@@ -77,7 +77,7 @@ export function freeText(
 export async function actionProbabilities(
   sampler: Sampler,
   lines: readonly Line[],
-  newTranscript: () => Transcript,
+  newTranscript: () => Context,
 ): Promise<number[][]> {
   const choices: Required<Choice>[] = [];
   const routes = lines.map((line) => {

@@ -9,6 +9,7 @@
  */
 
 import type { Outcome, Turn } from "../../envs/environment.ts";
+import type { Message } from "../../models/tokenizers/chat_template.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
 import { ROOT, type TokenTree } from "../../models/tree.ts";
 import { InputError } from "../../util/errors.ts";
@@ -109,3 +110,9 @@ export abstract class Transcript {
     return isFull;
   }
 }
+
+/** What a player needs of a transcript. A chat model's has the same methods, but keeps messages. */
+export type Context = Omit<Transcript, "node"> & {
+  /** The last prompt, for a chat model. */
+  readonly messages?: readonly Message[];
+};

@@ -16,7 +16,7 @@ import { openBackendFor } from "../backend.ts";
 import { type Config, fields } from "../config/schema.ts";
 import type { PretrainedModel } from "./base_model.ts";
 import { RunFolder } from "./folder.ts";
-import { baseName, readAgent, readBase, type SavedAgent } from "./saved_agent.ts";
+import { baseReference, readAgent, readBase, type SavedAgent } from "./saved_agent.ts";
 
 /** A step of an export that writes a whole model. */
 export interface ExportProgress {
@@ -116,8 +116,8 @@ export async function exportRun(
   if (adapter && !merge) {
     if (f32) throw new InputError("f32 is for a merged model: an adapter is always f32");
     const name = base.kind === "pretrained"
-      ? baseName(config)
-      : await findBuiltin(folder, config, model);
+      ? baseReference(config, base)
+      : { name: await findBuiltin(folder, config, model) };
     await fillFolder(out, (partial) => saveAdapter(partial, base.architecture, adapter, name));
     return { ...result, kind: "adapter", dtype: "f32", errors: {} };
   }
@@ -173,14 +173,9 @@ async function makePrompts(
     GENERAL_TEXT,
     ...latest ? [await readUtf8(folder.file("transcripts", latest))] : [],
   ];
-  const { start, firstUser, newReply } = tokenizer.segments;
-  return texts.map((text) =>
-    [
-      ...start.tokens,
-      ...tokenizer.encodeBetween(start, "", firstUser),
-      ...tokenizer.encode(firstUser.tail + text).slice(0, PROMPT_TOKENS),
-      ...newReply.tokens,
-      ...tokenizer.encode(newReply.tail),
-    ].slice(0, architecture.maxPositions)
-  );
+  return texts.map((text) => {
+    const content = tokenizer.decode(tokenizer.encode(text).slice(0, PROMPT_TOKENS));
+    return tokenizer.encodeChat([{ role: "system", content: "" }, { role: "user", content }])
+      .slice(0, architecture.maxPositions);
+  });
 }

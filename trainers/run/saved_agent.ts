@@ -6,7 +6,12 @@ import { z } from "npm:zod@4.6.7";
 import type { Backend } from "../../kernels/backend.ts";
 import { hasModel, loadModel, saveModel } from "../../models/hf/builtin.ts";
 import { exportMerged } from "../../models/hf/export.ts";
-import { loadAdapter, saveAdapter, type SavedAdapter } from "../../models/hf/peft.ts";
+import {
+  type BaseReference,
+  loadAdapter,
+  saveAdapter,
+  type SavedAdapter,
+} from "../../models/hf/peft.ts";
 import type { Model } from "../../models/model.ts";
 import type { Tensors } from "../../models/parameters.ts";
 import { InputError } from "../../util/errors.ts";
@@ -19,6 +24,7 @@ import {
   baseModelToDevice,
   openBaseModel,
   type OpenOptions,
+  type PretrainedModel,
 } from "./base_model.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import type { RunFolder, SavedConfig } from "./folder.ts";
@@ -103,9 +109,12 @@ export async function readDemonstrationSource(modelFolder: string): Promise<stri
   return await exists(path) ? (await readJson(demonstrationsSchema, path)).from : null;
 }
 
-/** A pretrained model's name as PEFT takes it: its folder, or its id without a revision. */
-export function baseName({ model = "" }: Config): string {
-  return isAbsolute(model) ? model : model.split("@")[0];
+/** A pretrained model as PEFT names it: its folder, or its id and the commit that the run used. */
+export function baseReference(
+  { model = "" }: Config,
+  { revision }: PretrainedModel,
+): BaseReference {
+  return { name: isAbsolute(model) ? model : model.split("@")[0], revision };
 }
 
 /** Saves trained weights where PEFT, transformers and `readAgent` find them. */
@@ -116,8 +125,13 @@ export async function writeAgent(
   tensors: Tensors,
 ): Promise<void> {
   if (config.weights === "lora") {
-    const name = base.kind === "pretrained" ? baseName(config) : undefined;
-    await saveAdapter(folder.file("adapter"), base.architecture, { ...config.lora, tensors }, name);
+    const named = base.kind === "pretrained" ? baseReference(config, base) : undefined;
+    await saveAdapter(
+      folder.file("adapter"),
+      base.architecture,
+      { ...config.lora, tensors },
+      named,
+    );
   } else if (base.kind === "pretrained") {
     const draft = folder.file("model.next"), model = folder.file("model");
     await rm(draft, { recursive: true, force: true });

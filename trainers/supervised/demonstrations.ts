@@ -8,25 +8,34 @@ import {
   type Outcome,
   type Turn,
 } from "../../envs/environment.ts";
+import { rulesText } from "../../envs/registry.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { InputError } from "../../util/errors.ts";
 import { readText } from "../../util/fs.ts";
 import { parseJson, validate } from "../../util/schema.ts";
 import { instanceFor } from "../algorithm/keys.ts";
+import type { Config } from "../config/schema.ts";
 import { playRollout, type RolloutConfig, toLine } from "../rollout/attempts.ts";
 import { noOpponent } from "../rollout/batch.ts";
+import { textStyle } from "../rollout/create_player.ts";
 import type { Player } from "../rollout/player.ts";
 import { actionNamed } from "../rollout/prompts.ts";
+import { type Exchange, isChat, parseChat } from "./chat_demonstrations.ts";
+import { reviewDemonstrations, type Student } from "./review.ts";
 
 /** The value of `demonstrations.from` that asks the environment. */
 export const FROM_ENVIRONMENT = "environment";
 /** The most instances in a row for which the environment may have no demonstration. */
 const MAX_MISSES = 1000;
+/** How many of the environment's demonstrations are looked at for flaws. */
+const REVIEWED = 16;
 
 export interface Demonstration extends Line {
   /** The instance that was played. It is absent if the file gave the turns themselves. */
   instance?: number;
   outcome?: Outcome;
+  /** A chat's replies, which take the place of `turns` and `actions`. */
+  chat?: readonly Exchange[];
 }
 
 /** Draws one demonstration for each key. */
@@ -62,26 +71,52 @@ function* parseRecords(text: string, path: string): Generator<[record: object, s
   }
 }
 
-export async function openDemonstrations(
-  env: Environment,
-  from: string,
-  config: RolloutConfig,
-): Promise<Demonstrations> {
-  if (from === FROM_ENVIRONMENT) return fromEnvironment(env, config);
-  const all: Demonstration[] = [];
-  for (const [record, source] of parseRecords(await readText(from), from)) {
-    if ("turns" in record) {
-      const { task, turns } = validate(writtenSchema, record, source);
-      all.push({
-        turns: turns.map(({ observation, actions }) => ({ observation, actions, task })),
-        actions: turns.map((turn) => actionNamed(turn, turn.action)!),
-      });
-    } else {all.push(
-        await replayActions(env, config, validate(playedSchema, record, source), source),
-      );}
+/** Opens the demonstrations of a file or of the environment, and reports those that are flawed. */
+export async function openDemonstrations(from: string, student: Student): Promise<Demonstrations> {
+  const { env, base } = student, all = new Map<string, Demonstration>();
+  const config = { ...student.config, text: base ? textStyle(base) : "terse" } as const;
+  if (from === FROM_ENVIRONMENT) {
+    const draw = fromEnvironment(env, config);
+    for (let key = 0; key < REVIEWED; key++) {
+      const shown = await draw(key);
+      all.set(describeOwn(env, shown.instance!), shown);
+    }
+    await reviewDemonstrations(all, student);
+    return draw;
   }
-  if (all.length === 0) throw new InputError(`${from} holds no demonstration`);
-  return (key) => Promise.resolve(new RandomStream(key).pick(all));
+  for (const [record, source] of parseRecords(await readText(from), from)) {
+    all.set(source, await readRecord(env, config, record, source));
+  }
+  if (all.size === 0) throw new InputError(`${from} holds no demonstration`);
+  const useful = await reviewDemonstrations(all, student);
+  return (key) => Promise.resolve(new RandomStream(key).pick(useful));
+}
+
+async function readRecord(
+  env: Environment,
+  config: RolloutConfig & Pick<Config, "mode">,
+  record: object,
+  source: string,
+): Promise<Demonstration> {
+  if (isChat(record)) {
+    const chat = parseChat(record, { rules: rulesText(env, "full"), mode: config.mode }, source);
+    return { turns: [], actions: [], chat };
+  }
+  if ("turns" in record) {
+    const { task, turns } = validate(writtenSchema, record, source);
+    return {
+      turns: turns.map(({ observation, actions }) => ({ observation, actions, task })),
+      actions: turns.map((turn) => actionNamed(turn, turn.action)!),
+    };
+  }
+  if ("instance" in record || "actions" in record) {
+    return await replayActions(env, config, validate(playedSchema, record, source), source);
+  }
+  throw new InputError(`${source} needs messages, conversations, turns, or instance and actions`);
+}
+
+function describeOwn(env: Environment, instance: number): string {
+  return `${env.name}'s demonstration of instance ${instance}`;
 }
 
 function fromEnvironment(env: Environment, config: RolloutConfig): Demonstrations {
@@ -94,8 +129,7 @@ function fromEnvironment(env: Environment, config: RolloutConfig): Demonstration
       const random = new RandomStream(hash(instance));
       const actions = await env.demonstrate!({ instance, random, text: config.text ?? "terse" });
       if (!actions?.length) continue;
-      const source = `${env.name}'s demonstration of instance ${instance}`;
-      return await replayActions(env, config, { instance, actions }, source);
+      return await replayActions(env, config, { instance, actions }, describeOwn(env, instance));
     }
     throw new InputError(`${env.name} gave no demonstration for ${MAX_MISSES} instances in a row`);
   };

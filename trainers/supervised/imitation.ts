@@ -4,13 +4,17 @@ import type { Environment } from "../../envs/environment.ts";
 import { hash } from "../../kernels/random.ts";
 import type { Decision } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
+import { encodeReply } from "../../models/tokenizers/chat.ts";
 import { TokenTree } from "../../models/tree.ts";
+import { InputError } from "../../util/errors.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
 import { createTranscript, textStyle } from "../rollout/create_player.ts";
+import { inTags } from "../rollout/prompts.ts";
 import { playAtRandom, recapReflection } from "../rollout/random_play.ts";
 import { freeText, replay, replayAttempt } from "../rollout/replay.ts";
-import type { Transcript } from "../rollout/transcript.ts";
+import type { Context } from "../rollout/transcript.ts";
+import type { Exchange } from "./chat_demonstrations.ts";
 import type { Demonstration, Demonstrations } from "./demonstrations.ts";
 import type { SupervisedPhase } from "./fit.ts";
 
@@ -34,9 +38,7 @@ export function imitation(
         const failures = Math.min(index % 4 === 1 ? 1 : 2, config.attempts - 1);
         decisions.push(...await addRandomAttempts(transcript, env, config, shown, failures, key));
       }
-      decisions.push(
-        ...config.mode === "free" ? inTags(transcript, shown, config) : replay(transcript, shown),
-      );
+      decisions.push(...teach(transcript, shown, config));
     }
     step++;
     return { tree, decisions, units: 1 };
@@ -46,7 +48,7 @@ export function imitation(
 
 /** Adds attempts of random moves, of which only the recaps are imitated. */
 async function addRandomAttempts(
-  transcript: Transcript,
+  transcript: Context,
   env: Environment,
   config: Config,
   { instance, actions }: Demonstration,
@@ -61,16 +63,29 @@ async function addRandomAttempts(
   });
 }
 
-/** Adds a demonstration as `free` mode's replies: each action in tags, with no reasoning. */
-function inTags(
-  transcript: Transcript,
-  { turns, actions }: Demonstration,
+/** Adds a demonstration to a transcript, and returns the decisions to imitate. */
+export function teach(transcript: Context, shown: Demonstration, config: Config): Decision[] {
+  if (!shown.chat && config.mode === "choose") return replay(transcript, shown);
+  const exchanges = shown.chat ?? shown.actions.map((action, index): Exchange => {
+    const reply = inTags(action, "action");
+    return { turn: shown.turns[index], taught: reply, kept: reply };
+  });
+  return exchanges.flatMap((exchange) => teachReply(transcript, exchange, config));
+}
+
+function teachReply(
+  transcript: Context,
+  { turn, taught, kept }: Exchange,
   { replyTokens }: Config,
 ): Decision[] {
-  return actions.flatMap((action, index) => {
-    const prompt = transcript.prompt(turns[index], replyTokens);
-    const tokens = transcript.tokenizer.encode(`<action>${action}</action>`).slice(0, replyTokens);
-    transcript.answer(tokens);
-    return freeText(transcript, prompt, tokens);
-  });
+  const { tokenizer } = transcript, tokens = encodeReply(tokenizer, taught ?? "");
+  if (tokens.length > replyTokens) {
+    throw new InputError(
+      `a demonstrated reply takes ${tokens.length} tokens, and would be cut off at ${replyTokens}: ` +
+        "raise replyTokens",
+    );
+  }
+  const prompt = transcript.prompt(turn, replyTokens);
+  transcript.answer(tokenizer.encode(kept));
+  return taught === undefined ? [] : freeText(transcript, prompt, tokens);
 }

@@ -60,6 +60,7 @@ const reply = z.object({
   text: z.string(),
   decisions: z.array(decision),
   valid: z.boolean(),
+  fault: z.enum(["cutOff", "untagged", "illegal"]).optional(),
   freeTokens: count,
   written: z.string().optional(),
 });
