@@ -35,7 +35,12 @@ export type { RunOptions } from "./trainers/config/resolve.ts";
 export type { Watchers } from "./trainers/progress.ts";
 export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
-export type { EvaluationSettings } from "./trainers/evaluation/evaluate_model.ts";
+export type {
+  EvaluationSettings,
+  EvaluationWatchers,
+} from "./trainers/evaluation/evaluate_model.ts";
+export type { ModelSettings, RunChoice } from "./trainers/evaluation/subject.ts";
+export type { RecordedReply, RecordedRollout } from "./trainers/evaluation/recorded_rollout.ts";
 export { writeComparison, writeReport } from "./report/write.ts";
 export { exportRun } from "./trainers/run/export.ts";
 export type { ExportOptions, ExportProgress, ExportResult } from "./trainers/run/export.ts";

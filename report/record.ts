@@ -52,7 +52,7 @@ const resultsSchema = savedResults.transform(fillLatestReward);
 const gain = z.object({ mean: z.number(), interval: interval.nullable() });
 
 /** The fields that a run folder of format 1 lacks. */
-type Baselines = "chance" | "warmStart" | "gains";
+type Baselines = "chance" | "warmStart" | "gains" | "replies";
 
 /** An evaluation that was just made, or read from a run folder. */
 export type SavedEvaluation = Omit<Evaluation, Baselines> & Partial<Pick<Evaluation, Baselines>>;
@@ -63,6 +63,7 @@ const evaluationSchema: z.ZodType<SavedEvaluation> = savedResults.extend({
   warnings: z.array(z.string()).default([]),
   seats: z.array(fields.seat),
   control: resultsSchema,
+  replies: z.record(z.enum(["total", "cutOff", "untagged", "illegal"]), z.number()).optional(),
   chance: resultsSchema.optional(),
   warmStart: resultsSchema.nullish(),
   gains: z.object({

@@ -73,9 +73,23 @@ export function attemptsTable(evaluation: SavedEvaluation, config: Config): Tabl
         : [],
       ...paperNotes("success", evaluation, config),
       ...demonstrations ? [describeDemonstrations(demonstrations)] : [],
+      ...describeInvalid(evaluation, config),
       ...unknownWords > 0 ? [`Words that the model read as <unk>: ${count(unknownWords)}.`] : [],
     ],
   };
+}
+
+/** A note on invalid replies. A reflection that is cut off in `choose` mode still serves, and needs none. */
+function describeInvalid({ replies }: SavedEvaluation, { mode }: Config): string[] {
+  if (!replies) return [];
+  const { total, cutOff, untagged, illegal } = replies;
+  if (untagged + illegal + (mode === "free" ? cutOff : 0) === 0) return [];
+  return [
+    `Of ${count(total)} replies, ${count(cutOff)} were cut off, ${
+      count(untagged)
+    } had no tags and ` +
+    `${count(illegal)} named an illegal action.`,
+  ];
 }
 
 export function describeDemonstrations(source: string | null): string {

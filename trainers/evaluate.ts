@@ -1,50 +1,60 @@
-/** Evaluates the agent of a saved run. */
+/** Evaluates the agent of a saved run, or any other model. */
 
-import type { Environment } from "../envs/environment.ts";
-import { closing } from "../envs/registry.ts";
+import { z } from "npm:zod@4.6.7";
+import type { TextStyle } from "../envs/environment.ts";
+import type { Backend } from "../kernels/backend.ts";
+import { openBackend } from "../kernels/open.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
+import type { WeightedOpponent } from "./algorithm/population.ts";
 import { createRetry, openBackendFor } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
+import type { Config } from "./config/schema.ts";
+import { Endpoint } from "./evaluation/endpoint.ts";
 import {
   BATCH,
   evaluateModel,
   type Evaluation,
   type EvaluationSettings,
+  type EvaluationWatchers,
   optionsSchema,
 } from "./evaluation/evaluate_model.ts";
-import { announce, warningsTo, type Watchers } from "./progress.ts";
+import {
+  type ModelSettings,
+  openModel,
+  openRun,
+  type RunChoice,
+  type Subject,
+} from "./evaluation/subject.ts";
+import { announce, warningsTo } from "./progress.ts";
 import { textStyle } from "./rollout/create_player.ts";
-import { loadRunEnvironment, withEnvironment } from "./run/environment.ts";
-import { type FingerprintInput, fingerprintRun, listChanges } from "./run/fingerprint.ts";
 import { RunFolder } from "./run/folder.ts";
 import { loadPopulation } from "./run/opponents.ts";
-import {
-  agentToDevice,
-  downloadWatchers,
-  readAgent,
-  readDemonstrationSource,
-} from "./run/saved_agent.ts";
+import { agentToDevice, type SavedAgent } from "./run/saved_agent.ts";
+import { RemotePool } from "./workers/remote_pool.ts";
 import { openWorkers } from "./workers/thread_pool.ts";
 
 export { type Evaluation, EVALUATION_SAMPLING } from "./evaluation/evaluate_model.ts";
 
-/** Which agent of a run to evaluate, and on what. */
-export interface EvaluateOptions extends EvaluationSettings, Watchers {
-  /** The environment as an object, if the run was given one, or the new place of its module or server. */
-  env?: Environment | string;
-  /** The new place of the run's base model. Other weights are refused. */
-  model?: string;
-  /** Options of the environment to change, such as `{ boxes: 3 }` or `{ data: "levels.xsb" }`. */
-  envOptions?: Readonly<Record<string, unknown>>;
-  /** Takes the checkpoint that did best in validation, not the last. */
-  best?: boolean;
+/** Which agent to evaluate, and on what. */
+export interface EvaluateOptions extends EvaluationSettings, EvaluationWatchers, RunChoice {
+  /** For an endpoint that has several models, the name of one. */
+  modelName?: string;
+  /** For an endpoint, the most requests that are open at once. Default 4. */
+  concurrency?: number;
 }
 
+const schema = optionsSchema.extend({
+  modelName: z.string().min(1).optional(),
+  concurrency: z.int().min(1).max(1024).optional(),
+});
+type Choice = z.infer<typeof schema>;
+
 /**
- * Evaluates a run's agent on instances that training never draws.
+ * Evaluates an agent on instances that training never draws. `source` is a run folder, or the
+ * settings of a model that needs no run, such as `{ env: "kuhn", model: "OWNER/NAME" }`.
  *
  * @example
  * ```ts
@@ -58,28 +68,49 @@ export interface EvaluateOptions extends EvaluationSettings, Watchers {
  * await Deno.remove(out, { recursive: true });
  * ```
  */
-export function evaluate(run: string, options: EvaluateOptions = {}): Promise<Evaluation> {
-  return redactErrors(() => evaluateRun(new RunFolder(run), options));
+export async function evaluate(
+  source: string | ModelSettings,
+  options: EvaluateOptions = {},
+): Promise<Evaluation> {
+  return (await evaluateWithConfig(source, options)).evaluation;
 }
 
-async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise<Evaluation> {
-  const { env: named, envOptions, model, best, onProgress, signal, ...rest } = options;
-  const choice = validate(optionsSchema, rest, "bad option"), watchers = { onProgress, signal };
-  const [name, given] = typeof named === "string" ? [named] : [undefined, named];
-  const saved = withEnvironment(
-    await readAgent(folder, best, { model, ...downloadWatchers(watchers) }),
-    { ...envOptions, ...name && { name } },
-  );
-  if (envOptions && (given || saved.envInCode)) {
-    throw new InputError("envOptions need an environment that is made from its name");
-  }
-  const env = await loadRunEnvironment(saved, given);
-  await using _owner = closing(given ? undefined : env);
-  const { config, base, iteration } = saved, text = textStyle(base);
-  announce(watchers, "checking the environment");
-  const changes = await describeChanges(folder, { env, config, text, signal, envInCode: !!given });
+/** Evaluates an agent, and also returns the settings with which it played. */
+export function evaluateWithConfig(
+  source: string | ModelSettings,
+  { env, envOptions, model, best, onProgress, onRollout, signal, ...settings }: EvaluateOptions,
+): Promise<{ evaluation: Evaluation; config: Config }> {
+  return redactErrors(async () => {
+    const choice = validate(schema, settings, "bad option"),
+      watchers = { onProgress, onRollout, signal };
+    if (typeof source !== "string" && (env || envOptions || model || best)) {
+      throw new InputError("the options env, envOptions, model and best are for a run folder");
+    }
+    await using owner = new AsyncDisposableStack();
+    const subject = typeof source === "string"
+      ? await openRun(new RunFolder(source), { env, envOptions, model, best }, owner, watchers)
+      : await openModel(source, owner, watchers);
+    const evaluation = typeof subject.model === "string"
+      ? await evaluateEndpoint(subject, subject.model, choice, watchers)
+      : await evaluateLocally(subject, subject.model, choice, watchers);
+    const { config, iteration, demonstrations } = subject;
+    const warnings = [...subject.warnings, ...evaluation.warnings];
+    return { evaluation: { ...evaluation, iteration, demonstrations, warnings }, config };
+  });
+}
 
-  using backend = await openBackendFor(base, choice, (reason) => saved.warnings.push(reason));
+async function evaluateLocally(
+  subject: Subject,
+  saved: SavedAgent,
+  { modelName, concurrency, ...choice }: Choice,
+  watchers: EvaluationWatchers,
+): Promise<Evaluation> {
+  if (modelName || concurrency) {
+    throw new InputError("modelName and concurrency are for an endpoint");
+  }
+  const { env, config, envInCode, warnings } = subject, { base } = saved, text = textStyle(base);
+  const { signal } = watchers;
+  using backend = await openBackendFor(base, choice, (reason) => warnings.push(reason));
   const batch = {
     ...config,
     attempts: choice.attempts ?? config.attempts,
@@ -89,39 +120,46 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
   const limits = await planRunMemory(env, base, batch, backend, { heldOut: true, signal });
   announce(watchers, "loading the model");
   const agent = { ...await agentToDevice(backend, saved, signal), limits };
-  const { opponent = config.opponents } = choice;
-  const mix = typeof opponent === "string" ? { [opponent]: 1 } : opponent;
-  // An opponent's name appears in the results, so it must hold no secret.
-  const opponents = await loadPopulation(
-    env,
-    concealSettings({ opponents: mix }).opponents,
-    backend,
-    text,
-  );
-  const run = {
-    envInCode: saved.envInCode || !!given,
-    config: { ...config, threads: choice.threads },
-  };
+  const opponents = await loadOpponents(subject, choice, backend, text);
+  const run = { envInCode, config: { ...config, threads: choice.threads } };
   await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
+  const isTrained = saved.adapter || config.weights === "all";
+  const target = { env, config, agent, base: isTrained ? base : undefined, workers, opponents };
   const retry = createRetry(backend, limits, warningsTo(watchers));
-  const evaluation = await retry(() =>
-    evaluateModel({ env, config, agent, base, workers, opponents }, rest, watchers)
-  );
-  evaluation.demonstrations ??= await readDemonstrationSource(folder.file("base"));
-  const warnings = [...saved.warnings, ...changes, ...evaluation.warnings];
-  return { ...evaluation, iteration, warnings };
+  return await retry(() => evaluateModel(target, choice, watchers));
 }
 
-/** A warning if the environment is not the one that the run was trained on. */
-async function describeChanges(folder: RunFolder, input: FingerprintInput): Promise<string[]> {
-  const { run: saved } = await folder.readFingerprints();
-  if (!saved) return [];
-  // The fingerprint plays training instances, which data that is only for evaluation may lack.
-  const changes = await fingerprintRun(input).then(
-    (now) => listChanges(saved, now),
-    (error) =>
-      error instanceof InputError ? ["the environment's instances"] : Promise.reject(error),
-  );
-  if (changes.length === 0) return [];
-  return [`this is not what the agent was trained on: there is a change to ${changes.join(", ")}`];
+async function evaluateEndpoint(
+  subject: Subject,
+  address: string,
+  { modelName: name, concurrency = 4, ...choice }: Choice,
+  watchers: EvaluationWatchers,
+): Promise<Evaluation> {
+  const { env, config, warnings } = subject, { signal } = watchers, { thinking } = config;
+  const onWarning = warningsTo(watchers), onRefusal = (message: string) => warnings.push(message);
+  const agent = await Endpoint.open(address, {
+    name,
+    concurrency,
+    thinking,
+    signal,
+    onWarning,
+    onRefusal,
+  });
+  // Only an opponent that is another run computes anything here.
+  const { backend: wanted, threads } = choice;
+  using backend = await openBackend({ backend: wanted === "auto" ? "cpu" : wanted, threads });
+  const opponents = await loadOpponents(subject, choice, backend, "full");
+  const workers = new RemotePool({ env, agent, opponents });
+  return await evaluateModel({ env, config, workers, opponents }, choice, watchers);
+}
+
+function loadOpponents(
+  { env, config }: Subject,
+  { opponent = config.opponents }: Choice,
+  backend: Backend,
+  text: TextStyle,
+): Promise<WeightedOpponent[]> {
+  const opponents = typeof opponent === "string" ? { [opponent]: 1 } : opponent;
+  // An opponent's name appears in the results, so it must hold no secret.
+  return loadPopulation(env, concealSettings({ opponents }).opponents, backend, text);
 }

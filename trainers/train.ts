@@ -1,10 +1,10 @@
 /** A whole run: the base model, the iterations with their checkpoints, and a closing evaluation. */
 
 import type { TextStyle } from "../envs/environment.ts";
-import { closing } from "../envs/registry.ts";
+import { closing, rulesText } from "../envs/registry.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
-import { exists } from "../util/fs.ts";
+import { exists, writeAtomically } from "../util/fs.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
@@ -22,10 +22,15 @@ import { type BaseModel, openBaseModel } from "./run/base_model.ts";
 import { Checkpoints } from "./run/checkpoints.ts";
 import { isBuiltIn } from "./run/environment.ts";
 import { fingerprintForSaving } from "./run/fingerprint.ts";
-import { RunFolder } from "./run/folder.ts";
+import { RULES_FILE, RunFolder } from "./run/folder.ts";
 import { loadPopulation } from "./run/opponents.ts";
 import { checkFingerprint, readResumedBase, recoverCheckpoint } from "./run/resume.ts";
-import { agentFolderName, type BaseOptions, downloadWatchers, writeBase } from "./run/saved_agent.ts";
+import {
+  agentFolderName,
+  type BaseOptions,
+  downloadWatchers,
+  writeBase,
+} from "./run/saved_agent.ts";
 import { openDemonstrations } from "./supervised/demonstrations.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
 
@@ -110,6 +115,7 @@ async function openAndTrain(
     await folder.writeConfig(plan);
     await folder.updateFingerprints({ run: fingerprint });
     await folder.writeDevice(backend);
+    await writeAtomically(folder.file(RULES_FILE), redact(rulesText(env, text)));
     // This restores a lost record of the base model, and gives a run of format 1 its fingerprint.
     if (savedBase) await writeBase(folder, savedBase, config.demonstrations.from);
     onProgress?.({

@@ -1,11 +1,12 @@
 /** Downloads that resume after an interruption, and get their final name only once checked. */
 
+import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, messageOf } from "./errors.ts";
-import { exists, rename, writeAll, WriteError } from "./fs.ts";
+import { exists, MAX_TEXT_BYTES, rename, writeAll, WriteError } from "./fs.ts";
 import { waitForLock } from "./lock.ts";
 
 const MAX_REDIRECTS = 10;
@@ -106,6 +107,7 @@ class Exchange implements Disposable {
     method: string,
     wanted: Record<string, string>,
     suffices?: (headers: Headers) => boolean,
+    body?: string,
   ): Promise<Response> {
     const { token, signal: stop } = this.options;
     const signal = AbortSignal.any([this.#controller.signal, ...stop ? [stop] : []]);
@@ -114,9 +116,12 @@ class Exchange implements Disposable {
       // Ranges and lengths have to count the file's own bytes.
       const headers = new Headers({ ...wanted, "accept-encoding": "identity" });
       if (token && url.origin === this.url.origin) headers.set("authorization", `Bearer ${token}`);
-      const response = await this.wait(fetch(url, { method, headers, signal, redirect: "manual" }));
+      const response = await this.wait(
+        fetch(url, { method, headers, body, signal, redirect: "manual" }),
+      );
       const { status } = response, location = response.headers.get("location");
-      if (status >= 500 || status === 429 || status === 408) {
+      // What a server says of a POST that it failed on is for the caller to read.
+      if (status > 500 || (status === 500 && !body) || status === 429 || status === 408) {
         const failure = this.failure(
           `HTTP ${status}${status === 429 ? ", too many requests" : ""}`,
         );
@@ -179,6 +184,35 @@ export function probe(
     return await exchange.open("HEAD", {}, suffices);
   };
   return options.once ? attempt() : retrying(attempt, options);
+}
+
+/**
+ * Posts `json`, or sends a GET request if there is none. `read` gets an answer of at most 16 MiB, and
+ * may throw a `NetworkError` to have the request repeated.
+ */
+export function fetchText<T>(
+  url: URL,
+  json: object | undefined,
+  read: (status: number, text: string) => T,
+  options: RequestOptions,
+): Promise<T> {
+  return retrying(async () => {
+    using exchange = new Exchange(url, options);
+    const headers = { "content-type": "application/json" }, chunks: Uint8Array[] = [];
+    const { status, body } = json
+      ? await exchange.open("POST", headers, undefined, JSON.stringify(json))
+      : await exchange.open("GET", {});
+    for (let reader = body?.getReader(), size = 0; reader;) {
+      const { value } = await exchange.wait(reader.read());
+      if (!value) break;
+      chunks.push(value);
+      if ((size += value.length) <= MAX_TEXT_BYTES) continue;
+      throw new InputError(
+        `${publicAddress(url)} sent more than the limit of ${MAX_TEXT_BYTES} bytes`,
+      );
+    }
+    return read(status, Buffer.concat(chunks).toString());
+  }, options);
 }
 
 /** Fetches `url` to `path` unless that exists. What has arrived is kept in PATH.incomplete. */

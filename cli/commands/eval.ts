@@ -1,18 +1,26 @@
 import { type Command, Option } from "npm:commander@15.1.0";
-import { evaluate, type EvaluateOptions, type Evaluation } from "../../mod.ts";
 import { allTables } from "../../report/results.ts";
 import { listVerdict } from "../../report/verdict.ts";
+import { overlay } from "../../trainers/config/overlay.ts";
 import { fields } from "../../trainers/config/schema.ts";
-import { EVALUATION_SAMPLING } from "../../trainers/evaluate.ts";
-import { RunFolder } from "../../trainers/run/folder.ts";
+import {
+  type EvaluateOptions,
+  evaluateWithConfig,
+  EVALUATION_SAMPLING,
+} from "../../trainers/evaluate.ts";
+import type { ModelSettings } from "../../trainers/evaluation/subject.ts";
+import { InputError } from "../../util/errors.ts";
 import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
-import { readEnvOptions } from "../config/settings.ts";
+import { assign, checkSettingNames, readEnvOptions } from "../config/settings.ts";
+import { JsonLinesFile } from "../output/json_lines.ts";
 import { ProgressDisplay } from "../output/progress.ts";
 import { tableText } from "../output/table.ts";
 import { print, printJson, wrap } from "../output/terminal.ts";
 import { Interrupt } from "../process/interrupt.ts";
 
-interface Flags extends Omit<EvaluateOptions, "envOptions"> {
+interface Flags extends Omit<EvaluateOptions, "env" | "envOptions"> {
+  env?: string;
+  rollouts?: string;
   data?: string;
   set?: string[];
   json?: boolean;
@@ -21,8 +29,10 @@ interface Flags extends Omit<EvaluateOptions, "envOptions"> {
 export function addEval(program: Command): void {
   const { temperature, topP, topK } = EVALUATION_SAMPLING;
   const command = program.command("eval")
-    .description("measure a run's agent on held-out instances, beside its control and ceiling")
-    .argument("<run>", "a run folder")
+    .description(
+      "measure a run's agent, or any model, on held-out instances, beside its control and ceiling",
+    )
+    .argument("[run]", "a run folder; without one, name --model")
     .action(runEval);
   addOptions(command, [
     textOption("--opponent <name>", "NAME[:ARG], run:FOLDER or a module (default: the run's mix)"),
@@ -37,37 +47,68 @@ export function addEval(program: Command): void {
     numberOption("--top-k <k>", `0 keeps all tokens (default: ${topK})`),
     new Option("--no-solve", "skip the ceilings and the exploitability"),
     new Option("--best", "take the checkpoint that did best in validation, not the last"),
-    textOption("--env <module|url>", "the new place of the run's environment"),
-    shared.movedModel(),
+    textOption("--env <name>", "as for train; with a run, the new place of its environment"),
+    textOption(
+      "--model <id|dir|url>",
+      "a model or an OpenAI-compatible endpoint; with a run, a folder or an id is its base model's new place",
+    ),
+    textOption(
+      "--model-name <name>",
+      "which of an endpoint's models; its key goes in REMATCH_API_KEY",
+    ),
+    numberOption("--concurrency <n>", "the most requests open at an endpoint (default: 4)"),
     shared.data(),
-    shared.set("--set <env.key=value>", "change an option of the environment"),
+    shared.set("--set <key=value>", "a setting, such as mode=free; with a run, only env.KEY"),
+    textOption(
+      "--rollouts <file>",
+      "save every rollout as JSON Lines, with all that the model saw",
+    ),
     shared.backend(),
     shared.threads(),
     new Option("--json", "print one JSON object"),
   ]);
 }
 
-async function runEval(run: string, { json, data, set, ...options }: Flags): Promise<void> {
-  const envOptions = data || set ? readEnvOptions("eval", { data, set }) : undefined;
-  const evaluation = await evaluateWithProgress(run, { ...options, envOptions });
-  if (!evaluation) return;
+async function runEval(
+  run: string | undefined,
+  { json, rollouts, ...flags }: Flags,
+): Promise<void> {
+  const [source, options] = run === undefined ? readModelFlags(flags) : readRunFlags(run, flags);
+  await using file = rollouts === undefined ? undefined : await JsonLinesFile.create(rollouts);
+  const onRollout = file && ((rollout: unknown) => file.append(rollout));
+  const result = await evaluateWithProgress(source, { ...options, onRollout });
+  if (!result) return;
+  const { evaluation, config } = result;
   if (json) return printJson(evaluation);
-  const { config } = await new RunFolder(run).readConfig();
   const verdict = listVerdict(evaluation, config).map((line) => wrap(line)).join("\n");
   print([...allTables(evaluation, config).map(tableText), verdict].join("\n\n"));
 }
 
+function readRunFlags(run: string, { data, set, ...options }: Flags): [string, EvaluateOptions] {
+  const envOptions = data || set ? readEnvOptions("with a run, eval", { data, set }) : undefined;
+  return [run, { ...options, envOptions }];
+}
+
+function readModelFlags(
+  { env: name, model, data, set = [], ...options }: Flags,
+): [ModelSettings, EvaluateOptions] {
+  if (!model) throw new InputError("name a run folder, or a model with --model");
+  const settings = set.reduce(assign, { env: overlay({}, { name, data }) });
+  checkSettingNames(settings);
+  return [{ model, ...settings }, options];
+}
+
 /** Undefined if the user interrupts. */
 async function evaluateWithProgress(
-  run: string,
+  source: string | ModelSettings,
   options: EvaluateOptions,
-): Promise<Evaluation | undefined> {
+): Promise<Awaited<ReturnType<typeof evaluateWithConfig>> | undefined> {
   using display = new ProgressDisplay();
   using interrupt = new Interrupt();
   const { signal } = interrupt;
   signal.addEventListener("abort", () => display.say("stopping; interrupt again to exit at once"));
   try {
-    return await evaluate(run, {
+    return await evaluateWithConfig(source, {
       ...options,
       signal,
       onProgress: (progress) => display.show(progress),

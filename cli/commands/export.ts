@@ -5,7 +5,7 @@ import {
   type ExportResult,
   exportRun,
 } from "../../trainers/run/export.ts";
-import { shared } from "../config/options.ts";
+import { choiceOption, shared } from "../config/options.ts";
 import { ProgressDisplay } from "../output/progress.ts";
 import { print } from "../output/terminal.ts";
 import { Interrupt } from "../process/interrupt.ts";
@@ -15,12 +15,20 @@ const MIN_SHOWN_WEIGHTS = 1e7;
 
 export function addExport(program: Command): void {
   program.command("export")
-    .description("write a run's agent as an adapter for PEFT, or as a model for transformers")
+    .description("write a run's agent for PEFT, transformers or llama.cpp, with a model card")
     .argument("<run>", "a run folder")
     .requiredOption("--out <dir>", "a new or empty folder")
     .option(
       "--merge",
       "merge the adapter into its base, in the smallest type that keeps its effect",
+    )
+    .option("--gguf", "write the merged model as one file, for llama.cpp and Ollama")
+    .addOption(
+      choiceOption("--dtype <type>", "the GGUF file's type (default: f16 if it keeps the effect)", [
+        "f16",
+        "q8_0",
+        "f32",
+      ]),
     )
     .option("--f32", "write the merged model in f32, without trying a smaller type")
     .option("--best", "take the checkpoint that did best in validation, not the last")
@@ -67,6 +75,10 @@ function report(display: ProgressDisplay, result: ExportResult): void {
     display.say(`rounding error of the trained change in the logits: ${measured.join(", ")}`);
   }
   for (const message of warnings) display.show({ phase: "warning", message });
-  const saved = kind === "adapter" ? "a PEFT adapter" : `a model (${dtype})`;
+  const saved = {
+    adapter: "a PEFT adapter",
+    model: `a model (${dtype})`,
+    gguf: `a GGUF file (${dtype})`,
+  }[kind];
   print(`Saved ${saved}${iteration === null ? "" : ` from iteration ${iteration}`} in ${out}`);
 }

@@ -6,7 +6,7 @@ import type { Architecture } from "./architecture.ts";
 const tables = new WeakMap<Architecture, Float32Array>();
 
 /** Radians per position, for each pair of a head. */
-function rotaryFrequencies({ headDim, ropeTheta, ropeScaling }: Architecture): number[] {
+export function rotaryFrequencies({ headDim, ropeTheta, ropeScaling }: Architecture): number[] {
   return Array.from({ length: headDim / 2 }, (_, pair) => {
     const frequency = ropeTheta ** (-pair / (headDim / 2));
     if (!ropeScaling) return frequency;

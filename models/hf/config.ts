@@ -180,10 +180,14 @@ export function parseConfig(
   return { architecture, endTokens: [config.eos_token_id ?? []].flat() };
 }
 
+export function familyOf({ headNorms = true, biases }: Architecture): keyof typeof FAMILIES {
+  return headNorms ? "qwen3" : `${biases}` === "qkv" ? "qwen2" : "llama";
+}
+
 /** The config.json that `parseConfig` reads as this architecture. */
 export function toHfConfig(architecture: Architecture): Record<string, unknown> {
-  const { headNorms = true, tiedHead = true, biases = [], ropeScaling } = architecture;
-  const family = headNorms ? "qwen3" : `${biases}` === "qkv" ? "qwen2" : "llama";
+  const { tiedHead = true, biases = [], ropeScaling } = architecture;
+  const family = familyOf(architecture);
   return {
     architectures: [FAMILIES[family]],
     model_type: family,

@@ -5,21 +5,16 @@ import { join } from "node:path";
 import { z } from "npm:zod@4.6.7";
 import type { Backend, WeightFormat } from "../../kernels/backend.ts";
 import { InputError } from "../../util/errors.ts";
-import { exists, readBytes, readJson, writeJson } from "../../util/fs.ts";
+import { readJson, writeJson } from "../../util/fs.ts";
 import { fillFolder } from "../../util/output_folder.ts";
-import {
-  baseShapes,
-  EMBEDDING,
-  listLayers,
-  listProjections,
-  loraShapes,
-} from "../decoder/architecture.ts";
+import { baseShapes, EMBEDDING } from "../decoder/architecture.ts";
 import { Decoder } from "../decoder/decoder.ts";
 import { adapterToDevice } from "../model.ts";
-import { elementCount, Parameters, type Tensors } from "../parameters.ts";
-import { allFinite, decode, encode } from "./dtypes.ts";
-import { CONFIG, OPTIONAL_FILES, TOKENIZER, WEIGHTS } from "./files.ts";
-import type { SavedAdapter } from "./peft.ts";
+import { elementCount, Parameters } from "../parameters.ts";
+import { copySideFiles } from "./chat_settings.ts";
+import { allFinite, encode } from "./dtypes.ts";
+import { CONFIG, WEIGHTS } from "./files.ts";
+import { changedValues, type Changes, type Values } from "./merge.ts";
 import {
   checkHeadCopy,
   openPretrained,
@@ -27,14 +22,7 @@ import {
   pretrainedToDevice,
 } from "./pretrained.ts";
 import { computeLogits, type Prompt, type PromptLogits, relativeError } from "./rounding.ts";
-import { checkShapes, CHUNK_VALUES, readChunks, streamTensors } from "./safetensors.ts";
-
-/** The files that are copied as they are, where the source has them. */
-const COPIED_FILES = [
-  ...[TOKENIZER, ...OPTIONAL_FILES, "tokenizer.model", "added_tokens.json", "vocab.json"],
-  ...["merges.txt", "chat_template.json", "LICENSE", "LICENSE.txt", "NOTICE"],
-];
-const MAX_COPIED_BYTES = 2 ** 28;
+import { streamTensors } from "./safetensors.ts";
 
 /** The largest share of the training's change in the logits that rounding may get wrong. */
 export const MAX_ROUNDING_ERROR = 0.02;
@@ -48,13 +36,10 @@ const CANDIDATES: Record<WeightFormat, readonly WeightFormat[]> = {
 
 const TORCH_DTYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
 
-/** An adapter to merge into the source's weights, or weights to replace them. */
-export type Changes = { adapter: SavedAdapter } | { tensors: Tensors };
-
 /** A step of a merge: writing the weights in a format, or running the models to compare them. */
 export interface MergeProgress {
   phase: "write" | "measure";
-  dtype: WeightFormat;
+  dtype: WeightFormat | "q8_0";
   /** The number of weights written, or of models run. */
   done: number;
   total: number;
@@ -69,70 +54,21 @@ export interface MergeOptions {
   signal?: AbortSignal;
 }
 
-export interface MergeResult {
-  dtype: WeightFormat;
-  /** The relative error of the change in the logits, for each 16-bit format that was measured. */
-  errors: Partial<Record<WeightFormat, number>>;
+export interface MergeResult<Format extends string = WeightFormat> {
+  dtype: Format;
+  /** The relative error of the change in the logits, for each format that was measured. */
+  errors: Partial<Record<Format, number>>;
+}
+
+/** A model to write: `values` are those of `source` with its `changes`. */
+interface Merge {
+  source: Pretrained;
+  changes: Changes;
+  values: Values;
 }
 
 /** A weight is too large for the format in which it is written. */
 class OverflowError extends InputError {}
-
-/** Gives a tensor's new values in order. Each chunk may overwrite the last. */
-type Values = (name: string) => Iterable<Float32Array> | AsyncIterable<Float32Array>;
-
-function replacedValues({ architecture }: Pretrained, tensors: Tensors): Values {
-  checkShapes(tensors, baseShapes(architecture), "the trained model");
-  return function* (name) {
-    const { data } = tensors.get(name)!;
-    for (let at = 0; at < data.length; at += CHUNK_VALUES) {
-      yield data.subarray(at, at + CHUNK_VALUES);
-    }
-  };
-}
-
-function mergedValues({ architecture, stored }: Pretrained, adapter: SavedAdapter): Values {
-  const { rank, alpha, tensors } = adapter;
-  checkShapes(tensors, loraShapes(architecture, adapter), "the adapter");
-  const projections = new Map(
-    listLayers(architecture).flatMap(listProjections).map((member) => [member.weight, member]),
-  );
-  const longest = Math.max(CHUNK_VALUES, ...projections.values().map(({ inputs }) => inputs));
-  const bytes = new Uint8Array(4 * longest), buffer = new Float32Array(longest);
-  return async function* (name) {
-    const tensor = stored.get(name)!, projection = projections.get(name);
-    const wholeRows = longest - longest % (projection?.inputs ?? 1);
-    let firstRow = 0;
-    for await (const chunk of readChunks(tensor, bytes.subarray(0, 4 * wholeRows))) {
-      const values = decode(chunk, tensor.format, buffer);
-      if (projection) {
-        const a = tensors.get(projection.loraA)!.data, b = tensors.get(projection.loraB)!.data;
-        addProduct(values, b.subarray(firstRow * rank), a, rank, alpha / rank);
-        firstRow += values.length / projection.inputs;
-      }
-      yield values;
-    }
-  };
-}
-
-/** Computes `rows += scale · b · a`, summed in f64 and rounded once. */
-function addProduct(
-  rows: Float32Array,
-  b: Float32Array,
-  a: Float32Array,
-  rank: number,
-  scale: number,
-): void {
-  const inputs = a.length / rank, sums = new Float64Array(inputs);
-  for (let row = 0; row < rows.length / inputs; row++) {
-    sums.set(rows.subarray(row * inputs, (row + 1) * inputs));
-    for (let r = 0; r < rank; r++) {
-      const factor = scale * b[row * rank + r], start = r * inputs;
-      for (let i = 0; i < inputs; i++) sums[i] += factor * a[start + i];
-    }
-    rows.set(sums, row * inputs);
-  }
-}
 
 async function writeWeights(
   folder: string,
@@ -224,57 +160,73 @@ class Comparison {
   }
 }
 
+async function writeAs(
+  folder: string,
+  { source, values }: Merge,
+  format: WeightFormat,
+  options: MergeOptions,
+): Promise<void> {
+  // The previous candidate is removed first, so that the disk never has to hold two.
+  await rm(join(folder, WEIGHTS), { force: true });
+  await writeWeights(folder, source, values, format, options);
+  await writeConfig(folder, source, format);
+}
+
 /**
- * Writes a whole model to `out`, or nothing. Its format is the source's if that keeps the change in
- * the logits within `MAX_ROUNDING_ERROR`, and otherwise the next finer format that does.
+ * Writes and measures each format in turn, until one keeps the change in the logits within
+ * `MAX_ROUNDING_ERROR`. That one is left in `folder`, and is the result's `dtype`.
  */
-export async function exportMerged(
+export async function tryFormats(
+  folder: string,
+  merge: Merge,
+  formats: readonly WeightFormat[],
+  options: MergeOptions,
+): Promise<Partial<MergeResult> & Pick<MergeResult, "errors">> {
+  const { measure } = options, errors: MergeResult["errors"] = {};
+  if (!measure || formats.length === 0) return { errors };
+  using backend = await measure.openBackend();
+  const comparison = new Comparison(backend, merge.source, merge.changes, measure.prompts, options);
+  for (const dtype of formats) {
+    try {
+      await writeAs(folder, merge, dtype, options);
+    } catch (error) {
+      if (error instanceof OverflowError) continue;
+      throw error;
+    }
+    try {
+      errors[dtype] = await comparison.measureError(folder, dtype);
+    } catch (error) {
+      // A backend refuses a model that is too large for it. f32 is right without a measurement.
+      if (error instanceof InputError) break;
+      throw error;
+    }
+    if (errors[dtype] <= MAX_ROUNDING_ERROR) return { dtype, errors };
+  }
+  return { errors };
+}
+
+/** Writes a whole model into `folder`, in the source's format or the next finer one that keeps its change. */
+export async function writeMerged(
+  folder: string,
+  source: Pretrained,
+  changes: Changes,
+  options: MergeOptions,
+): Promise<MergeResult> {
+  const merge = { source, changes, values: changedValues(source, changes) };
+  await checkHeadCopy(source);
+  await copySideFiles(source.folder, folder);
+  const formats = options.f32 ? [] : CANDIDATES[source.stored.get(EMBEDDING)!.format];
+  const { dtype, errors } = await tryFormats(folder, merge, formats, options);
+  if (!dtype) await writeAs(folder, merge, "f32", options);
+  return { dtype: dtype ?? "f32", errors };
+}
+
+/** Writes a whole model to `out`, or nothing. */
+export function exportMerged(
   source: Pretrained,
   changes: Changes,
   out: string,
   options: MergeOptions,
 ): Promise<MergeResult> {
-  const values = "adapter" in changes
-    ? mergedValues(source, changes.adapter)
-    : replacedValues(source, changes.tensors);
-  return await fillFolder(out, async (folder) => {
-    await checkHeadCopy(source);
-    for (const file of COPIED_FILES) {
-      const path = join(source.folder, file);
-      if (!await exists(path)) continue;
-      // `copyFile` would also copy the permissions of a read-only cache.
-      await Deno.writeFile(join(folder, file), await readBytes(path, MAX_COPIED_BYTES));
-    }
-    const write = async (format: WeightFormat): Promise<void> => {
-      // The previous candidate is removed first, so that the disk never has to hold two.
-      await rm(join(folder, WEIGHTS), { force: true });
-      await writeWeights(folder, source, values, format, options);
-      await writeConfig(folder, source, format);
-    };
-
-    const { f32, measure } = options, errors: MergeResult["errors"] = {};
-    const candidates = f32 ? [] : CANDIDATES[source.stored.get(EMBEDDING)!.format];
-    if (measure && candidates.length > 0) {
-      using backend = await measure.openBackend();
-      const comparison = new Comparison(backend, source, changes, measure.prompts, options);
-      for (const dtype of candidates) {
-        try {
-          await write(dtype);
-        } catch (error) {
-          if (error instanceof OverflowError) continue;
-          throw error;
-        }
-        try {
-          errors[dtype] = await comparison.measureError(folder, dtype);
-        } catch (error) {
-          // A backend refuses a model that is too large for it. f32 is right without a measurement.
-          if (error instanceof InputError) break;
-          throw error;
-        }
-        if (errors[dtype] <= MAX_ROUNDING_ERROR) return { dtype, errors };
-      }
-    }
-    await write("f32");
-    return { dtype: "f32", errors };
-  });
+  return fillFolder(out, (folder) => writeMerged(folder, source, changes, options));
 }

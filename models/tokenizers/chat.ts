@@ -46,7 +46,7 @@ export class ChatTokenizer implements TextTokenizer {
     const { added, named } = definition, { pastReply, nextUser, newReply } = template.segments;
     const { true: controls = [], false: others = [] } = Object.groupBy(
       added,
-      (token) => `${isControl(token, template)}` as const,
+      (token) => `${endTokens.includes(token.id) || isControl(token, template)}` as const,
     );
     this.controls = new Map(controls.map((token) => [token.id, token]));
     this.#added = new Map(added.map((token) => [token.content, token]));

@@ -176,7 +176,9 @@ export async function readTokenizer(folder: string, name = folder): Promise<Toke
     ...json.added_tokens.map((token) => [token.id, token]),
   ]);
   const tokens = [...own ? [] : json.added_tokens, ...Object.values(declared)];
-  const reset = own?.resetsSpecial ? special.map(({ content }) => specialSchema.parse(content)) : [];
+  const reset = own?.resetsSpecial
+    ? special.map(({ content }) => specialSchema.parse(content))
+    : [];
   const added = numberTokens([...tokens, ...reset], special, pipeline.model.vocab);
 
   const template = await exists(templatePath)

@@ -15,8 +15,15 @@ import { runOracle, testWithOracle } from "../support/oracle.ts";
 import { bandit } from "../support/toys.ts";
 import { workspace } from "../support/training.ts";
 
-const ADAPTER = ["adapter_config.json", "adapter_model.safetensors"];
-const MODEL = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
+const ADAPTER = ["README.md", "adapter_config.json", "adapter_model.safetensors"];
+const MODEL = [
+  "README.md",
+  "config.json",
+  "model.safetensors",
+  "tokenizer.json",
+  "tokenizer_config.json",
+];
+const CHAT_MODEL = [...MODEL, "agent.json", "agent.py", "generation_config.json"].sort();
 
 /** A workspace with a run, whose change to a bf16 chat model can be set to any size. */
 async function chatRun(weights: "lora" | "all" = "lora") {
@@ -53,7 +60,7 @@ for (const weights of ["lora", "all"] as const) {
       assert.deepEqual([kind, dtype], ["model", size === 0 ? "bf16" : expected]);
       assert.equal((await openPretrained(out)).format, dtype);
       assert.equal(readJsonFile(join(out, "config.json")).dtype, TORCH_NAMES[dtype]);
-      assert.deepEqual(filesIn(out), MODEL);
+      assert.deepEqual(filesIn(out), CHAT_MODEL);
       for (const [type, error] of Object.entries(errors)) {
         assert.equal(error <= 0.02, type === dtype);
       }
@@ -90,7 +97,7 @@ Deno.test("a run of all weights exports in f32 once its base model has gone", as
   using space = await chatRun("all");
   Deno.removeSync(space.model, { recursive: true });
   const { dtype, out } = await exportRun(space.run, space.file("out"));
-  assert.deepEqual([dtype, filesIn(out)], ["f32", MODEL]);
+  assert.deepEqual([dtype, filesIn(out)], ["f32", CHAT_MODEL]);
 });
 
 Deno.test("an export reports progress, and one that is stopped in any phase leaves nothing", async () => {
@@ -146,7 +153,11 @@ Deno.test("an export names its iteration, and finds a moved base model by its ne
     assert.equal((await exportRun(run, out, { model })).iteration, 1);
     assert.equal(readJsonFile(join(out, "adapter_config.json")).base_model_name_or_path, model);
     const merged = await exportRun(run, space.file(`merged-${index}`), { ...MERGE, model });
-    assert.deepEqual([merged.iteration, merged.warnings, filesIn(merged.out)], [1, [], MODEL]);
+    assert.deepEqual([merged.iteration, merged.warnings, filesIn(merged.out)], [
+      1,
+      [],
+      index ? MODEL : CHAT_MODEL,
+    ]);
   }
 });
 

@@ -18,8 +18,33 @@ import { tokensTo } from "../support/models.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 
 const FOLDERS = Number(Deno.env.get("REMATCH_TEST_FOLDERS") ?? 48);
-const PIECES = ["heads", " heads", "tails", "It's", "I'LL", "a b", "  1", "12345", "²3", "٣", ".", "\n"]
-  .concat("\n\n", " ", "\t", "e\u0301", "é", "🙂", "o'clock", "<tool>", "<action>", "x\u0085 y", "▁z");
+const PIECES = [
+  "heads",
+  " heads",
+  "tails",
+  "It's",
+  "I'LL",
+  "a b",
+  "  1",
+  "12345",
+  "²3",
+  "٣",
+  ".",
+  "\n",
+]
+  .concat(
+    "\n\n",
+    " ",
+    "\t",
+    "e\u0301",
+    "é",
+    "🙂",
+    "o'clock",
+    "<tool>",
+    "<action>",
+    "x\u0085 y",
+    "▁z",
+  );
 
 async function open(folder: string, thinking = false) {
   const base = await openBaseModel(folder, { thinking });
@@ -70,7 +95,6 @@ testWithOracle("a chat has transformers' ids and logits, or its folder is refuse
     chatIds: number[][];
     logits: number[];
   }[];
-  for (const [n,c] of cases.entries()) { const k=c.ids.findIndex((x,i)=>`${x}`!==`${verdicts[n].chatIds[i]}`); if(k<0) continue; const a=c.ids[k],b=verdicts[n].chatIds[k], at=a.findIndex((x,i)=>x!==b[i]); console.log(JSON.stringify(c.form), at, `${a.slice(Math.max(0,at-3),at+5)} / ${b.slice(Math.max(0,at-3),at+5)}`)} //DEBUG
   const differing = cases.filter(({ ids }, n) => `${ids}` !== `${verdicts[n].chatIds}`);
   assert.deepEqual(differing.map(({ form }) => JSON.stringify(form)), []);
   cases.forEach(({ logits }, n) => assertClose(logits, verdicts[n].logits));
@@ -104,9 +128,15 @@ Deno.test("a reply starts with the token that the whole chat has there", async (
 
 Deno.test("what would be misread is refused by name", async () => {
   const tokenizer = "tokenizer.json", settings = "tokenizer_config.json";
-  const template = (body: string) => ({ chat_template: `{% for m in messages %}${body}{% endfor %}` });
+  const template = (body: string) => ({
+    chat_template: `{% for m in messages %}${body}{% endfor %}`,
+  });
   const cases: [string, object, RegExp][] = [
-    [settings, { tokenizer_class: "CodeLlamaTokenizer" }, /tokenizer_class CodeLlamaTokenizer is not/],
+    [
+      settings,
+      { tokenizer_class: "CodeLlamaTokenizer" },
+      /tokenizer_class CodeLlamaTokenizer is not/,
+    ],
     [settings, { auto_map: { AutoTokenizer: ["own.Own", null] } }, /auto_map.AutoTokenizer/],
     [settings, { split_special_tokens: true }, /split_special_tokens/],
     [settings, { pad_token: { content: "<pad>", single_word: true } }, /pad_token: single_word/],
@@ -127,7 +157,10 @@ Deno.test("what would be misread is refused by name", async () => {
     await assertRefused(open(folder.path), cause);
   }
   Deno.writeTextFileSync(folder.file("adapter_config.json"), "{}");
-  await assertRefused(open(await writeChatFolder(folder.path, form)), /also an adapter_config.json/);
+  await assertRefused(
+    open(await writeChatFolder(folder.path, form)),
+    /also an adapter_config.json/,
+  );
 });
 
 Deno.test("a template prints a fixed date, however it asks for one", async () => {

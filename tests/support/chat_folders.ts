@@ -39,7 +39,19 @@ export const TEMPLATES = {
 };
 
 /** Pieces that reach across the places where one tokenizer or another cuts a text. */
-const WORDS = [" heads", "heads", " tails", "tails", "  1", "123", "'s", "'LL", ".\n\n", "\n\n", "é"]
+const WORDS = [
+  " heads",
+  "heads",
+  " tails",
+  "tails",
+  "  1",
+  "123",
+  "'s",
+  "'LL",
+  ".\n\n",
+  "\n\n",
+  "é",
+]
   .concat(" [INST]", "assistant\n", "s.", "a b", ": h", "²3", "\u0085 ", " Rules");
 const CONTROLS = ["<s>", "<|open|>", "<|close|>", "<|stop|>"];
 const OTHERS = ["<think>", "</think>", "<action>", "<tool>", "o'clock"];

@@ -1,4 +1,4 @@
-/** Tests that need something from outside the repository: a Python judge or a data folder. */
+/** Tests that need something from outside the repository: a Python judge, llama.cpp or a data folder. */
 
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 type Body = (context: Deno.TestContext) => void | Promise<void>;
 
 const PYTHON = "REMATCH_PYTHON";
+const LLAMA_SERVER = "REMATCH_LLAMA_SERVER";
 const DATA = "REMATCH_DATA";
 
 function required(variable: string): string {
@@ -26,6 +27,11 @@ function testWithVariable(variable: string, name: string, body: Body): void {
 /** A test that calls `runOracle`. REMATCH_PYTHON names an interpreter with the judges' packages. */
 export function testWithOracle(name: string, body: Body): void {
   testWithVariable(PYTHON, name, body);
+}
+
+/** A test that serves a GGUF file, and may call `runOracle`. REMATCH_LLAMA_SERVER names `llama-server`. */
+export function testWithLlamaCpp(name: string, body: Body): void {
+  testWithVariable(Deno.env.get(PYTHON) ? LLAMA_SERVER : PYTHON, name, body);
 }
 
 /** A test that reads `relativePath` under the folder that REMATCH_DATA names. */

@@ -12,6 +12,7 @@ import { actionNamed, INSTRUCTIONS, tagged } from "../../trainers/rollout/prompt
 import type { TranscriptOptions } from "../../trainers/rollout/transcript.ts";
 import { WordTranscript } from "../../trainers/rollout/word_transcript.ts";
 import { HEADED, NO_SYSTEM, THINKING, writeChatModel } from "../support/chat.ts";
+import { TEMPLATES } from "../support/chat_folders.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 import { tokenizer as words, tokensTo } from "../support/models.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
@@ -59,7 +60,13 @@ testWithOracle("token ids and chat text are those of transformers", async () => 
   using folder = temporaryFolder();
   const smol = await fetchModel("HuggingFaceTB/SmolLM2-135M-Instruct", { weights: false });
   const thinker = await writeChatModel(folder.file("thinking"));
-  const texts = ["", "I'LL say it's 1234.5", "a   b\n\n\tc  ", "🙂 naïve 日本語 e\u0301", "x\r\ny  1"]
+  const texts = [
+    "",
+    "I'LL say it's 1234.5",
+    "a   b\n\n\tc  ",
+    "🙂 naïve 日本語 e\u0301",
+    "x\r\ny  1",
+  ]
     .concat(await fc.sample(fc.string({ unit: "grapheme" }), { seed: 1, numRuns: 40 }));
   const chatsWith = (opening: object[]) =>
     [1, 3, 5, 7].map((count) => [...opening, ...MESSAGES.slice(1, count)]);
@@ -197,4 +204,27 @@ Deno.test("a template that cannot do what is asked is refused", async () => {
   await assertRefused(tokenizerWith("{{ messages[0].content }}"), /does not show each message/);
   const plain = "{% for m in messages %}{{ m.content }}<|close|>{% endfor %}";
   await assertRefused(tokenizerWith(plain, true), /has no such mode/);
+});
+
+Deno.test("a reply that its template starts inside a thought counts only after that ends", async () => {
+  const tokenizer = await tokenizerWith(TEMPLATES.opensThinking, true);
+  const options = { mode: "free", replyTokens: 64, reflectionTokens: 64, lookahead: 1 } as const;
+  const mused = tokenizer.encode("<action>a</action><remark>Plan.</remark>"),
+    [end] = tokenizer.ends;
+  const cases = [[mused, "cutOff"], [[...mused, end], "untagged"], [
+    [275, ...mused],
+    undefined,
+  ]] as const;
+  for (const [sampled, fault] of cases) {
+    const ask: Ask = ([{ node }]) =>
+      Promise.resolve([sampled.map((token) => ({ node, token, logProb: 0 }))]);
+    const transcript = new ChatTranscript(new TokenTree(), tokenizer, {
+      ...BRIEFING,
+      mode: "free",
+    });
+    const player = new ModelPlayer(transcript, ask, 0, options),
+      move = await player.act(turn("Go."));
+    player.conclude(LOSS);
+    assert.deepEqual([move.fault, (await player.reflect())!.fault], [fault, fault]);
+  }
 });

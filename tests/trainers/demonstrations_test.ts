@@ -1,8 +1,17 @@
 import assert from "node:assert/strict";
 import { sokoban } from "../../envs/sokoban/mod.ts";
+import { TokenTree } from "../../models/tree.ts";
 import { resolveConfig } from "../../trainers/config/defaults.ts";
+import type { Settings } from "../../trainers/config/schema.ts";
+import type { Progress } from "../../trainers/progress.ts";
+import { createTranscript } from "../../trainers/rollout/create_player.ts";
+import { openBaseModel } from "../../trainers/run/base_model.ts";
 import { openDemonstrations } from "../../trainers/supervised/demonstrations.ts";
+import { teach } from "../../trainers/supervised/imitation.ts";
+import { writeChatModel } from "../support/chat.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
+import { tokensTo } from "../support/models.ts";
+import { bandit } from "../support/toys.ts";
 
 async function read(text: string) {
   using folder = temporaryFolder();
@@ -39,7 +48,90 @@ Deno.test("a bad demonstration is refused with its place and the cause", async (
     ['\n{"instance": 0, "actions": ["jump"]}', /line 2: action 1, "jump", is not one of up/],
     ['[{"instance": 0, "actions": ["right", "right", "up"]}]', /record 1: the attempt ends after/],
     ['{"instance": 2147483648, "actions": ["up"]}', /held out for evaluation/],
+    ['{"messages": []}', /line 1: messages and conversations list no legal actions.*as turns/],
+    ['{"prompt": "Go."}', /line 1 needs messages, conversations, turns, or instance/],
+    [
+      '{"turns": [{"observation": "", "actions": ["up"], "action": "up"}]}',
+      /1 of 1 .* teach nothing/,
+    ],
     ["# nothing\n", /holds no demonstration/],
   ] as const;
   for (const [text, cause] of cases) await assertRefused(read(text), cause);
+});
+
+/** What a chat model is taught by a file of these records, the last context of that, and the warnings. */
+async function lesson(records: object[], settings: Settings = { mode: "free" }, env = bandit) {
+  using folder = temporaryFolder();
+  const path = folder.file("chats.jsonl"), warnings: string[] = [];
+  Deno.writeTextFileSync(path, records.map((record) => JSON.stringify(record)).join("\n"));
+  const base = await openBaseModel(await writeChatModel(folder.file("chat")), { thinking: false });
+  const config = resolveConfig(env, settings, true), tree = new TokenTree();
+  const onProgress = (progress: Progress) =>
+    progress.phase === "warning" && warnings.push(progress.message);
+  const draw = await openDemonstrations(path, { env, config, base, onProgress });
+  const transcript = createTranscript(env, { ...base, decoder: base }, tree, config);
+  const decisions = teach(transcript, await draw(0), config);
+  return {
+    taught: base.tokenizer.decode(decisions.map(({ token }) => token)),
+    context: base.tokenizer.decode(tokensTo(tree, decisions.at(-1)!.node)),
+    warnings,
+  };
+}
+
+const chat = (...texts: string[]) => (
+  { messages: texts.map((content, n) => ({ role: n % 2 ? "assistant" : "user", content })) }
+);
+
+Deno.test("messages and ShareGPT teach the same replies, in the mode's own wording", async () => {
+  const { messages } = chat("Ready?", "OK.", "Go.", "Thought: a.\nAction: a", "No.", "b", "Won.");
+  const system = { role: "system", content: [{ type: "text", text: "rules\n\nThe task." }] };
+  const asMessages = {
+    messages: [system, ...messages.map((m, n) => n === 1 ? { ...m, weight: 0 } : m)],
+  };
+  const conversations = messages.map(({ content }, n) => (
+    { from: n % 2 ? "GPT" : "human", value: content, loss: n % 2 ? n > 1 : null }
+  ));
+  const asShareGpt = {
+    id: 7,
+    conversations: [{ from: "system", value: "The task." }, ...conversations],
+  };
+  const free = await lesson([asMessages]);
+  assert.deepEqual(await lesson([asShareGpt]), free);
+  assert.equal(free.taught, "Thought: a.\n<action>a</action><|close|><action>b</action><|close|>");
+  assert.match(
+    free.context,
+    /^<\|open\|>system\nrules\n\nOn each[^\n]*\n\nThe task\.<.*OK\..*\n<action>a</s,
+  );
+  assert.equal((await lesson([asShareGpt], {})).taught, "a<|close|>b<|close|>");
+
+  await assertRefused(
+    lesson([chat("Go.", "Well,\nperhaps.")]),
+    /line 1: message 2 names no action/,
+  );
+  await assertRefused(lesson([{ messages: [{ role: "bot", content: "" }] }]), /messages.0.role/);
+});
+
+Deno.test("a demonstration that is cut short or teaches nothing is reported", async () => {
+  const good = chat("Go.", "b"), tight = { mode: "free", replyTokens: 7 } as const;
+  await assertRefused(lesson([good], tight), /line 1: .* takes 8 tokens.* raise replyTokens/);
+  await assertRefused(lesson([{ instance: 0, actions: ["b"] }], tight), /raise replyTokens/);
+  await assertRefused(lesson([chat("Go.")]), /1 of 1 demonstrations teach nothing/);
+
+  const endless = {
+    ...bandit,
+    *play() {
+      for (;;) yield { observation: "pick", actions: ["a", "b"] };
+    },
+  };
+  const records = [
+    good,
+    chat("Go."),
+    { instance: 0, actions: ["b"] },
+    chat("Go on. ".repeat(99), "b"),
+  ];
+  const { warnings } = await lesson(records, { mode: "free", contextTokens: 600 }, endless);
+  assert.match(
+    warnings.join("\n"),
+    /^1 of 4 .* teach nothing.* line 2\n.* before their attempt is over.* line 3\n.* contextTokens.* line 4$/,
+  );
 });

@@ -67,12 +67,16 @@ export type DraftPlan = Omit<Plan, "folder"> & { folder?: RunFolder };
 const FREE_ON_RESUME =
   /^(backend|threads|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*)$/;
 
-export async function planRun(options: RunOptions): Promise<DraftPlan> {
+/** `isRemote` is for a chat model on a server, which the settings do not name. */
+export async function planRun(options: RunOptions, isRemote = false): Promise<DraftPlan> {
   const { out, resume, acceptChanges, env: named, ...rest } = options;
   const given = typeof named === "object" && named !== null && "play" in named
     ? checkEnvironmentShape(named, "env")
     : undefined;
   const spec = given ? { name: given.name } : typeof named === "string" ? { name: named } : named;
+  if (/^https?:\/\//i.test(String(rest.model))) {
+    throw new InputError("model is a folder or OWNER/NAME: an endpoint can only be evaluated");
+  }
   const { hooks, names } = separateHooks(rest), settings = { ...rest, ...names, env: spec };
   if (resume) return { ...await planResume(out, settings, given), hooks, acceptChanges };
 
@@ -80,7 +84,7 @@ export async function planRun(options: RunOptions): Promise<DraftPlan> {
   const env = given ?? await loadEnvironment(resolvePaths({ env: envConfig }).env);
   await using unlessPlanned = new AsyncDisposableStack();
   unlessPlanned.use(closing(given ? undefined : env));
-  const config = await configureNewRun(env, settings, !!given);
+  const config = await configureNewRun(env, settings, !!given, isRemote);
   const folder = out === undefined ? undefined : new RunFolder(out);
   await folder?.checkEmpty();
   unlessPlanned.move();
@@ -91,9 +95,11 @@ async function configureNewRun(
   env: Environment,
   settings: PartialConfig,
   envInCode: boolean,
+  isRemote: boolean,
 ): Promise<Config> {
   const { model, adapter } = resolvePaths(overlay(env.defaults ?? {}, { ...settings, env: {} }));
-  const pretrained = typeof model === "string" && model !== "" && await isPretrained(model);
+  const pretrained = isRemote ||
+    (typeof model === "string" && model !== "" && await isPretrained(model));
   const lora = typeof adapter === "string" ? await readLoraShape(adapter) : undefined;
   const written = resolveConfig(env, overlay({ lora }, settings), pretrained);
   const config = changeSaved(

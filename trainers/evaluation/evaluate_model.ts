@@ -24,15 +24,18 @@ import {
 import type { Watchers } from "../progress.ts";
 import {
   describeRollout,
+  listReplies,
   type Rollout,
   type RolloutOptions,
   rolloutOptions,
   type RolloutSpec,
 } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
+import type { Fault } from "../rollout/prompts.ts";
 import type { BaseModel } from "../run/base_model.ts";
 import { rollOut } from "../workers/shards.ts";
 import type { OnPlayed, WorkerPool } from "../workers/tasks.ts";
+import { type RecordedRollout, recordRollout } from "./recorded_rollout.ts";
 import { solveCeiling, solveExploitability } from "./solvers.ts";
 import { withoutTraining } from "./untrained.ts";
 
@@ -119,17 +122,26 @@ export interface Evaluation extends Results {
   unknownWords: number;
   /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;
+  /** How many replies the agent gave, and how many of them were invalid for each cause. */
+  replies: Record<"total" | Fault, number>;
   /** One rollout as text: if there is one, the first that was won only after a failure. */
   transcript: string;
+}
+
+/** Ways to follow and stop an evaluation. */
+export interface EvaluationWatchers extends Watchers {
+  /** Gets each rollout of the agent and of its control, with all that the model saw and wrote. */
+  onRollout?: (rollout: RecordedRollout) => unknown;
 }
 
 /** An agent, with the workers that play it and the opponents that they have loaded. */
 export interface EvalTarget {
   env: Environment;
   config: Config;
-  agent: Model;
-  /** The model that the agent was trained from. */
-  base: BaseModel;
+  /** Absent if the model is on a server. */
+  agent?: Model;
+  /** The model that the agent was trained from, if it was trained. */
+  base?: BaseModel;
   workers: WorkerPool;
   opponents: readonly WeightedOpponent[];
 }
@@ -158,7 +170,7 @@ export async function playEach(
 export async function evaluateModel(
   { env, config, agent, base, workers, opponents }: EvalTarget,
   settings: EvaluationSettings,
-  { onProgress, signal }: Watchers = {},
+  { onProgress, onRollout, signal }: EvaluationWatchers = {},
 ): Promise<Evaluation> {
   const choice = validate(optionsSchema, settings, "bad option");
   const { seat, instances, seed, reflections, solve, attempts = config.attempts } = choice;
@@ -168,11 +180,12 @@ export async function evaluateModel(
   }
   if (reflections !== "own" && (memory === "history" || memory === "none")) {
     throw new InputError(
-      `there are no reflections to ${reflections}: the run's memory is "${memory}"`,
+      `there are no reflections to ${reflections}: the memory is "${memory}"`,
     );
   }
   const options = rolloutOptions({ ...config, attempts }, choice);
-  const hasMemory = memory !== "none" && attempts > 1, isBuiltin = base.kind === "builtin";
+  const hasMemory = memory !== "none" && attempts > 1, isBuiltin = base?.kind === "builtin";
+  const text = agent ? textStyle(agent) : "full", recorded = { keepsPrompts: !!onRollout };
   // Each instance is played by the agent, at random, and perhaps by the control, the warm start and
   // a donor of reflections.
   const plays = 2 + Number(hasMemory) + Number(isBuiltin) + Number(reflections === "swap");
@@ -187,35 +200,53 @@ export async function evaluateModel(
     specs: readonly RolloutSpec[],
     changes?: Partial<RolloutOptions>,
   ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
+  const record = async (player: RecordedRollout["player"], rollouts: Rollout[]): Promise<void> => {
+    if (onRollout) {
+      for (const rollout of rollouts) {
+        await onRollout(recordRollout(player, rollout));
+      }
+    }
+  };
 
   const own: Scored[] = [], control: Scored[] = [], chance: Scored[] = [], warmStart: Scored[] = [];
   let sample: Rollout | undefined, unknownWords = 0, truncations = 0;
+  const replies = { total: 0, cutOff: 0, untagged: 0, illegal: 0 };
   advance(0);
-  for (let first = 0, size = FIRST_BATCH[textStyle(agent)]; first < instances; first = own.length) {
+  for (let first = 0, size = FIRST_BATCH[text]; first < instances; first = own.length) {
     const specs = Array.from(
       { length: Math.min(size, instances - first) },
       (_, index) => drawRolloutSpec(keyFor(seed, "evaluation", first + index), opponents, seats),
     );
-    const rollouts = await play(await withReflections(specs, reflections, attempts, play));
+    const rollouts = await play(
+      await withReflections(specs, reflections, attempts, play),
+      recorded,
+    );
     const listed = rollouts.flatMap(({ attempts }) => attempts.flatMap(({ moves }) => moves))
       .reduce((sum, { turn }) => sum + turn.actions.length, 0);
-    size = Math.min(BATCH[textStyle(agent)], Math.ceil(MAX_LISTED_ACTIONS * specs.length / listed));
+    size = Math.min(BATCH[text], Math.ceil(MAX_LISTED_ACTIONS * specs.length / listed));
     own.push(...rollouts.map(scoresOnly));
-    control.push(...(hasMemory ? await play(specs, { memory: "none" }) : rollouts).map(scoresOnly));
+    await record("agent", rollouts);
+    const wiped = hasMemory ? await play(specs, { ...recorded, memory: "none" }) : rollouts;
+    control.push(...wiped.map(scoresOnly));
+    if (hasMemory) await record("control", wiped);
     chance.push(...(await play(specs, { isRandom: true })).map(scoresOnly));
     if (isBuiltin) {
-      const before = await withoutTraining(agent, base.tensors, () => play(specs));
+      const before = await withoutTraining(agent!, base.tensors, () => play(specs));
       warmStart.push(...before.map(scoresOnly));
     }
     for (const rollout of rollouts) {
       unknownWords += rollout.unknownWords;
       truncations += rollout.truncations;
+      for (const { fault } of listReplies(rollout)) {
+        replies.total++;
+        if (fault) replies[fault]++;
+      }
       if (!sample || (isComeback(rollout) && !isComeback(sample))) sample = rollout;
     }
   }
 
   const terms = { seats, attempts, stopOnWin, freshInstances, seed, signal };
-  const stoppable = { ...agent, decoder: agent.decoder.withSignal(signal) };
+  const stoppable = agent && { ...agent, decoder: agent.decoder.withSignal(signal) };
   return {
     env: env.name,
     iteration: null,
@@ -232,10 +263,11 @@ export async function evaluateModel(
     },
     opponents: summarizeByOpponent(own, attempts),
     ceiling: solve ? await solveCeiling(env, opponents, terms) : null,
-    exploitability: solve ? await solveExploitability(env, stoppable, options) : null,
+    exploitability: solve && stoppable ? await solveExploitability(env, stoppable, options) : null,
     demonstrations: config.demonstrations.from,
     unknownWords,
     truncations,
+    replies,
     transcript: describeRollout(sample!),
   };
 }

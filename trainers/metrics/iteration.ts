@@ -100,7 +100,7 @@ export function measureUpdate(
   };
 }
 
-export function countFaults(rollouts: readonly Rollout[]): Metrics["faults"] {
+function countFaults(rollouts: readonly Rollout[]): Metrics["faults"] {
   const counts = { cutOff: 0, untagged: 0, illegal: 0 };
   for (const { fault } of rollouts.flatMap(listReplies)) if (fault) counts[fault]++;
   return counts;

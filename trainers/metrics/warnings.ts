@@ -64,7 +64,7 @@ const REMEDIES: Record<Fault, string> = {
 };
 
 /** Names the commonest cause of invalid replies, and what to do about it. */
-export function describeFaults(faults: Metrics["faults"]): string {
+function describeFaults(faults: Metrics["faults"]): string {
   const [commonest] = (Object.keys(REMEDIES) as Fault[]).sort((a, b) => faults[b] - faults[a]);
   return `Most of them ${REMEDIES[commonest]}, or set mode to choose.`;
 }

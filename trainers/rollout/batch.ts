@@ -1,10 +1,11 @@
 /** Plays a batch of rollouts with one model, and as many model opponents as they name. */
 
 import type { Environment, Opponent } from "../../envs/environment.ts";
+import { rulesText } from "../../envs/registry.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import type { Model } from "../../models/model.ts";
 import { Sampler, type Sampling } from "../../models/sampler.ts";
-import type { TokenTree } from "../../models/tree.ts";
+import { TokenTree } from "../../models/tree.ts";
 import { InputError } from "../../util/errors.ts";
 import type { LoadedOpponent } from "../algorithm/population.ts";
 import type { Config } from "../config/schema.ts";
@@ -20,6 +21,7 @@ import { createPlayer, type PlayerOptions, textStyle } from "./create_player.ts"
 import { inLockstep } from "./lockstep.ts";
 import type { ModelPlayer, Player, Reply } from "./player.ts";
 import { randomPlayer } from "./random_play.ts";
+import { type RemoteModel, RemotePlayer } from "./remote_player.ts";
 
 /** What one rollout plays. */
 export interface RolloutSpec extends RolloutSeed {
@@ -46,12 +48,14 @@ export interface RolloutOptions extends RolloutConfig, PlayerOptions {
   sampling: Sampling;
   /** Plays uniformly random legal moves in place of the agent's. */
   isRandom?: boolean;
+  /** Gives each reply its `prompt`. */
+  keepsPrompts?: boolean;
 }
 
 /** Who plays a batch. */
 export interface Players {
   env: Environment;
-  agent: Model;
+  agent: Model | RemoteModel;
   opponents: readonly LoadedOpponent[];
   /** Is told after each attempt what share of a rollout that was. */
   onPlayed?: (rollouts: number) => void;
@@ -78,13 +82,18 @@ export async function playBatch(
   options: RolloutOptions,
 ): Promise<{ tree: TokenTree; rollouts: RolloutResult[] }> {
   using stack = new DisposableStack();
-  const models = [agent, ...opponents.flatMap((own) => "model" in own ? own.model : [])];
+  const local = "decoder" in agent ? [agent] : [];
+  const models = [...local, ...opponents.flatMap((own) => "model" in own ? own.model : [])];
   const samplers = new Map(
     models.map((
       model,
     ) => [model, stack.use(new Sampler(model.decoder, options.sampling, model.limits))]),
   );
-  const config = { ...options, text: textStyle(agent) };
+  const config = { ...options, text: "decoder" in agent ? textStyle(agent) : "full" } as const;
+  const atOnce = Math.min(
+    env.concurrency ?? Infinity,
+    "decoder" in agent ? Infinity : agent.concurrency,
+  );
   // An opponent must make a legal move, so its decoding is always constrained.
   const asOpponent: PlayerOptions = { ...options, memory: "none", mode: "choose" };
 
@@ -100,19 +109,35 @@ export async function playBatch(
       const player = newPlayer(opponent.model, asOpponent);
       return async (turn, key) => (await player.act(turn, key)).text;
     };
-    const own = newPlayer(agent, options), given = spec.reflections?.values();
+    const own = "decoder" in agent
+      ? newPlayer(agent, options)
+      : new RemotePlayer(agent, spec.key, { ...options, rules: rulesText(env, "full") });
+    const given = spec.reflections?.values();
     const mover = options.isRandom ? randomPlayer(new RandomStream(spec.key)) : own;
     const player: Player = {
       act: (turn) => mover.act(turn),
       conclude: (outcome) => (onPlayed?.(1 / options.attempts), mover.conclude(outcome)),
       reflect: () => given ? own.adopt(given.next().value!) : mover.reflect(),
     };
-    const attempts = (await playRollout(env, config, spec, player, newOpponent)).map(toPlainData);
+    const recorded = options.keepsPrompts ? withPrompts(player, own) : player;
+    const attempts = (await playRollout(env, config, spec, recorded, newOpponent)).map(toPlainData);
     onPlayed?.(1 - attempts.length / options.attempts);
     const { unknownWords, truncations } = own.transcript;
     return { attempts, unknownWords, truncations };
-  }, env.concurrency);
-  return { tree: samplers.get(agent)!.tree, rollouts };
+  }, atOnce);
+  return { tree: samplers.get(local[0])?.tree ?? new TokenTree(), rollouts };
+}
+
+/** The same player, whose replies hold what `model` saw. */
+function withPrompts(player: Player, model: Pick<Reply, "prompt">): Player {
+  return {
+    ...player,
+    act: async (turn) => ({ ...await player.act(turn), prompt: model.prompt }),
+    async reflect(): Promise<Reply | undefined> {
+      const reply = await player.reflect();
+      return reply && { ...reply, prompt: model.prompt };
+    },
+  };
 }
 
 /** Drops whatever else an environment put in its turns and its outcome, which may not be sendable. */

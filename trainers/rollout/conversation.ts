@@ -16,6 +16,8 @@ export type TokenCounter = (messages: readonly Message[]) => number;
 export class Conversation {
   /** How often the context outgrew its limit. */
   truncations = 0;
+  /** A chat model can read any word. */
+  readonly unknownWords = 0;
   /** The system message, and then the user's and the model's in turn. */
   #messages: readonly Message[] = [];
   /** The lines of the next user message. */

@@ -26,7 +26,7 @@ export interface Reply {
   freeTokens: number;
   /** In `free` mode, the whole reply with its reasoning. */
   written?: string;
-  /** What the model saw: a chat, or the built-in model's text. Only an evaluation's `onRollout` gets it. */
+  /** What the model saw: a chat, or the built-in model's text. Training leaves it out. */
   prompt?: readonly Message[] | string;
 }
 

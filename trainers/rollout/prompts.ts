@@ -88,7 +88,7 @@ export function actionNamed(turn: Turn, text: string): string | undefined {
 }
 
 export function readMove(turn: Turn, { text: reply, isCutOff }: Written, mode: Mode): Reading {
-  const named = mode === "free" ? tagged(reply, "action") : reply.trim();
+  const named = tagged(reply, "action") ?? (mode === "free" ? undefined : reply.trim());
   const action = named ? actionNamed(turn, named) : undefined, text = action ?? named ?? "";
   const kept = mode === "free" ? inTags(text, "action") : text;
   if (action !== undefined) return { text, kept };

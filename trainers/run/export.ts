@@ -1,9 +1,12 @@
-/** Writes a trained agent as an adapter for PEFT, or as a model for transformers. */
+/** Writes a trained agent as an adapter for PEFT, a model for transformers or a GGUF file. */
 
 import { resolve } from "node:path";
 import { z } from "npm:zod@4.6.7";
+import { writeGguf } from "../../models/gguf/export.ts";
 import { hasModel } from "../../models/hf/builtin.ts";
-import { type Changes, exportMerged } from "../../models/hf/export.ts";
+import { copySideFiles, writeChatSettings } from "../../models/hf/chat_settings.ts";
+import { MAX_ROUNDING_ERROR, type MergeOptions, writeMerged } from "../../models/hf/export.ts";
+import type { Changes } from "../../models/hf/merge.ts";
 import { saveAdapter } from "../../models/hf/peft.ts";
 import { openPretrained, type Pretrained } from "../../models/hf/pretrained.ts";
 import type { Prompt } from "../../models/hf/rounding.ts";
@@ -13,8 +16,11 @@ import { readUtf8 } from "../../util/fs.ts";
 import { checkEmptyFolder, fillFolder } from "../../util/output_folder.ts";
 import { validate } from "../../util/schema.ts";
 import { openBackendFor } from "../backend.ts";
+import { portableName } from "../config/paths.ts";
 import { type Config, fields } from "../config/schema.ts";
+import { EVALUATION_SAMPLING } from "../evaluation/evaluate_model.ts";
 import type { PretrainedModel } from "./base_model.ts";
+import { writeModelCard } from "./card/model_card.ts";
 import { RunFolder } from "./folder.ts";
 import { baseReference, readAgent, readBase, type SavedAgent } from "./saved_agent.ts";
 
@@ -23,7 +29,7 @@ export interface ExportProgress {
   /** Writing the weights, or running the base, trained and written models to compare them. */
   phase: "write" | "measure";
   /** The type that is being written or measured. */
-  dtype: "bf16" | "f16" | "f32";
+  dtype: "bf16" | "f16" | "f32" | "q8_0";
   /** The number of weights written, or of models run. */
   done: number;
   /** The value of `done` at which this phase ends. */
@@ -34,6 +40,10 @@ export interface ExportProgress {
 export interface ExportOptions {
   /** Writes a whole model for transformers, instead of an adapter for PEFT. */
   merge?: boolean;
+  /** Writes a whole model as one GGUF file, for llama.cpp and Ollama. */
+  gguf?: boolean;
+  /** The type of a GGUF file's matrices. By default f16 if that keeps the training's effect, else f32. */
+  dtype?: "f16" | "q8_0" | "f32";
   /** Writes a whole model in f32, without trying a smaller type. */
   f32?: boolean;
   /** Takes the checkpoint that did best in validation, not the last. */
@@ -52,20 +62,22 @@ export interface ExportOptions {
 export interface ExportResult {
   /** The absolute path of the folder. */
   out: string;
-  /** Whether the folder holds a PEFT adapter or a whole model. */
-  kind: "adapter" | "model";
+  /** Whether the folder holds a PEFT adapter, a model for transformers or `model.gguf`. */
+  kind: "adapter" | "model" | "gguf";
   /** The type of its weights. */
-  dtype: "bf16" | "f16" | "f32";
+  dtype: "bf16" | "f16" | "f32" | "q8_0";
   /** How many iterations the weights were trained for. Null if the run does not say. */
   iteration: number | null;
   /** What a user must know of the export, such as that the run has not finished. */
   warnings: string[];
-  /** For each 16-bit type that was measured, the relative error of the change in the logits. */
-  errors: { bf16?: number; f16?: number };
+  /** For each type that was measured, the relative error of the change in the logits. */
+  errors: { bf16?: number; f16?: number; q8_0?: number };
 }
 
 const optionsSchema = z.strictObject({
   merge: z.boolean().default(false),
+  gguf: z.boolean().default(false),
+  dtype: z.enum(["f16", "q8_0", "f32"]).optional(),
   f32: z.boolean().default(false),
   best: z.boolean().default(false),
   model: z.string().min(1).optional(),
@@ -83,7 +95,7 @@ const GENERAL_TEXT =
   "it, should I wait for the next one or drive around the bay? Please explain your reasoning.";
 
 /**
- * Writes a run's agent to `out`, a new or empty folder, which gets every file or none. A run that
+ * Writes a run's agent to `out`, a new or empty folder, which gets every file or none, with a model card. A run that
  * trained all weights always gives a whole model. A whole model takes the first of its base's type,
  * f16 and f32 in which the change that training made to the logits is right within 2%.
  *
@@ -105,31 +117,84 @@ export async function exportRun(
   options: ExportOptions = {},
 ): Promise<ExportResult> {
   validate(pathsSchema, { run, out }, "bad argument");
-  const { merge, f32, best, model, backend } = validate(optionsSchema, options, "bad option");
-  const { onProgress, signal } = options;
+  const { merge, gguf, dtype, f32, best, model } = validate(optionsSchema, options, "bad option");
+  if (dtype && (!gguf || f32)) throw new InputError("dtype needs gguf, and cannot go with f32");
+  if (gguf && /\.gguf$/i.test(out)) {
+    throw new InputError(`out is a folder, which gets model.gguf and its card, so not ${out}`);
+  }
   await checkEmptyFolder(out);
-  const folder = new RunFolder(run), agent = await readAgent(folder, best, { model, signal });
-  const { config, base, adapter, iteration, warnings } = agent;
-  const result = { out: resolve(out), iteration, warnings };
+  const folder = new RunFolder(run), { signal } = options;
+  const agent = await readAgent(folder, best, { model, signal }), { iteration, warnings } = agent;
   signal?.throwIfAborted();
 
-  if (adapter && !merge) {
-    if (f32) throw new InputError("f32 is for a merged model: an adapter is always f32");
-    const name = base.kind === "pretrained"
-      ? baseReference(config, base)
-      : { name: await findBuiltin(folder, config, model) };
-    await fillFolder(out, (partial) => saveAdapter(partial, base.architecture, adapter, name));
-    return { ...result, kind: "adapter", dtype: "f32", errors: {} };
+  const write = gguf ? writeAsGguf : agent.adapter && !merge ? writeAsAdapter : writeAsModel;
+  return await fillFolder(out, async (partial) => {
+    const written = await write(partial, folder, agent, options);
+    warnings.push(...await writeModelCard(partial, folder, agent, written));
+    return { out: resolve(out), iteration, warnings, ...written };
+  });
+}
+
+/** Writes an agent's weights into `out`, with what a reader needs to chat as the run did. */
+type Writer = (
+  out: string,
+  run: RunFolder,
+  agent: SavedAgent,
+  options: ExportOptions,
+) => Promise<Pick<ExportResult, "kind" | "dtype" | "errors">>;
+
+const writeAsAdapter: Writer = async (out, run, { config, base, adapter }, { f32, model }) => {
+  if (f32) throw new InputError("f32 is for a merged model: an adapter is always f32");
+  const named = base.kind === "pretrained"
+    ? baseReference(config, base)
+    : { name: await findBuiltin(run, config, model) };
+  await saveAdapter(out, base.architecture, adapter!, named);
+  if (base.kind === "pretrained") {
+    await copySideFiles(base.files.folder, out);
+    await writeChatSettings(out, base.tokenizer, EVALUATION_SAMPLING);
   }
+  return { kind: "adapter", dtype: "f32", errors: {} };
+};
+
+const writeAsModel: Writer = async (out, run, agent, options) => {
+  const { base } = agent, [source, changes] = await readChanges(run, agent, options);
+  const result = await writeMerged(out, source, changes, await mergeOptions(run, agent, options));
+  if (base.kind === "pretrained") await writeChatSettings(out, base.tokenizer, EVALUATION_SAMPLING);
+  return { kind: "model", ...result };
+};
+
+const writeAsGguf: Writer = async (out, run, agent, options) => {
+  const { config, base, warnings } = agent;
+  if (base.kind === "builtin") {
+    throw new InputError("GGUF is for a chat model, which the built-in one is not: use merge");
+  }
+  const { dtype, errors } = await writeGguf(out, ...await readChanges(run, agent, options), {
+    ...await mergeOptions(run, agent, options),
+    name: `Rematch ${portableName(config.env.name)}`,
+    tokenizer: base.tokenizer,
+    sampling: EVALUATION_SAMPLING,
+    type: options.f32 ? "f32" : options.dtype,
+  });
+  if ((errors[dtype] ?? 0) > MAX_ROUNDING_ERROR) {
+    warnings.push(
+      `rounding to ${dtype} may change how the agent plays: evaluate the file as served`,
+    );
+  }
+  return { kind: "gguf", dtype, errors };
+};
+
+async function mergeOptions(
+  run: RunFolder,
+  { base, warnings }: SavedAgent,
+  { f32, backend = "auto", onProgress, signal }: ExportOptions,
+): Promise<MergeOptions> {
   const measure = base.kind === "pretrained"
     ? {
-      prompts: await makePrompts(folder, base),
+      prompts: await makePrompts(run, base),
       openBackend: () => openBackendFor(base, { backend }, (reason) => warnings.push(reason)),
     }
     : undefined;
-  const [source, changes] = await readChanges(folder, agent, options);
-  const merged = await exportMerged(source, changes, out, { f32, measure, onProgress, signal });
-  return { ...result, kind: "model", ...merged };
+  return { f32, measure, onProgress, signal };
 }
 
 /** Finds a built-in base model: at its new place, else in the run, else where the run took it from. */

@@ -14,6 +14,9 @@ import { type Config, configSchema } from "../config/schema.ts";
 /** Format 1 had absolute paths, secrets in clear and no fingerprints. */
 export const FORMAT_VERSION = 2;
 
+/** The environment's rules as the agent read them, for an export's model card. */
+export const RULES_FILE = "rules.txt";
+
 const CONFIG = "config.json";
 const DEVICE = "device.json";
 const FINGERPRINTS = "fingerprints.json";
