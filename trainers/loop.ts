@@ -26,7 +26,8 @@ import { Checkpoints } from "./run/checkpoints.ts";
 import { readDemonstrationSource, writeAgent } from "./run/saved_agent.ts";
 import { ensureBaseModel } from "./supervised/base_model.ts";
 import type { Demonstrations } from "./supervised/demonstrations.ts";
-import { fit } from "./supervised/fit.ts";
+import { fit, type SupervisedPhase } from "./supervised/fit.ts";
+import { FORMAT_WARNING, formatPhase, needsFormat } from "./supervised/format.ts";
 import { imitation } from "./supervised/imitation.ts";
 import { Trainer } from "./trainer.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
@@ -74,12 +75,16 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
   const opponents = [...population, ...evalOpponents];
   await using local = await openWorkers(plan, base, { ...learner, env, opponents }, watchers);
   const retry = createRetry(backend, limits, warningsTo(watchers));
-  if (base.kind === "pretrained" && demonstrations && !checkpoint) {
-    const before = await weights.read();
-    await retry(
-      () => fit(local, weights, imitation(env, config, agent, demonstrations), watchers),
-      () => weights.write(before),
-    );
+  if (base.kind === "pretrained" && !checkpoint) {
+    const teach = async (createPhase: () => SupervisedPhase): Promise<void> => {
+      const before = await weights.read();
+      await retry(() => fit(local, weights, createPhase(), watchers), () => weights.write(before));
+    };
+    if (demonstrations) await teach(() => imitation(env, config, agent, demonstrations));
+    else if (await retry(() => needsFormat(local, population, config))) {
+      warningsTo(watchers)(FORMAT_WARNING);
+      await teach(() => formatPhase(env, config, agent, watchers.signal));
+    }
   }
 
   // A resumed run's earlier evaluation is of an agent that is about to change.

@@ -11,6 +11,7 @@ export type Progress =
   | { phase: "memory"; bytes: number; budget: number; parts: Record<string, number> }
   | { phase: "warning"; message: string }
   | { phase: "demonstrations"; done: number; total: number; loss: number }
+  | { phase: "format"; done: number; total: number; loss: number }
   | { phase: "warm-start"; done: number; total: number; loss: number }
   | { phase: "train"; done: number; total: number; metrics: Metrics }
   | { phase: "evaluate"; done: number; total: number };

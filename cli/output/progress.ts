@@ -87,9 +87,10 @@ export class ProgressDisplay implements Disposable {
         const detail = `loss ${decimal(progress.loss)}`;
         return this.advance({ ...progress, name: "warm start", unit: "tokens", detail });
       }
-      case "demonstrations": {
+      case "demonstrations":
+      case "format": {
         const detail = `loss ${decimal(progress.loss)}`;
-        return this.advance({ ...progress, name: "demonstrations", unit: "steps", detail });
+        return this.advance({ ...progress, name: progress.phase, unit: "steps", detail });
       }
       case "train": {
         const { success } = progress.metrics;

@@ -14,6 +14,8 @@ import { loadChatTokenizer } from "../../models/tokenizers/chat.ts";
 import { playRollout } from "../../trainers/rollout/attempts.ts";
 import { noOpponent } from "../../trainers/rollout/batch.ts";
 import { RemotePlayer } from "../../trainers/rollout/remote_player.ts";
+import { succeeds, TINY } from "../cli/support.ts";
+import { writeChatModel } from "../support/chat.ts";
 import { writeChatFolder } from "../support/chat_folders.ts";
 import { readJsonFile } from "../support/folders.ts";
 import { PLAIN } from "../support/models.ts";
@@ -162,4 +164,29 @@ Deno.test("a card has the results of its weights and the prompts, and no local p
   const older = await cardOf("older");
   assert.match(older.card, /holds no evaluation of these weights/);
   assert.match(older.warnings.join(), /did not record its environment's rules/);
+});
+
+Deno.test("an adapter and its card name the commit of a model from the hub", async () => {
+  using space = await workspace();
+  const commit = "1".repeat(40), repository = space.file("hub", "models--example--tiny");
+  await writeChatModel(join(repository, "snapshots", commit));
+  Deno.mkdirSync(join(repository, "refs"));
+  Deno.writeTextFileSync(join(repository, "refs", "v1"), commit);
+  const options = {
+    cwd: space.path,
+    env: { HF_HUB_CACHE: space.file("hub"), HF_HUB_OFFLINE: "1" },
+  };
+  const flags = ["--env=kuhn", "--model=example/tiny@v1", "--iterations=0", "--set=memory=none"];
+  await succeeds(["train", ...flags, ...TINY, "--out=run"], options);
+  await succeeds(["export", "run", "--out=out"], options);
+  for (const folder of ["run/adapter", "out"]) {
+    const { base_model_name_or_path, revision } = readJsonFile(
+      space.file(folder, "adapter_config.json"),
+    );
+    assert.deepEqual([base_model_name_or_path, revision], ["example/tiny", commit]);
+  }
+  assert.match(
+    Deno.readTextFileSync(space.file("out", "README.md")),
+    /^base_model: example\/tiny$.*@1{40}/ms,
+  );
 });

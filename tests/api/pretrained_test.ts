@@ -108,7 +108,7 @@ Deno.test("in free mode an invalid reply uses a turn unseen, and demonstrations 
     ...{ env, model: space.model, mode: "free", replyTokens: 12, weights: "all" } as const,
     ...{ attempts: 1, groups: 1, iterations: 1, maxTurns: 2, timeoutReward: -1 },
   };
-  await space.train("raw", settings);
+  await space.train("raw", { ...settings, formatSteps: 0 });
   const [raw] = space.metricsOf("raw");
   assert.deepEqual([raw.invalid, raw.reward, raw.decisions > 2 * 4 * 8], [1, [-1], true]);
   assert.ok(received.every((action) => PICK.actions.includes(action)));

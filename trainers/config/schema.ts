@@ -115,6 +115,9 @@ export const configSchema = z.strictObject({
   maxInvalid: whole(1, 4096).default(3).describe(
     "Invalid replies in a row, in `free` mode, after which an attempt is lost on time.",
   ),
+  formatSteps: whole(0, 10_000_000).default(24).describe(
+    "In `free` mode, steps in which a model that cannot write the tags imitates random play, with the batch and rate of `demonstrations`. 0 turns that off.",
+  ),
   contextTokens: whole(16, 2 ** 20).default(8192).describe(
     "The limit of a context. Past it, the oldest history is dropped, never the rules.",
   ),

@@ -59,8 +59,8 @@ const CHECKS: readonly Check[] = [
 
 const REMEDIES: Record<Fault, string> = {
   cutOff: "were cut off: raise replyTokens and reflection.maxTokens",
-  untagged: "had no tags: add demonstrations",
-  illegal: "named an action that is not legal: add demonstrations",
+  untagged: "had no tags: raise formatSteps",
+  illegal: "named an action that is not legal: raise formatSteps",
 };
 
 /** Names the commonest cause of invalid replies, and what to do about it. */

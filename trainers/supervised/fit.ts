@@ -11,7 +11,7 @@ import type { WorkerPool } from "../workers/tasks.ts";
 
 /** A supervised phase. Its length is counted in units of its own, such as tokens or steps. */
 export interface SupervisedPhase {
-  phase: "warm-start" | "demonstrations";
+  phase: "warm-start" | "demonstrations" | "format";
   total: number;
   /** The peak of the schedule. */
   learningRate: number;
