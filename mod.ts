@@ -35,7 +35,12 @@ export type { RunOptions } from "./trainers/config/resolve.ts";
 export type { Watchers } from "./trainers/progress.ts";
 export { evaluate } from "./trainers/evaluate.ts";
 export type { EvaluateOptions, Evaluation } from "./trainers/evaluate.ts";
-export type { EvaluationSettings } from "./trainers/evaluation/evaluate_model.ts";
+export type {
+  EvaluationSettings,
+  EvaluationWatchers,
+} from "./trainers/evaluation/evaluate_model.ts";
+export type { ModelSettings, RunChoice } from "./trainers/evaluation/subject.ts";
+export type { RecordedReply, RecordedRollout } from "./trainers/evaluation/recorded_rollout.ts";
 export { writeComparison, writeReport } from "./report/write.ts";
 export { exportRun } from "./trainers/run/export.ts";
 export type { ExportOptions, ExportProgress, ExportResult } from "./trainers/run/export.ts";
@@ -80,6 +85,8 @@ export type { Advantages } from "./trainers/algorithm/credit.ts";
 export type { Rollout, RolloutResult, RolloutSpec } from "./trainers/rollout/batch.ts";
 export type { Attempt, Move, RolloutSeed } from "./trainers/rollout/attempts.ts";
 export type { Reply } from "./trainers/rollout/player.ts";
+export type { Fault } from "./trainers/rollout/prompts.ts";
+export type { Message } from "./models/tokenizers/chat_template.ts";
 export type { Decision } from "./models/loss.ts";
 export type { Choice } from "./models/decoder/head.ts";
 

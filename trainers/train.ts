@@ -1,9 +1,10 @@
 /** A whole run: the base model, the iterations with their checkpoints, and a closing evaluation. */
 
 import type { TextStyle } from "../envs/environment.ts";
-import { closing } from "../envs/registry.ts";
+import { closing, rulesText } from "../envs/registry.ts";
 import type { Backend } from "../kernels/backend.ts";
 import { DeviceLostError, InputError } from "../util/errors.ts";
+import { exists, writeAtomically } from "../util/fs.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
@@ -21,10 +22,15 @@ import { type BaseModel, openBaseModel } from "./run/base_model.ts";
 import { Checkpoints } from "./run/checkpoints.ts";
 import { isBuiltIn } from "./run/environment.ts";
 import { fingerprintForSaving } from "./run/fingerprint.ts";
-import { RunFolder } from "./run/folder.ts";
+import { RULES_FILE, RunFolder } from "./run/folder.ts";
 import { loadPopulation } from "./run/opponents.ts";
 import { checkFingerprint, readResumedBase, recoverCheckpoint } from "./run/resume.ts";
-import { type BaseOptions, downloadWatchers, writeBase } from "./run/saved_agent.ts";
+import {
+  agentFolderName,
+  type BaseOptions,
+  downloadWatchers,
+  writeBase,
+} from "./run/saved_agent.ts";
 import { openDemonstrations } from "./supervised/demonstrations.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
 
@@ -92,7 +98,7 @@ async function openAndTrain(
   const warnings = await listWarnings(draft, text, signal);
   const variants = await resumed?.folder.readVariants();
   using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
-  const inputs = await openInputs(draft, backend, text, isSaved);
+  const inputs = await openInputs(draft, backend, { base: found, isSaved }, watchers);
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);
   const fingerprint = resumed && isSaved
@@ -109,6 +115,7 @@ async function openAndTrain(
     await folder.writeConfig(plan);
     await folder.updateFingerprints({ run: fingerprint });
     await folder.writeDevice(backend);
+    await writeAtomically(folder.file(RULES_FILE), redact(rulesText(env, text)));
     // This restores a lost record of the base model, and gives a run of format 1 its fingerprint.
     if (savedBase) await writeBase(folder, savedBase, config.demonstrations.from);
     onProgress?.({
@@ -179,21 +186,24 @@ async function listWarnings(
   return [...secrets, ...check.warnings];
 }
 
-/** Loads the opponents, and the demonstrations unless a saved built-in model has learned them. */
+/** Loads the opponents, and the demonstrations unless the saved model or agent has learned them. */
 async function openInputs(
-  { env, config }: DraftPlan,
+  { env, config, folder }: DraftPlan,
   backend: Backend,
-  text: TextStyle,
-  isBaseSaved: boolean,
+  { base, isSaved }: { base?: BaseModel; isSaved: boolean },
+  watchers: Watchers,
 ): Promise<Pick<OpenRun, "population" | "evalOpponents" | "demonstrations">> {
   const { opponent } = config.evaluation, { from } = config.demonstrations;
+  const text = base ? textStyle(base) : "terse";
   const population = await loadPopulation(env, config.opponents, backend, text);
   const evalOpponents = opponent === null
     ? population
     : await loadPopulation(env, { [opponent]: 1 }, backend, text);
-  const demonstrations = from === null || (isBaseSaved && text === "terse")
+  const hasLearned = isSaved &&
+    (text === "terse" || await exists(folder!.file(agentFolderName(config))));
+  const demonstrations = from === null || hasLearned
     ? undefined
-    : await openDemonstrations(env, from, { ...config, text });
+    : await openDemonstrations(from, { env, config, base, ...watchers });
   return { population, evalOpponents, demonstrations };
 }
 

@@ -3,6 +3,7 @@
 import type { OpenAction, Turn } from "../../envs/environment.ts";
 import { readNumbers } from "../../envs/numeric_actions.ts";
 import { isFreeText } from "../../envs/turns.ts";
+import { encodeReply } from "../../models/tokenizers/chat.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
 import { Cache, memoize } from "../../util/cache.ts";
 import { encodeNumbers, numberPieces } from "./number_tokens.ts";
@@ -16,7 +17,8 @@ const LETTERS_PER_TOKEN = 64;
 /** An action, a word of an open action or a digit, of which the first `at` tokens have been chosen. */
 interface Prefix {
   tokens: readonly number[];
-  at: number;
+  /** Defaults to 0. */
+  at?: number;
   /** The action so far, these tokens included. */
   text: string;
   /** Lists what may follow in an open action or a number. Without it, these tokens end the action. */
@@ -29,13 +31,14 @@ export class TrieNode {
   readonly allowed: readonly number[];
   /** The actions that end here: several if they differ only in words that the model does not know. */
   readonly actions: string[] = [];
-  readonly #prefixes: Prefix[] = [];
+  readonly #prefixes: (Prefix & { at: number })[] = [];
   readonly #children = new Map<number, TrieNode>();
 
   /** `end` is the token that closes an action which begins another, as "go" begins "go north". */
   constructor(prefixes: readonly Prefix[], private readonly end: number) {
     const add = (prefix: Prefix): void => {
-      if (prefix.at < prefix.tokens.length) this.#prefixes.push(prefix);
+      const { tokens, at = 0 } = prefix;
+      if (at < tokens.length) this.#prefixes.push({ ...prefix, at });
       else if (prefix.next) prefix.next().forEach(add);
       else this.actions.push(prefix.text);
     };
@@ -76,8 +79,7 @@ class TrieCache {
     ({ size }, key) => size + Math.ceil(key.length / LETTERS_PER_TOKEN),
   );
   readonly #encode = memoize((text): Prefix => ({
-    tokens: this.tokenizer.encode(text),
-    at: 0,
+    tokens: encodePart(this.tokenizer, "", text),
     text,
   }));
 
@@ -117,6 +119,11 @@ function buildTrie(
   };
 }
 
+/** Encodes the part of an action that comes after the text `before`. */
+function encodePart(tokenizer: TextTokenizer, before: string, text: string): readonly number[] {
+  return before === "" && text !== "" ? encodeReply(tokenizer, text) : tokenizer.encode(text);
+}
+
 function encodeOpen(
   tokenizer: TextTokenizer,
   { prefix, suffix, words: all, maxWords = DEFAULT_OPEN_WORDS }: OpenAction,
@@ -125,7 +132,7 @@ function encodeOpen(
   const words = [...Map.groupBy(all, (word) => `${tokenizer.encode(word)}`).values()]
     .map(([first]) => first);
   const part = (before: string, text: string, next?: () => Prefix[]): Prefix => (
-    { tokens: tokenizer.encode(text), at: 0, text: before + text, next }
+    { tokens: encodePart(tokenizer, before, text), text: before + text, next }
   );
   const after = (before: string, count: number): Prefix[] => [
     ...count > 0 ? [part(before, suffix)] : [],
@@ -138,7 +145,7 @@ function encodeOpen(
   const widest = words.reduce((most, word) => Math.max(most, size(word), size(` ${word}`)), 0);
   return {
     prefixes: words.length > 0 ? [part("", prefix, () => after(prefix, 0))] : [],
-    longest: size(prefix) + maxWords * widest + size(suffix),
+    longest: encodePart(tokenizer, "", prefix).length + maxWords * widest + size(suffix),
   };
 }
 
@@ -171,11 +178,11 @@ function encodeAction(
   turn: Turn,
   action: string,
 ): readonly number[] | undefined {
-  if (turn.actions.includes(action)) return tokenizer.encode(action);
+  if (turn.actions.includes(action)) return encodePart(tokenizer, "", action);
   if (isNumbers(turn, action)) return encodeNumbers(tokenizer, action);
   const words = openText(turn.open, action)?.split(" ").map((word, n) => n > 0 ? ` ${word}` : word);
-  return words &&
-    [turn.open!.prefix, ...words, turn.open!.suffix].flatMap((piece) => tokenizer.encode(piece));
+  const pieces = words && [turn.open!.prefix, ...words, turn.open!.suffix];
+  return pieces?.flatMap((piece, n) => encodePart(tokenizer, pieces.slice(0, n).join(""), piece));
 }
 
 /** Finds the path to an action. Returns undefined if `choose` mode cannot produce the action. */
