@@ -191,6 +191,11 @@ export interface Environment {
   demonstrate?(
     setup: Pick<Setup, "instance" | "random" | "text">,
   ): readonly string[] | undefined | Promise<readonly string[] | undefined>;
+  /**
+   * Whether a step costs far more than a function call, as one in another process does. A run then
+   * gets a smaller budget. Default: whether a step takes over a millisecond.
+   */
+  slow?: boolean;
   /** The most attempts that may be open at once. Default: no limit. */
   concurrency?: number;
   /**

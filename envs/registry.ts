@@ -41,6 +41,7 @@ const environmentSchema = z.object({
   play: callable,
   opponents: z.record(z.string(), callable).optional(),
   copyable: z.boolean().optional(),
+  slow: z.boolean().optional(),
   freeText: z.string().optional(),
   heldOutInstances: z.int().min(1).optional(),
 });

@@ -12,11 +12,8 @@ const DOORS = ["1", "2", "3", "4", "5", "6", "7", "8"];
 const hiddenGoal: Environment = {
   name: "hidden_goal",
 
-  rules: {
-    terse: "doors",
-    full: "A prize is behind one of the doors 1 to 8. Open one. " +
-      "If you miss, you are told whether the prize's door is higher or lower.",
-  },
+  rules: "A prize is behind one of the doors 1 to 8. Open one. " +
+    "If you miss, you are told whether the prize's door is higher or lower.",
 
   *play({ random }) {
     // `random` is seeded by the instance, so the prize stays put from one attempt to the next.
@@ -38,12 +35,6 @@ const hiddenGoal: Environment = {
       freshInstances ? 1 - (1 - guess) ** k : Math.min(1, (2 ** k - 1) * guess);
     const success = Array.from({ length: attempts }, (_, index) => successWithin(index + 1));
     return { success, memorylessReward: guess, winnable: 1 };
-  },
-
-  defaults: {
-    groups: 32,
-    credit: { attemptGamma: 1 },
-    update: { learningRate: 6e-3, minibatches: 4 },
   },
 };
 

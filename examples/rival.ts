@@ -17,37 +17,25 @@ const favouring = (favourite: string): Opponent => ({ actions }, random) =>
 const rival: Environment = {
   name: "rival",
 
-  rules: {
-    terse: "throws",
-    full: "Throw rock, paper or scissors. Paper beats rock, scissors beat paper, and rock beats " +
-      "scissors. You meet the same rival in every attempt.",
-  },
+  rules: "Throw rock, paper or scissors. Paper beats rock, scissors beat paper, and rock beats " +
+    "scissors. You meet the same rival in every attempt.",
 
   // Each rollout draws one of these, and keeps it for all its attempts. The agent is not told which.
   opponents: Object.fromEntries(THROWS.map((name) => [name, () => favouring(name)])),
 
-  async *play({ opponent, text }) {
-    const turn = { observation: text === "terse" ? "throw" : "Throw.", actions: THROWS };
+  async *play({ opponent }) {
+    const turn = { observation: "Throw.", actions: THROWS };
     const own = yield turn;
     // Asked after the agent's throw, the rival draws anew in each attempt. It is not shown that throw.
     const theirs = await opponent(turn);
     const reward = [0, 1, -1][(THROWS.indexOf(own) - THROWS.indexOf(theirs) + 3) % 3];
     const verdict = ["You lose.", "It is a draw.", "You win."][reward + 1];
-    const observation = text === "terse"
-      ? `saw-${theirs}`
-      : `Your rival throws ${theirs}. ${verdict}`;
+    const observation = `Your rival throws ${theirs}. ${verdict}`;
     return { observation, reward, won: reward > 0, drawn: reward === 0 };
   },
 
-  defaults: {
-    // Both throw at once, so there is one seat; and every throw counts, so a win ends nothing.
-    seats: ["first"],
-    stopOnWin: false,
-    iterations: 150,
-    groups: 32,
-    credit: { attemptGamma: 1 },
-    builtin: { tokens: 100_000 },
-  },
+  // Both throw at once, so there is one seat; and every throw counts, so a win ends nothing.
+  defaults: { seats: ["first"], stopOnWin: false },
 };
 
 export default rival;

@@ -112,6 +112,11 @@ export class Parameters extends Weights {
     }
   }
 
+  /** Where a stack starts in `flat`. */
+  offsetOf(stack: string): number {
+    return this.#offsets.get(groupStacks(this.shapes).get(stack)!.members[0].name)!;
+  }
+
   /** `tensors` must hold every name, in its shape. */
   write(tensors: Tensors): this {
     for (const [stack, { members, size }] of groupStacks(this.shapes)) {

@@ -74,7 +74,9 @@ export function attemptsTable(evaluation: SavedEvaluation, config: Config): Tabl
       ...paperNotes("success", evaluation, config),
       ...demonstrations ? [describeDemonstrations(demonstrations)] : [],
       ...describeInvalid(evaluation, config),
-      ...unknownWords > 0 ? [`Words that the model read as <unk>: ${count(unknownWords)}.`] : [],
+      ...unknownWords > 0
+        ? [`Words that the model had to spell, having no token for them: ${count(unknownWords)}.`]
+        : [],
     ],
   };
 }

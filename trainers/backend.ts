@@ -6,7 +6,7 @@ import { describeModel, type MemoryPlan, shrinkPlan } from "../models/memory_pla
 import { OutOfMemoryError } from "../util/errors.ts";
 import type { Config } from "./config/schema.ts";
 import type { BaseModel } from "./run/base_model.ts";
-import { builtinArchitecture } from "./supervised/warm_start.ts";
+import { builtinArchitecture } from "./supervised/builtin_model.ts";
 
 /** The vocabulary that is assumed for a built-in model until it is made. */
 const TYPICAL_WORDS = 256;

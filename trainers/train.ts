@@ -10,6 +10,7 @@ import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
 import { openBackendFor } from "./backend.ts";
 import { checkEnvironment } from "./check/check.ts";
+import { fitBudget } from "./config/budget.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { type DraftPlan, type Plan, planRun, type RunOptions } from "./config/resolve.ts";
 import type { Config } from "./config/schema.ts";
@@ -96,6 +97,7 @@ async function openAndTrain(
   const isSaved = !!savedBase, text = found ? textStyle(found) : "terse";
   announce(watchers, "checking the environment");
   const warnings = await listWarnings(draft, text, signal);
+  if (draft.chosen) Object.assign(config, await fitBudget(env, config, draft.chosen, watchers));
   const variants = await resumed?.folder.readVariants();
   using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
   const inputs = await openInputs(draft, backend, { base: found, isSaved }, watchers);

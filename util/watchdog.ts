@@ -76,22 +76,23 @@ export class Watchdog implements Disposable {
     timers.get(seconds)!.users.add(this);
   }
 
-  /** Runs a step, and rejects if it takes too long. */
-  run<T>(call: () => T | Promise<T>, instance: number, step: number): Promise<T> {
-    return new Promise((resolve, reject) => {
-      this.#reject = reject;
-      this.start();
-      currentStep[INSTANCE] = instance;
-      currentStep[STEP] = step;
-      currentStep[SECONDS] = Math.ceil(this.seconds);
-      Atomics.store(currentStep, CALL, calls = calls % 2 ** 30 + 1);
-      try {
-        Promise.resolve(this.interruptsLoops ? this.#interruptibly(call) : call())
-          .then(resolve, reject);
-      } finally {
-        Atomics.store(currentStep, CALL, 0);
-      }
-    });
+  /** Runs a step. One that answers with a promise is rejected if it takes too long. */
+  run<T>(call: () => T | Promise<T>, instance: number, step: number): T | Promise<T> {
+    this.start();
+    currentStep[INSTANCE] = instance;
+    currentStep[STEP] = step;
+    currentStep[SECONDS] = Math.ceil(this.seconds);
+    Atomics.store(currentStep, CALL, calls = calls % 2 ** 30 + 1);
+    try {
+      const result = this.interruptsLoops ? this.#interruptibly(call) : call();
+      if (typeof (result as Promise<T> | undefined)?.then !== "function") return result;
+      return new Promise((resolve, reject) => {
+        this.#reject = reject;
+        (result as Promise<T>).then(resolve, reject);
+      });
+    } finally {
+      Atomics.store(currentStep, CALL, 0);
+    }
   }
 
   start(): void {

@@ -3,11 +3,10 @@ export const defaults = {
   groups: 24,
   groupSize: 4,
   maxTurns: 10,
-  weights: "all",
   memory: "history",
-  credit: { attemptGamma: 1 },
+  credit: { rewardScale: 1, stepGamma: 0.95 },
   update: { learningRate: 7e-4, entropy: 0.05 },
-  builtin: { tokens: 100_000 },
+  builtin: { tokens: 100_000, phrases: false, search: 0 },
   demonstrations: { from: "environment", steps: 700 },
 };
 

@@ -30,6 +30,7 @@ export async function openEnv(
     rules: options.rules,
     play: (setup) => play(pool, options, firstReplies, setup),
     concurrency,
+    slow: true,
     close: () => pool.close(),
     defaults: {
       freshInstances: !options.seeded,

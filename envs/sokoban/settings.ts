@@ -1,10 +1,9 @@
 export const defaults = {
   iterations: 1200,
-  weights: "all",
   memory: "history",
   update: { learningRate: 2.5e-3, minibatches: 4, entropy: 0.12, entropyDecay: 0.4 },
-  credit: { rewardScale: 0.1 },
-  builtin: { layers: 2, kvHeads: 4, learningRate: 6e-3 },
+  credit: { rewardScale: 0.1, stepGamma: 0.95, attemptGamma: 0.6 },
+  builtin: { layers: 2, kvHeads: 4, tokens: 500_000, phrases: false, search: 0 },
 };
 
 /** `turns` is how many an attempt needs to use all its moves: the paper's 7 at three moves a turn. */

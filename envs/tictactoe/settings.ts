@@ -16,10 +16,10 @@ export const defaults = {
   timeoutReward: -1,
   opponents,
   iterations: 600,
-  reflection: { maxTokens: 6 },
   // With less entropy the agent settles on the centre opening, which MCTS-100 seldom loses to.
-  update: { minibatches: 4, entropy: 0.55, entropyDecay: 0.25 },
-  credit: { standardize: true },
+  update: { entropy: 0.25, entropyDecay: 0.25 },
+  // A search against MCTS is slow, and finds only its luck.
+  builtin: { tokens: 50_000, search: 0 },
   evaluation: { opponent: "mcts:100", seat: "first" },
 };
 
@@ -40,5 +40,7 @@ export const presets = {
       attemptGamma: 0.6,
       invalidPenalty: 0.5,
     },
+    // The default bonus, in the paper's reward units.
+    update: { entropy: 5 },
   },
 };

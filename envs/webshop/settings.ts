@@ -6,14 +6,13 @@ export const defaults = {
   groups: 48,
   groupSize: 4,
   maxTurns: MAX_TURNS,
-  weights: "all",
   memory: "history",
   reflection: { maxTokens: 4 },
   // Random play is mostly clicks on options, and teaches little more than the words.
-  builtin: { tokens: 40_000 },
+  builtin: { tokens: 40_000, phrases: false, search: 0 },
   demonstrations: { steps: 400 },
   update: { learningRate: 2e-3, entropy: 0.03 },
-  credit: { attemptGamma: 0.7, standardize: true },
+  credit: { stepGamma: 0.95, attemptGamma: 0.7, standardize: true },
 };
 
 export const presets = {

@@ -90,14 +90,15 @@ export class Logits {
     choices: readonly Choice[],
   ) {
     const { architecture, base } = decoder, { width, vocabulary } = architecture;
-    const listed: number[] = [], starts = [0];
-    for (const { allowed } of choices) {
-      for (const token of allowed ?? []) listed.push(token);
-      starts.push(listed.length);
-    }
-    if (choices.every(({ allowed }) => allowed)) {
+    const starts = [0];
+    for (const { allowed } of choices) starts.push(starts.at(-1)! + (allowed?.length ?? 0));
+    // Many choices share one list, which is then read only once.
+    const lists = new Set(choices.map(({ allowed }) => allowed));
+    if (!lists.has(undefined)) {
       const columns = new Uint32Array(vocabulary), tokens: number[] = [];
-      for (const token of listed) if (columns[token]++ === 0) tokens.push(token);
+      for (const allowed of lists) {
+        for (const token of allowed!) if (columns[token]++ === 0) tokens.push(token);
+      }
       if (isNarrow(tokens.length, width)) {
         this.#tokens = tokens.sort((a, b) => a - b);
         tokens.forEach((token, column) => columns[token] = column);
@@ -128,10 +129,19 @@ export class Logits {
       k: width,
       accumulate: false,
     });
+    const listed = new Uint32Array(starts.at(-1)!), firstRows = new Map<unknown, number>();
+    choices.forEach(({ allowed }, row) => {
+      const first = firstRows.get(allowed);
+      if (first !== undefined) {
+        return listed.copyWithin(starts[row], starts[first], starts[first + 1]);
+      }
+      firstRows.set(allowed, row);
+      allowed?.forEach((token, index) => listed[starts[row] + index] = this.columnOf(token));
+    });
     this.policies = {
       logits: this.#shared ? gather(scope, this.#shared, this.#products, columns) : this.#products,
       allowedStarts: scope.indices(starts),
-      allowed: scope.indices(listed.map((token) => this.columnOf(token))),
+      allowed: scope.upload(listed),
       rows,
       columns,
     };

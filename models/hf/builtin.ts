@@ -6,13 +6,13 @@ import { InputError } from "../../util/errors.ts";
 import { exists, readJson, writeJson } from "../../util/fs.ts";
 import { type Architecture, baseShapes } from "../decoder/architecture.ts";
 import type { Tensors } from "../parameters.ts";
-import { CONTROL_WORDS, END, START, UNKNOWN, WordTokenizer } from "../tokenizers/word.ts";
+import { CONTROL_WORDS, END, PAD, START, WordTokenizer } from "../tokenizers/word.ts";
 import { parseConfig, toHfConfig } from "./config.ts";
 import { checkShapes, readHeader, readStored, writeTensors } from "./safetensors.ts";
 
 export { loadAdapter, saveAdapter, type SavedAdapter } from "./peft.ts";
 
-/** Larger than any word-level tokenizer that a run makes, and smaller than most pretrained ones. */
+/** Larger than any tokenizer that a run makes, and smaller than most pretrained ones. */
 const MAX_WORDS_BYTES = 2 ** 22;
 
 /** A model in host memory. */
@@ -24,14 +24,20 @@ export interface BuiltinModel {
 }
 
 const tokenizerSchema = z.object({
-  model: z.object({
-    type: z.literal("WordLevel", "only the built-in model's word-level tokenizer is supported"),
-    // As a record it would lose the word "__proto__".
-    vocab: z.preprocess(
-      (vocab) => Object.entries(vocab ?? {}),
-      z.array(z.tuple([z.string(), z.int().nonnegative()])),
-    ),
-  }),
+  model: z.discriminatedUnion("type", [
+    z.object({ type: z.literal("Unigram"), vocab: z.array(z.tuple([z.string(), z.number()])) }),
+    z.object({
+      type: z.literal("WordLevel"),
+      // As a record it would lose the word "__proto__".
+      vocab: z.preprocess(
+        (vocab) => Object.entries(vocab ?? {}),
+        z.array(z.tuple([z.string(), z.int().nonnegative()])),
+      ).refine(
+        (entries) => entries.map(([, id]) => id).sort((a, b) => a - b).every((id, at) => id === at),
+        "ids must count from 0",
+      ).transform((entries) => Object.fromEntries(entries)),
+    }),
+  ], "only the built-in model's own tokenizer is supported"),
 });
 
 export async function saveModel(
@@ -43,9 +49,12 @@ export async function saveModel(
   await writeJson(join(folder, "tokenizer.json"), tokenizer.json);
   await writeJson(join(folder, "tokenizer_config.json"), {
     tokenizer_class: "PreTrainedTokenizerFast",
-    unk_token: CONTROL_WORDS[UNKNOWN],
+    pad_token: tokenizer.words[PAD],
     bos_token: CONTROL_WORDS[START],
     eos_token: CONTROL_WORDS[END],
+    // Text that spells a control token stays text.
+    split_special_tokens: true,
+    clean_up_tokenization_spaces: false,
   });
   // Written last: a folder that has it is whole.
   await writeJson(join(folder, "config.json"), {
@@ -60,12 +69,15 @@ export function hasModel(folder: string): Promise<boolean> {
   return exists(join(folder, "config.json"));
 }
 
-/** Whether a folder holds a model with a word-level tokenizer, which `loadModel` reads. */
+/** Whether a folder holds a built-in model, which `loadModel` reads. */
 export async function isBuiltinModel(folder: string): Promise<boolean> {
   const path = join(folder, "tokenizer.json");
   if (!await exists(path) || (await Deno.stat(path)).size > MAX_WORDS_BYTES) return false;
-  const kindSchema = z.object({ model: z.object({ type: z.string().optional() }) });
-  return (await readJson(kindSchema, path)).model.type === "WordLevel";
+  const kindSchema = z.object({
+    model: z.object({ type: z.string(), vocab: z.unknown() }).partial(),
+  });
+  const { type, vocab } = (await readJson(kindSchema, path)).model;
+  return type === "WordLevel" || (Array.isArray(vocab) && vocab[END]?.[0] === CONTROL_WORDS[END]);
 }
 
 export async function loadModel(folder: string): Promise<BuiltinModel> {
@@ -86,15 +98,9 @@ export async function loadModel(folder: string): Promise<BuiltinModel> {
 }
 
 async function loadTokenizer(path: string): Promise<WordTokenizer> {
-  const { model } = await readJson(tokenizerSchema, path);
-  const entries = model.vocab.sort((a, b) => a[1] - b[1]);
-  if (
-    entries.some(([, id], index) => id !== index) ||
-    CONTROL_WORDS.some((word, id) => entries[id]?.[0] !== word)
-  ) {
-    throw new InputError(
-      `${path}: ids must count from 0, starting with ${CONTROL_WORDS.join(" ")}`,
-    );
+  const tokenizer = new WordTokenizer((await readJson(tokenizerSchema, path)).model);
+  if (CONTROL_WORDS.every((word, id) => id === PAD || tokenizer.words[id] === word)) {
+    return tokenizer;
   }
-  return new WordTokenizer(entries.map(([word]) => word));
+  throw new InputError(`${path}: its first tokens must be ${CONTROL_WORDS.join(" ")}`);
 }

@@ -1,14 +1,27 @@
-/** The built-in model's tokenizer: one token per space-separated word, in `tokenizer.json` form. */
+/**
+ * The built-in model's tokenizer, as a `tokenizer.json`. It is a Unigram model over bytes, which
+ * spends the fewest tokens on a text: a learned phrase or word is one, and anything else is spelled.
+ */
 
-import { Tokenizer } from "npm:@huggingface/tokenizers@0.2.0";
+import { ByteLevelPreTokenizer, Tokenizer } from "npm:@huggingface/tokenizers@0.2.0";
 import { memoize } from "../../util/cache.ts";
-import { InputError } from "../../util/errors.ts";
 
 /** The tokens that structure a transcript. They come first in every vocabulary. */
-export const CONTROL_WORDS = ["<unk>", "<start>", "<attempt>", "<reflect>", "<end>"] as const;
-export const [UNKNOWN, START, ATTEMPT, REFLECT, END] = CONTROL_WORDS.map((_, id) => id);
+export const CONTROL_WORDS = ["<pad>", "<start>", "<attempt>", "<reflect>", "<end>"] as const;
+export const [PAD, START, ATTEMPT, REFLECT, END] = CONTROL_WORDS.map((_, id) => id);
 
-export const MAX_VOCABULARY = 32768;
+/** A text is tokenized in parts of this many bytes, so no longer piece is of any use. */
+export const MAX_PIECE_BYTES = 2000;
+
+/** Whole numbers, so that every implementation adds them alike. A control token never pays. */
+const SCORES = { known: -1, spelled: -3, control: -100 };
+
+const BYTE_LEVEL = {
+  type: "ByteLevel",
+  add_prefix_space: false,
+  trim_offsets: false,
+  use_regex: false,
+} as const;
 
 /** What a player needs of any tokenizer. */
 export interface TextTokenizer {
@@ -19,71 +32,103 @@ export interface TextTokenizer {
   decode(ids: readonly number[]): string;
 }
 
-/** The distinct words of some texts. It keeps no text, so its memory is bounded by the vocabulary. */
-export class Vocabulary {
-  /** The total length of the texts that were added. */
-  letters = 0;
-  readonly #words = new Set<string>(CONTROL_WORDS);
-
-  add(text: string): void {
-    this.letters += text.length;
-    if (this.#words.has(text)) return;
-    for (const word of text.match(/\S+/g) ?? []) {
-      // The word is copied, because a slice of a text would keep the whole text in memory.
-      if (!this.#words.has(word)) this.#words.add(structuredClone(word));
-    }
-    if (this.#words.size > MAX_VOCABULARY) {
-      throw new InputError(
-        `the environment uses at least ${this.#words.size} distinct words, and the built-in model's limit is ${MAX_VOCABULARY}`,
-      );
-    }
-  }
-
-  toTokenizer(): WordTokenizer {
-    const words = [...this.#words].slice(CONTROL_WORDS.length).sort();
-    return new WordTokenizer([...CONTROL_WORDS, ...words]);
-  }
-}
+/** The `model` of a `tokenizer.json`. Run folders of format 1 have a token per word, and `<unk>`. */
+export type TokenizerModel =
+  | { type: "Unigram"; vocab: [piece: string, score: number][] }
+  | { type: "WordLevel"; vocab: Record<string, number> };
 
 export class WordTokenizer implements TextTokenizer {
-  readonly ends: readonly number[] = [END];
+  /** Any control token ends a reflection, so none is ever part of one. */
+  readonly ends: readonly number[] = [END, PAD, START, ATTEMPT, REFLECT];
+  /** Each token's entry in the vocabulary, by id. */
+  readonly words: readonly string[];
   /** The contents of `tokenizer.json`. */
   readonly json: object;
   readonly #tokenizer: Tokenizer;
 
-  /** `words[id]` is the token's text; `CONTROL_WORDS` come first. */
-  constructor(readonly words: readonly string[]) {
-    this.json = {
-      version: "1.0",
-      truncation: null,
-      padding: null,
-      added_tokens: [],
-      normalizer: null,
-      pre_tokenizer: { type: "WhitespaceSplit" },
-      post_processor: null,
-      decoder: null,
-      model: {
-        type: "WordLevel",
-        vocab: Object.fromEntries(words.map((word, id) => [word, id])),
-        unk_token: words[UNKNOWN],
-      },
-    };
-    this.#tokenizer = new Tokenizer(this.json, {});
+  constructor(readonly model: TokenizerModel) {
+    this.words = model.type === "Unigram"
+      ? model.vocab.map(([piece]) => piece)
+      : Object.keys(model.vocab).sort((a, b) => model.vocab[a] - model.vocab[b]);
+    this.json = toJson(model);
+    this.#tokenizer = new Tokenizer(this.json, { clean_up_tokenization_spaces: false });
   }
 
-  /** Makes a tokenizer for exactly the words of some texts. */
-  static learn(texts: Iterable<string>): WordTokenizer {
-    const vocabulary = new Vocabulary();
-    for (const text of texts) vocabulary.add(text);
-    return vocabulary.toTokenizer();
+  /** A tokenizer with a token for each piece of text, and for each byte. */
+  static withPieces(pieces: Iterable<string>): WordTokenizer {
+    const scores = new Map<string, number>(CONTROL_WORDS.map((word) => [word, SCORES.control]));
+    for (const byte of listBytes()) {
+      scores.set(byte, /[!-@[-`{-~]/.test(byte) ? SCORES.known : SCORES.spelled);
+    }
+    const byteLevel = new ByteLevelPreTokenizer(BYTE_LEVEL);
+    for (const piece of [" ", "\n", ...pieces]) {
+      const [bytes] = byteLevel.pre_tokenize_text(piece);
+      if (bytes && scores.get(bytes) !== SCORES.control) scores.set(bytes, SCORES.known);
+    }
+    return new WordTokenizer({ type: "Unigram", vocab: [...scores] });
   }
 
-  /** A word that spells a control token is `<unk>`, like any unknown word. */
   readonly encode: (text: string) => readonly number[] = memoize((text) =>
-    this.#tokenizer.encode(text).ids.map((id: number) => id >= CONTROL_WORDS.length ? id : UNKNOWN)
+    // In format 1, a word that spells a control token is `<unk>`, which has the id of `<pad>`.
+    this.#tokenizer.encode(text).ids.map((id: number) => id >= CONTROL_WORDS.length ? id : PAD)
   );
 
   decode(ids: readonly number[]): string {
-    return ids.map((id) => this.words[id]).join(" ");
+    return ids.length > 0 ? this.#tokenizer.decode([...ids]) : "";
   }
+
+  /** Counts the words that have no token of their own. */
+  countUnknownWords(ids: readonly number[]): number {
+    const { model } = this;
+    if (model.type === "WordLevel") return ids.filter((id) => id === PAD).length;
+    const isSpelled = (at: number): boolean => model.vocab[ids[at]]?.[1] === SCORES.spelled;
+    let count = 0;
+    for (let at = 0; at < ids.length; at++) if (isSpelled(at) && !isSpelled(at + 1)) count++;
+    return count;
+  }
+}
+
+/** The characters that stand for the 256 bytes in a byte-level vocabulary. */
+function listBytes(): string[] {
+  const ranges = [[33, 126], [161, 172], [174, 323]];
+  return ranges.flatMap(([first, last]) =>
+    Array.from({ length: last - first + 1 }, (_, index) => String.fromCharCode(first + index))
+  );
+}
+
+function toJson(model: TokenizerModel): object {
+  const shared = {
+    version: "1.0",
+    truncation: null,
+    padding: null,
+    added_tokens: [],
+    post_processor: null,
+  };
+  if (model.type === "WordLevel") {
+    return {
+      ...shared,
+      normalizer: null,
+      pre_tokenizer: { type: "WhitespaceSplit" },
+      decoder: null,
+      model: { ...model, unk_token: "<unk>" },
+    };
+  }
+  const parts = { Regex: `.{1,${MAX_PIECE_BYTES}}` };
+  return {
+    ...shared,
+    // The space gives a word the same token at the start of a text as in its middle.
+    normalizer: { type: "Prepend", prepend: " " },
+    pre_tokenizer: {
+      type: "Sequence",
+      pretokenizers: [
+        BYTE_LEVEL,
+        { type: "Split", pattern: parts, behavior: "Isolated", invert: false },
+      ],
+    },
+    decoder: {
+      type: "Sequence",
+      decoders: [BYTE_LEVEL, { type: "Strip", content: " ", start: 1, stop: 0 }],
+    },
+    model: { ...model, unk_id: null, byte_fallback: false },
+  };
 }

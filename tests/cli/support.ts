@@ -10,7 +10,14 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const TINY = [
   "--backend=cpu",
   "--threads=1",
-  ...["groups=2", "builtin.tokens=0", "builtin.layers=1", "evaluation.instances=32"]
+  ...[
+    "groups=2",
+    "weights=lora",
+    "memory=both",
+    "builtin.tokens=0",
+    "builtin.layers=1",
+    "evaluation.instances=32",
+  ]
     .map((setting) => `--set=${setting}`),
 ];
 

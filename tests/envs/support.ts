@@ -4,11 +4,11 @@ import assert from "node:assert/strict";
 import type {
   Contest,
   Environment,
-  Opponent,
   Policy,
   Seat,
   TextStyle,
   Turn,
+  TurnOpponent as Opponent,
 } from "../../envs/environment.ts";
 import type { ExactOpponent, Strategy } from "../../envs/opponents.ts";
 import { RandomStream } from "../../kernels/random.ts";
@@ -22,7 +22,7 @@ export function scripted(...actions: string[]): Opponent {
 
 export function opponentNamed(environment: Environment, fullName: string) {
   const [name, argument] = fullName.split(":");
-  return environment.opponents![name](argument);
+  return environment.opponents![name](argument) as Opponent | Promise<Opponent>;
 }
 
 export function strategyOf(environment: Environment, name: string) {

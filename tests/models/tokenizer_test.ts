@@ -2,61 +2,92 @@ import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import { loadModel, saveModel } from "../../models/hf/builtin.ts";
-import {
-  CONTROL_WORDS,
-  MAX_VOCABULARY,
-  UNKNOWN,
-  WordTokenizer,
-} from "../../models/tokenizers/word.ts";
+import { encodePassage, learnPhrases, learnWords } from "../../models/tokenizers/phrases.ts";
+import { CONTROL_WORDS, PAD, type WordTokenizer } from "../../models/tokenizers/word.ts";
 import { temporaryFolder } from "../support/folders.ts";
-import { architecture, tokenizer } from "../support/models.ts";
+import { architecture, tokenizer as formatOne } from "../support/models.ts";
+import { runOracle, testWithOracle } from "../support/oracle.ts";
 
 /** Words that an object, used as a table, would reorder or already know. */
 const AWKWARD = ["10", "2", "constructor", "toString", "__proto__"];
+const SKIES = ["The sky is grey.", "The sky is blue."];
+const ACTIONS = ["Take the umbrella.", "Leave it at home."];
+const RESULTS = ["Dr. Lee says that it rained.", "It stayed dry."];
 
-Deno.test("a tokenizer spells the text it learned, one token per word", async () => {
-  const word = fc.oneof(
-    fc.string({ unit: "grapheme", minLength: 1 }).filter((text) => !/\s/.test(text)),
-    fc.constantFrom(...AWKWARD),
-  );
-  const property = fc.property(
-    fc.array(word),
-    fc.constantFrom(" ", "  ", "\n", "\t"),
-    (words, gap) => {
-      const text = words.join(gap), learned = WordTokenizer.learn([text]);
-      assert.deepEqual(learned.encode(text).map((id) => learned.words[id]), words);
-    },
-  );
-  await fc.assert(property, { seed: 1 });
+const passages = [
+  ...SKIES.flatMap((question) =>
+    ACTIONS.flatMap((action) => RESULTS.map((observation) => ({ question, action, observation })))
+  ),
+  ...[...SKIES, AWKWARD.join(" "), CONTROL_WORDS.join(" ")]
+    .map((observation) => ({ question: "", action: "", observation })),
+].map((passage) => ({ ...passage, count: 50 }));
+const corpus = { passages, moves: 400, constants: ["Stay dry, and travel light."] };
+const phrases = learnPhrases(corpus), words = learnWords(corpus);
+
+/** Texts that mix learned phrases, control tokens and anything else. */
+const anyText = fc.array(fc.oneof(
+  fc.string({ unit: "grapheme" }),
+  fc.constantFrom(...SKIES, ...ACTIONS, ...RESULTS, ...AWKWARD, ...CONTROL_WORDS, " ", "  ", "\n"),
+)).map((parts) => parts.join(""));
+
+function pieces(tokenizer: WordTokenizer, ids: readonly number[]) {
+  return ids.map((id) => tokenizer.decode([id]));
+}
+
+async function save(path: string, tokenizer: WordTokenizer) {
+  const sized = { ...architecture, vocabulary: tokenizer.words.length };
+  const tensors = freshWeights(baseShapes(sized), 0);
+  await saveModel(path, { kind: "builtin", architecture: sized, tokenizer, tensors });
+}
+
+Deno.test("any text is read back whole, so distinct texts stay distinct, and none holds a control token", () => {
+  const property = fc.property(anyText, fc.constantFrom(phrases, words), (text, tokenizer) => {
+    const ids = tokenizer.encode(text);
+    assert.equal(tokenizer.decode(ids), text);
+    assert.ok(ids.every((id) => id >= CONTROL_WORDS.length));
+  });
+  fc.assert(property, { seed: 1 });
 });
 
-Deno.test("each unknown word is one unknown token", () => {
-  assert.deepEqual(tokenizer.encode(AWKWARD.join(" ")), AWKWARD.map(() => UNKNOWN));
+Deno.test("the rules are one token, and so is an action with its question and its result", () => {
+  assert.equal(phrases.encode(corpus.constants[0]).length, 1);
+  assert.deepEqual(
+    pieces(phrases, encodePassage(phrases, `Good morning. ${SKIES[0]}`, ACTIONS[1], RESULTS[0])),
+    [`${SKIES[0]} ${ACTIONS[1]} ${RESULTS[0]}`],
+  );
 });
 
-Deno.test("text cannot spell a control token, even if the tokenizer learned from it", () => {
-  const text = CONTROL_WORDS.join(" ");
-  assert.deepEqual(WordTokenizer.learn([text]).encode(text), CONTROL_WORDS.map(() => UNKNOWN));
+Deno.test("a question is not repeated where that would cost a token", () => {
+  const ids = encodePassage(phrases, "The sky is green.", ACTIONS[0], RESULTS[1]);
+  assert.equal(phrases.decode(ids), `${ACTIONS[0]} ${RESULTS[1]}`);
+});
+
+Deno.test("without phrases, each word between spaces is a token", () => {
+  assert.deepEqual(pieces(words, words.encode(SKIES[0])), ["The", "sky", "is", "grey."]);
+});
+
+Deno.test("a new word is spelled and counted, and a new number or mark is not counted", () => {
+  assert.equal(phrases.countUnknownWords(phrases.encode("The sky is mauve, Quentin.")), 2);
+  assert.equal(phrases.countUnknownWords(phrases.encode("The sky is 4096 (grey)!")), 0);
+});
+
+Deno.test("in a model of format 1, an unknown word or a control token's name is one unknown token", () => {
+  const text = [...AWKWARD, "<end>"];
+  assert.deepEqual(formatOne.encode(text.join(" ")), text.map(() => PAD));
 });
 
 Deno.test("a saved vocabulary keeps its ids, whatever its words", async () => {
   using folder = temporaryFolder();
-  const learned = WordTokenizer.learn(AWKWARD);
-  const sized = { ...architecture, vocabulary: learned.words.length };
-  const tensors = freshWeights(baseShapes(sized), 0);
-  await saveModel(folder.path, {
-    kind: "builtin",
-    architecture: sized,
-    tokenizer: learned,
-    tensors,
-  });
-  assert.deepEqual((await loadModel(folder.path)).tokenizer.words, learned.words);
+  await save(folder.path, phrases);
+  assert.deepEqual((await loadModel(folder.path)).tokenizer.words, phrases.words);
 });
 
-Deno.test("a vocabulary that passes its limit is refused without reading further texts", () => {
-  function* texts() {
-    for (let index = 0; index < MAX_VOCABULARY; index++) yield `word${index}`;
-    assert.fail("every text was read");
-  }
-  assert.throws(() => WordTokenizer.learn(texts()), /at least 32769 distinct words/);
+testWithOracle("transformers gives the same ids from the saved tokenizer", async () => {
+  using folder = temporaryFolder();
+  await save(folder.path, phrases);
+  const texts = [...fc.sample(anyText, { seed: 2, numRuns: 300 }), SKIES.join(" ").repeat(200)];
+  const [{ ids }] = await runOracle("chat.py", [{ folder: folder.path, chats: [], texts }]) as {
+    ids: number[][];
+  }[];
+  assert.deepEqual(ids, texts.map((text) => phrases.encode(text)));
 });

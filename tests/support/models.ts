@@ -16,12 +16,19 @@ import {
   type Target,
 } from "../../models/loss.ts";
 import { elementCount, Parameters, type Shapes, type Tensors } from "../../models/parameters.ts";
-import { WordTokenizer } from "../../models/tokenizers/word.ts";
+import { CONTROL_WORDS, WordTokenizer } from "../../models/tokenizers/word.ts";
 import { ROOT, TokenTree } from "../../models/tree.ts";
 import { writeJson } from "../../util/fs.ts";
 
+/** A tokenizer as in run format 1. With no bytes it is tiny, and every token reads as a word. */
+export function wordTokenizer(texts: string[]) {
+  const words = new Set(["<unk>", ...CONTROL_WORDS.slice(1), ...texts.join(" ").split(" ")]);
+  const vocab = Object.fromEntries([...words].map((word, id) => [word, id]));
+  return new WordTokenizer({ type: "WordLevel", vocab });
+}
+
 /** Knows the words of the toy environments and of Kuhn poker. */
-export const tokenizer = WordTokenizer.learn([
+export const tokenizer = wordTokenizer([
   "rules goal pick a b c go north win miss timeout",
   "kuhn J Q K pass bet passes bets shows-J shows-Q shows-K +1 +2 -1 -2",
 ]);

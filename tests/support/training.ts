@@ -24,6 +24,7 @@ import { base, lora, PLAIN } from "./models.ts";
 
 export const TINY = {
   method: "mage",
+  weights: "lora",
   backend: "cpu",
   threads: 1,
   seed: 0,

@@ -5,7 +5,7 @@ import { actionTrie, routeTo } from "../../trainers/rollout/action_trie.ts";
 const words = Array.from({ length: 5000 }, (_, index) => `a${index}`);
 
 Deno.test("long lists of actions leave the cache sooner than short ones, unless in use", () => {
-  const tokenizer = WordTokenizer.learn(words);
+  const tokenizer = WordTokenizer.withPieces(words.map((word) => ` ${word}`));
   const trieFor = (actions: string[]) => actionTrie(tokenizer, { observation: "", actions });
   const first = trieFor(words), inUse = trieFor(["a0", "a1"]);
   for (let index = 0; index < 60; index++) trieFor([words[index]]);
@@ -19,7 +19,7 @@ Deno.test("long lists of actions leave the cache sooner than short ones, unless 
 });
 
 Deno.test("a cached trie does not grow with each open action that is taken", () => {
-  const tokenizer = WordTokenizer.learn(["search go a b end"]);
+  const tokenizer = WordTokenizer.withPieces([" search", " go", " a", " b", " end"]);
   const open = { prefix: "search ", suffix: " end", words: ["a", "b"] };
   const turn = { observation: "", actions: ["go"], open };
   const tokens = routeTo(tokenizer, turn, "search b a end")!.steps.map(({ token }) => token);

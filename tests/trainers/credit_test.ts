@@ -18,7 +18,7 @@ import { assertClose, assertWithin, largest } from "../support/close.ts";
 import { readJsonFile } from "../support/folders.ts";
 import { testWithData } from "../support/oracle.ts";
 import { bandit } from "../support/toys.ts";
-import { configFor } from "../support/training.ts";
+import { configFor, testOnCpu } from "../support/training.ts";
 
 interface Step {
   anchor: string;
@@ -267,3 +267,26 @@ for (const name of hasAdapter ? ["cpu", "webgpu"] as const : ["cpu"] as const) {
     },
   );
 }
+
+testOnCpu(
+  "by default, neither the scale nor the offset of rewards moves an advantage",
+  async (backend) => {
+    const advantages = async (scale: number, offset: number, method: MethodName) => {
+      const [lost, won] = [offset, scale + offset];
+      const group = [
+        rollout({ A: 0, B: lost }, { A: 0, C: lost }, { A: 0, B: won }),
+        rollout({ A: 0, C: lost }, { A: 0, B: won }),
+        rollout({ A: won }),
+      ];
+      const settings = { method, credit: { rewardScale: "auto" } } as const;
+      return column(await credit(backend, group, settings), "advantage");
+    };
+    for (const method of ["mage", "lamer", "final"] as const) {
+      const plain = await advantages(1, 0, method);
+      assert.ok(largest(plain) > 0.1);
+      for (const [scale, offset] of [[100, 0], [0.01, 0], [1, -1], [3, 1000]]) {
+        assertWithin(await advantages(scale, offset, method), plain, 1e-5);
+      }
+    }
+  },
+);

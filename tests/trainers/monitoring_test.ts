@@ -32,7 +32,6 @@ Deno.test("each fault of a run is told once, with a remedy", () => {
     [{ signal: 0 }, /^30: no group has carried a signal.*demonstrations/],
     [{ moveEntropy: 0.001 }, /^30: entropy has collapsed.*update\.entropy/],
     [{ invalid: 0.9 }, /^26: most replies.*replyTokens/],
-    [{ unknownWords: 3 }, /^21: words.*<unk>: 3 .*pretrained/],
     [{ truncations: 1 }, /^21: contexts.*contextTokens/],
     [{ skippedSteps: 1 }, /^21: steps skipped.*learningRate/],
   ];

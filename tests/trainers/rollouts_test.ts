@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
-import type { Environment, Outcome, Turn } from "../../envs/environment.ts";
+import type { Environment, Opponent, Outcome, Turn } from "../../envs/environment.ts";
 import { tictactoe } from "../../envs/tictactoe/mod.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import type { Rollout } from "../../trainers/rollout/batch.ts";
@@ -16,6 +16,40 @@ const rivalOf = ({ opponent }: Rollout) => opponent!;
 function groupsOf(rollouts: Rollout[]) {
   return [...Map.groupBy(rollouts, ({ instance }) => instance).values()];
 }
+
+Deno.test("an attempt knows its number, and has the instance's secret and dice of its own", async () => {
+  const gamble: Environment = {
+    ...bandit,
+    *play({ attempt, random, dice }) {
+      yield { ...PICK, state: JSON.stringify([attempt, random.float(), dice.float()]) };
+      return MISS;
+    },
+  };
+  const draws = async () =>
+    (await rollOut(gamble)).rollouts.map((rollout) =>
+      movesOf([rollout]).map(({ turn }) => JSON.parse(turn.state!))
+    );
+  const first = await draws();
+  for (const attempts of first) {
+    assert.deepEqual(attempts.map(([attempt]) => attempt), [1, 2, 3]);
+    assert.equal(distinct(attempts, ([, secret]) => secret), 1);
+    assert.equal(distinct(attempts, ([, , luck]) => luck), 3);
+  }
+  assert.deepEqual(await draws(), first);
+});
+
+Deno.test("an opponent sees both players' actions in this attempt, and in no earlier one", async () => {
+  const seen = new Set<string>();
+  const echo: Opponent = (_turn, _random, { agent, own }) => {
+    seen.add(`${agent.length} ${own.length}`);
+    return agent.at(-1)!;
+  };
+  const { rollouts } = await rollOut({ ...duel, opponents: { echo: () => echo } }, {
+    seats: ["first"],
+  });
+  assert.deepEqual([...seen], ["1 0", "2 1"]);
+  assert.ok(rollouts.every(({ attempts }) => attempts.every(({ outcome }) => !outcome.won)));
+});
 
 Deno.test("a group shares its instance, opponent and seat, but not its draws", async () => {
   const { rollouts } = await rollOut(duel, {

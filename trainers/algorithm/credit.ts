@@ -19,6 +19,7 @@ import type { Config, MethodName } from "../config/schema.ts";
 import type { Attempt, Move } from "../rollout/attempts.ts";
 import { listReplies, type Rollout } from "../rollout/batch.ts";
 import type { Reply } from "../rollout/player.ts";
+import { scaleRewards } from "./reward_scale.ts";
 
 /**
  * Advantages by group and rollout. A rollout's is one number, or a list with an entry per attempt.
@@ -80,11 +81,8 @@ export function plainReturns(attempts: readonly Attempt[], settings: Config["cre
   return discount(attempts, rewards, settings, (n, t) => attempts[n].moves[t].reward);
 }
 
-export function finalReturns(
-  attempts: readonly Attempt[],
-  { rewardScale }: Config["credit"],
-): Returns[] {
-  const last = attempts.at(-1)!.reward * rewardScale;
+export function finalReturns(attempts: readonly Attempt[]): Returns[] {
+  const last = attempts.at(-1)!.reward;
   return listReplies({ attempts }).map(() => ({ episodeScore: last, stepReturn: last }));
 }
 
@@ -92,16 +90,16 @@ export function finalReturns(
 function discount(
   attempts: readonly Attempt[],
   scores: readonly number[],
-  { rewardScale, stepGamma, attemptGamma }: Config["credit"],
+  { stepGamma, attemptGamma }: Config["credit"],
   rewardAt: (attempt: number, move: number) => number,
 ): Returns[] {
   const returns: Returns[] = [];
   let future = 0;
   for (let n = attempts.length - 1; n >= 0; n--) {
-    const { moves, reflection } = attempts[n], episodeScore = scores[n] * rewardScale;
+    const { moves, reflection } = attempts[n], episodeScore = scores[n];
     future = future * attemptGamma + (moves.length === 0 ? episodeScore : 0);
     for (let t = moves.length - 1; t >= 0; t--) {
-      future = future * (t < moves.length - 1 ? stepGamma : 1) + rewardAt(n, t) * rewardScale;
+      future = future * (t < moves.length - 1 ? stepGamma : 1) + rewardAt(n, t);
       returns.push({ episodeScore, stepReturn: future });
     }
     if (reflection) returns.push({ episodeScore: 0, stepReturn: future });
@@ -145,7 +143,8 @@ function replyPenalty(reply: Reply | Move, { credit, replyTokens, reflection }: 
 /** The credit rule that normalizes these returns, with some of the `credit` settings fixed. */
 function normalized(rule: ReturnRule, fixed?: Partial<Config["credit"]>): Method["credit"] {
   return async (groups, config, backend) => {
-    const rows = groups.map((group) => group.flatMap((rollout) => listRows(rollout, rule, config)));
+    const rows = scaleRewards(groups, config.credit.rewardScale)
+      .map((group) => group.flatMap((rollout) => listRows(rollout, rule, config)));
     const advantages = (await normalize(backend, rows, { ...config.credit, ...fixed })).values();
     const next = (): number => advantages.next().value!.advantage;
     return groups.map((group) =>

@@ -12,6 +12,7 @@ const PURPOSES = {
   agent: 6,
   demonstrations: 7,
   validation: 8,
+  vocabulary: 9,
 };
 
 export type Purpose = keyof typeof PURPOSES;

@@ -6,7 +6,7 @@ import { checkNesting, validate } from "../../util/schema.ts";
 import { didYouMean } from "../../util/suggest.ts";
 import { playsOneAttempt } from "../algorithm/credit.ts";
 import { overlay, type PartialConfig } from "./overlay.ts";
-import { type Config, configSchema } from "./schema.ts";
+import { type Config, configSchema, type Settings } from "./schema.ts";
 
 /** The batch of a pretrained model, which a preset may change. docs/models.md lists all three tables. */
 const PRETRAINED_BATCH = {
@@ -37,11 +37,11 @@ const PRETRAINED_FREE = {
  * The user's settings over the preset's, over the environment's, over the general defaults. Those
  * three are tuned for the built-in model, so a pretrained one lays its own over them.
  */
-export function resolveConfig(
+export function mergeSettings(
   env: Environment,
   settings: PartialConfig,
   pretrained = false,
-): Config {
+): PartialConfig {
   checkNesting(settings, "the config");
   const { preset } = settings, presets = env.presets ?? {};
   if (typeof preset === "string" && !Object.hasOwn(presets, preset)) {
@@ -55,6 +55,8 @@ export function resolveConfig(
       ? { opponents: Object.fromEntries(Object.keys(env.opponents).map((name) => [name, 1])) }
       : { seats: ["first"] },
     env.freeText === undefined ? {} : { mode: "free" },
+    // A pretrained model can reason in its reflections, where the built-in one can only recap.
+    pretrained ? { memory: "both" } : {},
     env.defaults ?? {},
     pretrained ? PRETRAINED_BATCH : {},
     typeof preset === "string" ? presets[preset] : {},
@@ -63,7 +65,24 @@ export function resolveConfig(
   const { method, mode } = [...layers, settings].reduce(overlay, {});
   if (pretrained && mode === "free") layers.push(PRETRAINED_FREE);
   layers.push(playsOneAttempt(method) ? { memory: "none" } : {}, settings);
-  const config = validate(configSchema, layers.reduce(overlay, {}), "bad setting");
+  const merged = layers.reduce(overlay, {});
+  return needsAdapter(merged) ? overlay({ weights: "lora" }, merged) : merged;
+}
+
+function needsAdapter({ league, adapter, lora }: Settings): boolean {
+  return !!(league?.every || adapter || lora);
+}
+
+/** A run's checked settings. `effort` multiplies the lengths that the user has not set. */
+export function resolveConfig(
+  env: Environment,
+  settings: PartialConfig,
+  pretrained = false,
+): Config {
+  const config = validate(configSchema, mergeSettings(env, settings, pretrained), "bad setting");
+  const { iterations, builtin } = settings as Settings;
+  config.iterations = iterations ?? Math.ceil(config.effort * config.iterations);
+  config.builtin.tokens = builtin?.tokens ?? Math.ceil(config.effort * config.builtin.tokens);
   if (config.weights === "all" && (config.league.every > 0 || config.adapter)) {
     const other = config.adapter ? "adapter" : "league";
     throw new InputError(`the setting ${other} needs weights = "lora"`);

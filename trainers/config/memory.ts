@@ -71,7 +71,7 @@ async function dryRun(
     for (const attempt of attempts) {
       const written = attempt === attempts.at(-1) ? undefined : anyReflection();
       const { moves, reflection } = replayAttempt(transcript, attempt, written);
-      for (const { node } of [...moves, ...reflection.slice(-1)]) ends[group].push(node);
+      for (const { node } of [...moves.flat(), ...reflection.slice(-1)]) ends[group].push(node);
       replies += attempt.moves.length * reasoning;
     }
   }

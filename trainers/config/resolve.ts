@@ -18,7 +18,7 @@ import {
 import { isOnHub, isPretrained } from "../run/base_model.ts";
 import { loadRunEnvironment, withEnvironment } from "../run/environment.ts";
 import { changeSaved, RunFolder, type SavedConfig } from "../run/folder.ts";
-import { resolveConfig } from "./defaults.ts";
+import { mergeSettings, resolveConfig } from "./defaults.ts";
 import { changedKeys, isPartialConfig, overlay, type PartialConfig } from "./overlay.ts";
 import {
   concealSettings,
@@ -59,6 +59,8 @@ export interface Plan extends SavedConfig {
   /** The new place of a resumed run's base model. */
   movedModel?: string;
   acceptChanges?: boolean;
+  /** For a new run of the built-in model: the settings that its user or its environment chose. */
+  chosen?: PartialConfig;
 }
 
 /** A plan whose folder is still to be chosen, if the caller named none. */
@@ -85,11 +87,11 @@ export async function planRun(options: RunOptions, isRemote = false): Promise<Dr
   const env = given ?? await loadEnvironment(resolvePaths({ env: envConfig }).env);
   await using unlessPlanned = new AsyncDisposableStack();
   unlessPlanned.use(closing(given ? undefined : env));
-  const config = await configureNewRun(env, settings, !!given, isRemote);
+  const { config, chosen } = await configureNewRun(env, settings, !!given, isRemote);
   const folder = out === undefined ? undefined : new RunFolder(out);
   await folder?.checkEmpty();
   unlessPlanned.move();
-  return { env, config, envInCode: !!given, hooks, folder, isNew: true };
+  return { env, config, chosen, envInCode: !!given, hooks, folder, isNew: true };
 }
 
 async function configureNewRun(
@@ -97,7 +99,7 @@ async function configureNewRun(
   settings: PartialConfig,
   envInCode: boolean,
   isRemote: boolean,
-): Promise<Config> {
+): Promise<Pick<Plan, "config" | "chosen">> {
   const { model, adapter } = resolvePaths(overlay(env.defaults ?? {}, { ...settings, env: {} }));
   const pretrained = isRemote ||
     (typeof model === "string" && model !== "" && await isPretrained(model));
@@ -109,7 +111,7 @@ async function configureNewRun(
   );
   // Where `runs` is a folder, a misspelt `runs/kuhn` should not be looked for on the hub.
   if (config.model && !await isOnHub(config.model)) config.model = resolve(config.model);
-  return config;
+  return { config, chosen: pretrained ? undefined : mergeSettings(env, settings) };
 }
 
 async function planResume(

@@ -54,8 +54,8 @@ export const configSchema = z.strictObject({
     "A Hugging Face id (`OWNER/NAME[@REVISION]`), a model folder, or an earlier run's `base` folder. Unset, the run makes the built-in model.",
   ),
   adapter: z.string().min(1).optional().describe("A PEFT adapter's folder to start from."),
-  weights: z.enum(["lora", "all"]).default("lora").describe(
-    "What is trained: a LoRA adapter, or all weights.",
+  weights: z.enum(["lora", "all"]).default("all").describe(
+    "What is trained: all weights, or a LoRA adapter. A pretrained model defaults to `lora`, and so does a run with a league, an `adapter` or a `lora` setting.",
   ),
   method: hook(METHOD_NAMES).default("mage").describe(
     "The credit rule: `mage`, `lamer`, `gigpo`, `grpo`, `final`, or a module with your own.",
@@ -74,8 +74,11 @@ export const configSchema = z.strictObject({
     "The memory that a run may use, in GB, on the host and the GPU together. Unset, 60% of the machine's. A run finds a GPU's own size by itself.",
   ),
   seed: fields.seed.default(0).describe("Keys every random draw."),
+  effort: z.number().min(0.001).max(1000).default(1).describe(
+    "Multiplies the defaults of `iterations` and `builtin.tokens`, and so the time that a run takes.",
+  ),
   iterations: whole(0, 10_000_000).default(300).describe(
-    "0 makes just the warm start and an adapter that changes nothing.",
+    "Unset, it [follows the task](environments.md#the-budget). 0 makes just the warm start and an adapter that changes nothing.",
   ),
   checkpointEvery: whole(1, 10_000_000).default(50).describe(
     "Iterations between checkpoints and sample transcripts.",
@@ -101,7 +104,7 @@ export const configSchema = z.strictObject({
   freshInstances: z.boolean().default(false).describe(
     "Whether each attempt draws a new instance against the same opponent.",
   ),
-  memory: z.enum(["both", "history", "reflection", "none"]).default("both").describe(
+  memory: z.enum(["both", "history", "reflection", "none"]).default("history").describe(
     "What an attempt sees of earlier ones. GiGPO and GRPO default to `none`.",
   ),
   temperature: fields.temperature.default(1).describe(
@@ -150,12 +153,12 @@ export const configSchema = z.strictObject({
     ),
   }).prefault({}),
   credit: z.strictObject({
-    rewardScale: z.number().positive().default(1).describe(
-      "Multiplies rewards in the built-in credit rules, which alone read the `credit` settings. Results stay in the game's units.",
+    rewardScale: z.union([z.literal("auto"), z.number().positive()]).default("auto").describe(
+      "`auto` [normalizes each iteration's rewards](method.md#returns), so their scale and offset do not matter. A number multiplies them instead. Only the built-in credit rules read the `credit` settings, and results stay in the game's units.",
     ),
-    stepGamma: fraction.default(0.95).describe("The discount per move."),
-    attemptGamma: fraction.default(0.6).describe(
-      "The discount per attempt. Raise it where early attempts should explore.",
+    stepGamma: fraction.default(1).describe("The discount per move."),
+    attemptGamma: fraction.default(1).describe(
+      "The discount per attempt. With 1, an early attempt is free to explore.",
     ),
     stepWeight: amount.default(1).describe("The weight of the step advantage."),
     standardize: z.boolean().default(false).describe(
@@ -172,7 +175,7 @@ export const configSchema = z.strictObject({
     ),
   }).prefault({}),
   update: z.strictObject({
-    learningRate: z.number().positive().max(1).default(4e-3).describe(
+    learningRate: z.number().positive().max(1).default(2e-3).describe(
       "The learning rate, at its peak if the schedule has one.",
     ),
     schedule: z.enum(["cosine", "constant"]).default("cosine").describe(
@@ -191,7 +194,7 @@ export const configSchema = z.strictObject({
     dualClip: z.number().gt(1).default(3).describe(
       "The bound on the ratio where the advantage is negative.",
     ),
-    entropy: amount.default(0.2).describe(
+    entropy: amount.default(0.05).describe(
       "The entropy bonus on moves at the start. Raise it if the agent settles too early.",
     ),
     entropyDecay: fraction.default(0.1).describe(
@@ -215,9 +218,17 @@ export const configSchema = z.strictObject({
     layers: whole(1, 32).default(3).describe("Its layers, at most 32."),
     heads: whole(1, 32).default(4).describe("Query heads."),
     kvHeads: whole(1, 32).default(2).describe("Key and value heads. They must divide `heads`."),
-    tokens: whole(0, 2 ** 32).default(500_000).describe("The length of the warm start, in tokens."),
-    learningRate: z.number().positive().max(1).default(3e-3).describe(
-      "The warm start's peak learning rate.",
+    phrases: z.boolean().default(true).describe(
+      "Whether common phrases become tokens. If not, each word between spaces is one, which suits text that is written as a code.",
+    ),
+    tokens: whole(0, 2 ** 32).default(1_000_000).describe(
+      "The length of the warm start, in tokens.",
+    ),
+    search: amount.max(1000).default(9).describe(
+      "Moves that the warm start spends on search for each that it trains on. With 0, it learns only to predict random play.",
+    ),
+    learningRate: z.number().positive().max(1).default(1e-2).describe(
+      "The warm start's peak rate for embeddings and gains. The other weights take Muon's steps.",
     ),
   }).refine(
     ({ width, heads, kvHeads }) =>

@@ -123,7 +123,7 @@ export interface Evaluation extends Results {
   exploitability: number | null;
   /** Where the demonstrations that the agent started from came from, or null if it saw none. */
   demonstrations: string | null;
-  /** How many words the built-in model read as `<unk>`. */
+  /** How many words the built-in model had no token for, and spelled. */
   unknownWords: number;
   /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;
@@ -151,14 +151,18 @@ export interface EvalTarget {
   opponents: readonly WeightedOpponent[];
 }
 
+/** Its multiples spread evenly, so any number of instances meets the opponents in their shares. */
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
+
 export function drawRolloutSpec(
   key: number,
+  index: number,
   opponents: readonly OpponentWeight[],
   seats: readonly Seat[],
   heldOut = true,
 ): RolloutSpec {
   const random = new RandomStream(hash(key, 0, 0)), seat = random.pick(seats);
-  const opponent = opponentAt(opponents, random.float());
+  const opponent = opponentAt(opponents, (index + 0.5) * GOLDEN_RATIO % 1);
   return { instance: instanceFor(hash(key), heldOut), seat, opponent, key };
 }
 
@@ -207,7 +211,7 @@ export async function evaluateModel(
     changes?: Partial<RolloutOptions>,
   ): Promise<Rollout[]> => playEach(workers, specs, { ...options, ...changes }, advance);
   const specAt = (index: number): RolloutSpec => {
-    const spec = drawRolloutSpec(keyFor(seed, "evaluation", index), opponents, seats);
+    const spec = drawRolloutSpec(keyFor(seed, "evaluation", index), index, opponents, seats);
     // Playing one of a few instances twice would narrow the intervals with no new evidence.
     return env.heldOutInstances ? { ...spec, instance: FIRST_HELD_OUT + index } : spec;
   };

@@ -23,7 +23,7 @@ export async function validationScore(
   const specs = Array.from(
     { length },
     (_, index) =>
-      drawRolloutSpec(keyFor(config.seed, "validation", index), opponents, seats, false),
+      drawRolloutSpec(keyFor(config.seed, "validation", index), index, opponents, seats, false),
   );
   const rollouts = await playEach(workers, specs, rolloutOptions(config, EVALUATION_SAMPLING));
   const { success, reward } = summarize(rollouts, config.attempts);

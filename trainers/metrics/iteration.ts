@@ -43,7 +43,7 @@ export interface Metrics
   invalid: number;
   /** How many replies were invalid for each cause. */
   faults: Record<Fault, number>;
-  /** How many words the built-in model read as `<unk>`. */
+  /** How many words the built-in model had no token for, and spelled. */
   unknownWords: number;
   /** How many times a context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;

@@ -33,10 +33,6 @@ const CHECKS: readonly Check[] = [
     skippedSteps > 0 &&
     `steps skipped for a non-finite gradient: ${skippedSteps} by iteration ${iteration}. ` +
       "Try a lower update.learningRate or credit.rewardScale.",
-  ({ latest: { unknownWords, iteration } }) =>
-    unknownWords > 0 &&
-    `words that the built-in model read as <unk>: ${unknownWords} in iteration ${iteration}. ` +
-      "It knows only those of its warm start: use fewer distinct words, or a pretrained model.",
   ({ latest: { truncations, iteration } }) =>
     truncations > 0 &&
     `contexts that dropped their oldest history: ${truncations} in iteration ${iteration}. ` +

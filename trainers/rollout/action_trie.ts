@@ -83,13 +83,22 @@ class TrieCache {
     text,
   }));
 
+  /** The last trie of listed actions alone. Comparing with those is quicker than making a key. */
+  #last?: { actions: readonly string[]; trie: ActionTrie };
+
   constructor(private readonly tokenizer: TextTokenizer) {}
 
   get({ actions, open, numbers }: Turn): ActionTrie {
-    return this.#tries.get(
+    const isListed = !open && !numbers, last = isListed ? this.#last : undefined;
+    if (last?.actions.length === actions.length && last.actions.every((a, i) => a === actions[i])) {
+      return last.trie;
+    }
+    const trie = this.#tries.get(
       JSON.stringify([actions, open, numbers]),
       () => buildTrie(this.tokenizer, actions.map(this.#encode), { open, numbers }),
     );
+    if (isListed) this.#last = { actions: [...actions], trie };
+    return trie;
   }
 }
 

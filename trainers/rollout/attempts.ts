@@ -54,7 +54,7 @@ export interface RolloutSeed {
 }
 
 /** What one attempt plays. */
-export type AttemptSeed = RolloutSeed & Pick<StepperSetup, "attempt" | "diceKey">;
+export type AttemptSeed = RolloutSeed & Pick<StepperSetup, "attempt">;
 
 /** One of the agent's actions. */
 export interface Move extends Reply {
@@ -116,7 +116,7 @@ export async function playRollout(
 export async function playAttempt(
   env: Environment,
   config: Omit<RolloutConfig, "attempts">,
-  { instance, seat, key, attempt, diceKey }: AttemptSeed,
+  { instance, seat, key, attempt }: AttemptSeed,
   player: Pick<Player, "act">,
   respond: OpponentFn,
 ): Promise<Attempt> {
@@ -137,7 +137,7 @@ export async function playAttempt(
   };
 
   const { text = "terse", maxTurns, timeoutReward } = config;
-  const stepper = new Stepper(env, { instance, attempt, diceKey, seat, text, opponent }, watchdog);
+  const stepper = new Stepper(env, { instance, attempt, seat, text, opponent }, watchdog);
   const timeout: Outcome = { observation: TIMEOUT[text], reward: timeoutReward, won: false };
   const credit = (amount: number): void => {
     reward += amount;
@@ -169,6 +169,6 @@ export async function playAttempt(
       agentActions.push(text);
     }
   } finally {
-    await stepper.close(moves.length, timeout);
+    if (!stepper.hasEnded) await stepper.close(moves.length, timeout);
   }
 }

@@ -35,7 +35,7 @@ export interface RolloutSpec extends RolloutSeed {
 export interface RolloutResult {
   /** In order. There are fewer than the `attempts` setting if a win ended the rollout. */
   attempts: Attempt[];
-  /** How many words the built-in model read as `<unk>`. */
+  /** How many words the built-in model had no token for, and spelled. */
   unknownWords: number;
   /** How often the context outgrew `contextTokens` and dropped its oldest history. */
   truncations: number;

@@ -98,10 +98,10 @@ export class ModelPlayer implements Player {
       node = transcript.tree.child(node, token);
       branch = branch.after(token);
     }
-    transcript.answer(tokens);
     // Actions that differ only in unknown words look alike to the model, so chance decides.
     const { actions } = branch;
     const tie = actions.length > 1 ? Math.floor(uniform(key, this.#counter++) * actions.length) : 0;
+    transcript.answer(tokens, actions[tie]);
     return { text: actions[tie], decisions, valid: true, freeTokens: 0 };
   }
 

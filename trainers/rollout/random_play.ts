@@ -3,8 +3,10 @@
 import type { Environment, Turn } from "../../envs/environment.ts";
 import { randomNumbers } from "../../envs/numeric_actions.ts";
 import { isFreeText } from "../../envs/turns.ts";
+import { rulesText } from "../../envs/registry.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
-import { type TextTokenizer, UNKNOWN, type WordTokenizer } from "../../models/tokenizers/word.ts";
+import { joinPassage } from "../../models/tokenizers/phrases.ts";
+import type { TextTokenizer, WordTokenizer } from "../../models/tokenizers/word.ts";
 import { InputError } from "../../util/errors.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { instanceFor } from "../algorithm/keys.ts";
@@ -35,8 +37,8 @@ export const randomOpponent: OpponentFn = (turn, key) => randomAction(turn, new 
 /** A player that takes the actions that `choose` gives, and never reflects. */
 export function scriptedPlayer(choose: (turn: Turn) => string, signal?: AbortSignal): Player {
   return {
-    async act(turn): Promise<Reply> {
-      await pauseForEvents(signal);
+    act(turn): Reply {
+      signal?.throwIfAborted();
       return { text: choose(turn), decisions: [], valid: true, freeTokens: 0 };
     },
     conclude: () => {},
@@ -45,7 +47,8 @@ export function scriptedPlayer(choose: (turn: Turn) => string, signal?: AbortSig
 }
 
 export function randomPlayer(random: RandomStream, signal?: AbortSignal): Player {
-  return scriptedPlayer((turn) => randomAction(turn, random), signal);
+  const player = scriptedPlayer((turn) => randomAction(turn, random));
+  return { ...player, act: (turn) => pauseForEvents(signal).then(() => player.act(turn)) };
 }
 
 /** Plays one rollout. The opponent moves at random too, unless one is given. */
@@ -64,10 +67,12 @@ export function playAtRandom(
   return playRollout(env, config, { instance, seat, key }, player, () => opponent);
 }
 
-export function recapText(env: Environment, attempt: Attempt): string {
-  if (env.recap) return env.recap(toLine(attempt), attempt.outcome);
-  const parts = attempt.moves.flatMap(({ turn, text }) => [turn.observation, text]);
-  return [...parts, attempt.outcome.observation].filter(Boolean).join(" ");
+/** The parts of an attempt's recap. By default they are its passages, as a transcript has them. */
+function recapTexts(env: Environment, attempt: Attempt): string[] {
+  const line = toLine(attempt), { outcome } = attempt;
+  if (env.recap) return [env.recap(line, outcome)];
+  return [...line.turns, outcome]
+    .map(({ observation }, index) => joinPassage(line.actions[index - 1] ?? "", observation));
 }
 
 /** An attempt's recap as a reflection. One that is too long keeps its end, where the outcome is. */
@@ -77,7 +82,7 @@ export function recapReflection(
   tokenizer: TextTokenizer,
   { maxTokens }: { maxTokens: number },
 ): { tokens: number[]; maxTokens: number } {
-  const recap = tokenizer.encode(recapText(env, attempt));
+  const recap = recapTexts(env, attempt).flatMap((text) => tokenizer.encode(text));
   return { tokens: recap.slice(Math.max(0, recap.length - (maxTokens - 1))), maxTokens };
 }
 
@@ -97,8 +102,11 @@ export async function checkVocabulary(
   };
   const [{ moves }] = await playAtRandom(env, config, 0);
   const actions = moves.flatMap(({ turn }) => turn.actions);
-  const unknown = actions.filter((action) => tokenizer.encode(action).includes(UNKNOWN));
-  if (unknown.length > actions.length / 2) {
+  const isUnknown = (text: string): boolean =>
+    tokenizer.countUnknownWords(tokenizer.encode(text)) > 0;
+  const unknown = actions.filter(isUnknown);
+  // Actions alone may be new in every instance, as ids are.
+  if (isUnknown(rulesText(env)) && unknown.length > actions.length / 2) {
     throw new InputError(
       `${source} was made for another environment: it does not know ${env.name}'s action "${
         unknown[0]

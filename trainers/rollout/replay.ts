@@ -36,33 +36,49 @@ function promptFor(transcript: Context, turn: Turn): number {
   return transcript.prompt(turn, actionTrie(transcript.tokenizer, turn).longest);
 }
 
-/** Adds the answered turns of a line, and returns the decisions in its actions. */
-export function replay(transcript: Context, { turns, actions }: Line): Decision[] {
-  return actions.flatMap((action, index) => {
-    const turn = turns[index];
-    const { decisions, tokens } = decisionsFor(
-      transcript,
-      promptFor(transcript, turn),
-      turn,
-      action,
+/** For each move, other actions whose decisions are wanted. */
+type Labels = readonly (readonly { action: string }[])[];
+
+/** The decisions in the actions of a line. */
+export interface LineDecisions {
+  moves: Decision[][];
+  /** By move and label, those of the actions that were not taken. */
+  labels: Decision[][][];
+}
+
+/** Adds the answered turns of a line. Each move's `labels` branch off where its action starts. */
+export function replay(
+  transcript: Context,
+  { turns, actions }: Line,
+  labels: Labels = [],
+): LineDecisions {
+  const result: LineDecisions = { moves: [], labels: [] };
+  actions.forEach((action, index) => {
+    const turn = turns[index], prompt = promptFor(transcript, turn);
+    const { decisions, tokens } = decisionsFor(transcript, prompt, turn, action);
+    result.moves.push(decisions);
+    result.labels.push(
+      labels[index]?.map((label) =>
+        decisionsFor(transcript, prompt, turn, label.action).decisions
+      ) ?? [],
     );
-    transcript.answer(tokens);
-    return decisions;
+    transcript.answer(tokens, action);
   });
+  return result;
 }
 
 /** Adds a finished attempt, and after it `reflection` if the memory mode has reflections. */
 export function replayAttempt(
   transcript: Context,
-  attempt: Attempt,
+  attempt: Attempt & { labels?: Labels },
   reflection: { tokens: readonly number[]; maxTokens: number } | undefined,
-): { moves: Decision[]; reflection: Decision[] } {
-  const moves = replay(transcript, toLine(attempt));
+): LineDecisions & { reflection: Decision[] } {
+  const line = replay(transcript, toLine(attempt), attempt.labels);
   transcript.conclude(attempt.outcome);
-  if (!reflection || !transcript.reflects) return { moves, reflection: [] };
+  if (!reflection || !transcript.reflects) return { ...line, reflection: [] };
   const prompt = transcript.reflectionPrompt(reflection.maxTokens);
   transcript.remember(reflection.tokens);
-  return { moves, reflection: freeText(transcript, prompt, reflection.tokens) };
+  return { ...line, reflection: freeText(transcript, prompt, reflection.tokens) };
 }
 
 /** The decisions of a model that writes these tokens after `prompt`, and then ends its reply. */

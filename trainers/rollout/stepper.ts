@@ -16,14 +16,13 @@ export function stepError(
   return new InputError(`${env.name} failed at ${place}: ${messageOf(cause)}`, { cause });
 }
 
-/** What an attempt starts from, with a key in place of its random numbers. */
-export interface StepperSetup extends Omit<Setup, "random" | "dice"> {
-  /** Seeds `dice`. By default the instance and the attempt's number do, so a group shares its luck. */
-  diceKey?: number;
-}
+/** What an attempt starts from, without its random numbers. */
+export type StepperSetup = Omit<Setup, "random" | "dice">;
 
 /** A step that throws, hangs or returns a malformed value becomes an `InputError` with its place. */
 export class Stepper {
+  /** Whether the attempt has returned its outcome, and so needs no closing. */
+  hasEnded = false;
   #play?: Play;
 
   constructor(
@@ -39,6 +38,7 @@ export class Stepper {
       action === undefined ? this.#open() : this.#play!.next(action);
     try {
       const result = await watchdog.run(call, instance, step);
+      this.hasEnded = !!result.done;
       if (result.done) checkOutcome(result.value);
       else checkTurn(result.value);
       return result;
@@ -62,9 +62,10 @@ export class Stepper {
   }
 
   #open(): ReturnType<Play["next"]> {
-    const { instance, attempt, text, seat, opponent, diceKey } = this.setup;
+    const { instance, attempt, text, seat, opponent } = this.setup;
     const random = new RandomStream(hash(instance));
-    const dice = new RandomStream(diceKey ?? hash(instance, attempt, 0));
+    // The rollouts of a group share their luck, so their rewards differ only by their play.
+    const dice = new RandomStream(hash(instance, attempt, 0));
     this.#play = this.env.play({ instance, attempt, random, dice, text, seat, opponent });
     if (typeof this.#play?.next === "function") return this.#play.next();
     throw new Error("play() must be a generator, declared as *play or async *play");

@@ -28,7 +28,7 @@ export abstract class Transcript {
   node = ROOT;
   /** How often the context outgrew its limit. */
   truncations = 0;
-  /** How many words the model could not read. */
+  /** How many words the model had no token for. */
   unknownWords = 0;
   abstract readonly tokenizer: TextTokenizer;
   /** The tokens of the rules and the current task, which are never dropped. */
@@ -55,8 +55,8 @@ export abstract class Transcript {
     this.#inAttempt = false;
   }
 
-  /** Adds what later turns see of the reply to the last prompt. */
-  abstract answer(tokens: readonly number[]): void;
+  /** Adds what later turns see of the reply to the last prompt, and in `choose` mode the action. */
+  abstract answer(tokens: readonly number[], action?: string): void;
   abstract reflectionPrompt(room: number): number;
   abstract remember(reflection: readonly number[]): void;
 

@@ -3,6 +3,7 @@
 import type { Backend } from "../../kernels/backend.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import { modelToDevice } from "../../models/model.ts";
+import type { WeightedOpponent } from "../algorithm/population.ts";
 import { createRetry } from "../backend.ts";
 import { planRunMemory } from "../config/memory.ts";
 import type { Plan } from "../config/resolve.ts";
@@ -10,18 +11,20 @@ import { announce, warningsTo, type Watchers } from "../progress.ts";
 import type { BaseModel } from "../run/base_model.ts";
 import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
 import { openWorkers } from "../workers/thread_pool.ts";
+import { createBuiltinModel } from "./builtin_model.ts";
 import type { Demonstrations } from "./demonstrations.ts";
 import { fit } from "./fit.ts";
 import { imitation } from "./imitation.ts";
-import { createBuiltinModel, warmStart } from "./warm_start.ts";
+import { warmStart } from "./warm_start.ts";
 
 /** Makes the built-in model unless one was `found`, teaches it any new demonstrations, and saves it. */
 export async function ensureBaseModel(
-  { plan, backend, found, demonstrations }: {
+  { plan, backend, found, demonstrations, population }: {
     plan: Plan;
     backend: Backend;
     found?: BaseModel;
     demonstrations?: Demonstrations;
+    population: readonly WeightedOpponent[];
   },
   watchers: Watchers,
 ): Promise<BaseModel> {
@@ -37,7 +40,12 @@ export async function ensureBaseModel(
     const retry = createRetry(backend, limits, warningsTo(watchers));
     await retry(async () => {
       if (!found) {
-        await fit(workers, weights, warmStart(env, config, base, watchers.signal), watchers);
+        await fit(
+          workers,
+          weights,
+          warmStart(env, config, base, { population, ...watchers }),
+          watchers,
+        );
       }
       if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
     }, () => weights.write(base.tensors));

@@ -4,7 +4,7 @@
  */
 
 import type { Environment } from "../../envs/environment.ts";
-import type { Decision } from "../../models/loss.ts";
+import { type Decision, imitate } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
 import { encodeReply } from "../../models/tokenizers/chat.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
@@ -47,7 +47,8 @@ export async function needsFormat(
   }
   const specs = Array.from(
     { length: TRIAL_ROLLOUTS },
-    (_, index) => drawRolloutSpec(keyFor(seed, "warmStart", 0, index), opponents, seats, false),
+    (_, index) =>
+      drawRolloutSpec(keyFor(seed, "warmStart", 0, index), index, opponents, seats, false),
   );
   const options = rolloutOptions(shorten(config, MAX_TURNS.trial), {
     temperature,
@@ -89,7 +90,7 @@ export function formatPhase(
       );
       decisions.push(...teachRollout(createTranscript(env, model, tree, config), attempts, config));
     }
-    return { tree, decisions, units: 1 };
+    return { tree, targets: decisions.map(imitate), units: 1 };
   };
   return { phase: "format", total, learningRate, nextBatch };
 }

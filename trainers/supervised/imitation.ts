@@ -2,7 +2,7 @@
 
 import type { Environment } from "../../envs/environment.ts";
 import { hash } from "../../kernels/random.ts";
-import type { Decision } from "../../models/loss.ts";
+import { type Decision, imitate } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
 import { encodeReply } from "../../models/tokenizers/chat.ts";
 import { TokenTree } from "../../models/tree.ts";
@@ -41,7 +41,7 @@ export function imitation(
       decisions.push(...teach(transcript, shown, config));
     }
     step++;
-    return { tree, decisions, units: 1 };
+    return { tree, targets: decisions.map(imitate), units: 1 };
   };
   return { phase: "demonstrations", total: steps, learningRate, nextBatch };
 }
@@ -65,7 +65,7 @@ async function addRandomAttempts(
 
 /** Adds a demonstration to a transcript, and returns the decisions to imitate. */
 export function teach(transcript: Context, shown: Demonstration, config: Config): Decision[] {
-  if (!shown.chat && config.mode === "choose") return replay(transcript, shown);
+  if (!shown.chat && config.mode === "choose") return replay(transcript, shown).moves.flat();
   const exchanges = shown.chat ?? shown.actions.map((action, index): Exchange => {
     const reply = inTags(action, "action");
     return { turn: shown.turns[index], taught: reply, kept: reply };

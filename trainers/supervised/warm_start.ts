@@ -1,143 +1,89 @@
 /**
- * Makes the built-in model: a vocabulary, then next-token training of all weights on random legal
- * play, where each reflection is a plain recap. It sees no expert move, not even an opponent's.
+ * The built-in model's warm start: all its weights learn to predict hindsight labels, which come
+ * from the environment's own rewards. Until a search has met any difference in reward, they learn to
+ * predict the text of random play instead.
  */
 
-import type { Environment, Turn } from "../../envs/environment.ts";
+import type { Environment } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
-import { type Architecture, baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
-import type { Decision } from "../../models/loss.ts";
-import { Vocabulary, type WordTokenizer } from "../../models/tokenizers/word.ts";
+import { type Decision, imitate, type Target } from "../../models/loss.ts";
 import { TokenTree } from "../../models/tree.ts";
-import { pauseForEvents } from "../../util/pause.ts";
-import { keyFor } from "../algorithm/keys.ts";
+import type { WeightedOpponent } from "../algorithm/population.ts";
 import type { Config } from "../config/schema.ts";
-import type { Attempt } from "../rollout/attempts.ts";
+import { warningsTo, type Watchers } from "../progress.ts";
 import { contextLimit } from "../rollout/create_player.ts";
-import { playAtRandom, recapReflection, recapText } from "../rollout/random_play.ts";
+import { recapReflection } from "../rollout/random_play.ts";
 import { replayAttempt } from "../rollout/replay.ts";
 import { WordTranscript } from "../rollout/word_transcript.ts";
-import type { Demonstrations } from "./demonstrations.ts";
+import { MAX_POSITIONS } from "./builtin_model.ts";
 import type { SupervisedPhase } from "./fit.ts";
+import { LabelledRollouts, type RatedAttempt } from "./hindsight/rollouts.ts";
 
 const TOKENS_PER_STEP = 1024;
-const VOCABULARY_MOVES = 20_000;
-/** The most text that random play reads for the vocabulary, which takes a few seconds. */
-const VOCABULARY_LETTERS = 2 ** 26;
-const VOCABULARY_DEMONSTRATIONS = 1000;
-const MAX_POSITIONS = 8192;
-/** Rollouts take these in turn, so that one warm start serves every memory mode. */
-const MEMORY_MODES = ["both", "reflection", "both", "history"] as const;
+const MAX_ROLLOUTS_PER_STEP = 128;
+const MUON_RATE = 0.01;
+/** The weight of the move that was played, beside its label's 1. It keeps every action in reach. */
+const PLAYED_WEIGHT = 0.1;
+/** The mean further weight of a played move, which goes to those that paid well at once. */
+const PAID_WEIGHT = 0.5;
 
-/** The built-in model before its warm start: a vocabulary from random play, and random weights. */
-export async function createBuiltinModel(
-  env: Environment,
-  config: Config,
-  { demonstrations, signal }: { demonstrations?: Demonstrations; signal?: AbortSignal } = {},
-): Promise<BuiltinModel> {
-  const tokenizer = await learnVocabulary(env, config, demonstrations, signal);
-  const architecture = builtinArchitecture(config.builtin, tokenizer.words.length);
-  const tensors = freshWeights(baseShapes(architecture), keyFor(config.seed, "weights", 0));
-  return { kind: "builtin", architecture, tokenizer, tensors };
-}
+const NO_SIGNAL_WARNING =
+  "the warm start's search never met a difference in reward, so the model " +
+  "learned only the text. Give rewards for progress, mix in easier instances, or add demonstrations";
 
-function randomRollout(
-  env: Environment,
-  config: Config,
-  index: number,
-  signal?: AbortSignal,
-): Promise<Attempt[]> {
-  return playAtRandom(
-    env,
-    { ...config, stopOnWin: false, signal },
-    keyFor(config.seed, "warmStart", index),
-  );
-}
-
-/** Training on every token of random rollouts. It is counted in tokens. */
 export function warmStart(
   env: Environment,
   config: Config,
   { tokenizer }: BuiltinModel,
-  signal?: AbortSignal,
+  { population = [], ...watchers }: Watchers & { population?: readonly WeightedOpponent[] } = {},
 ): SupervisedPhase {
-  let count = 0;
-  const nextBatch: SupervisedPhase["nextBatch"] = async () => {
-    const tree = new TokenTree(), decisions: Decision[] = [];
-    for (; decisions.length < TOKENS_PER_STEP; count++) {
-      const transcript = new WordTranscript(tree, tokenizer, {
-        rules: rulesText(env),
-        memory: MEMORY_MODES[count % MEMORY_MODES.length],
-        mode: "choose",
-        contextTokens: contextLimit(config.contextTokens, MAX_POSITIONS),
+  const { tokens: total, learningRate, search } = config.builtin;
+  const source = new LabelledRollouts(env, config, population, watchers.signal);
+  const options = {
+    rules: rulesText(env),
+    mode: "choose",
+    memory: config.memory,
+    contextTokens: contextLimit(config.contextTokens, MAX_POSITIONS),
+  } as const;
+
+  /** Adds a rollout to a tree. Returns its targets, and its length in tokens. */
+  const addRollout = (
+    tree: TokenTree,
+    attempts: readonly RatedAttempt[],
+  ): { targets: Target[]; length: number } => {
+    const transcript = new WordTranscript(tree, tokenizer, options), targets: Target[] = [];
+    const add = (decisions: readonly Decision[], weight: number): void => {
+      for (const decision of decisions) {
+        targets.push(Object.assign(imitate(decision), { advantage: weight }));
+      }
+    };
+    for (const attempt of attempts) {
+      const recap = attempt === attempts.at(-1) || !transcript.reflects
+        ? undefined
+        : recapReflection(env, attempt, tokenizer, config.reflection);
+      const { moves, labels, reflection } = replayAttempt(transcript, attempt, recap);
+      moves.forEach((played, step) => {
+        add(played, source.hasSignal ? PLAYED_WEIGHT + PAID_WEIGHT * attempt.merits[step] : 1);
+        attempt.labels[step].forEach(({ weight }, index) => add(labels[step][index], weight));
       });
-      const attempts = await randomRollout(env, config, count, signal);
-      for (const attempt of attempts) {
-        const recap = attempt === attempts.at(-1)
-          ? undefined
-          : recapReflection(env, attempt, tokenizer, config.reflection);
-        replayAttempt(transcript, attempt, recap);
-      }
-      for (const node of transcript.written) {
-        decisions.push({ node: tree.parents[node], token: tree.tokens[node], logProb: 0 });
-      }
+      add(reflection, 1);
     }
-    return { tree, decisions, units: decisions.length };
-  };
-  return {
-    phase: "warm-start",
-    total: config.builtin.tokens,
-    learningRate: config.builtin.learningRate,
-    nextBatch,
-  };
-}
-
-export function builtinArchitecture(
-  { width, layers, heads, kvHeads }: Config["builtin"],
-  vocabulary: number,
-): Architecture {
-  return {
-    vocabulary,
-    width,
-    mlpWidth: 2 * width,
-    layers,
-    heads,
-    kvHeads,
-    headDim: width / heads,
-    maxPositions: MAX_POSITIONS,
-    normEpsilon: 1e-6,
-    ropeTheta: 10_000,
-  };
-}
-
-async function learnVocabulary(
-  env: Environment,
-  config: Config,
-  demonstrations?: Demonstrations,
-  signal?: AbortSignal,
-): Promise<WordTokenizer> {
-  const vocabulary = new Vocabulary();
-  const add = (text: string): void => vocabulary.add(text);
-  const read = ({ task = "", observation, actions, open }: Turn): void => {
-    [task, observation, ...actions].forEach(add);
-    if (open) [open.prefix, open.suffix, ...open.words].forEach(add);
-  };
-  [rulesText(env), ...env.vocabulary?.() ?? []].forEach(add);
-  for (let index = 0, moves = 0; moves < VOCABULARY_MOVES; index++) {
-    for (const attempt of await randomRollout(env, config, index, signal)) {
-      moves += Math.max(1, attempt.moves.length);
-      [attempt.outcome.observation, recapText(env, attempt)].forEach(add);
-      for (const { turn } of attempt.moves) read(turn);
+    for (const node of source.hasSignal ? [] : transcript.written) {
+      add([{ node: tree.parents[node], token: tree.tokens[node], logProb: 0 }], 1);
     }
-    if (vocabulary.letters >= VOCABULARY_LETTERS) break;
-  }
-  // Good play reaches places that random play does not.
-  for (let key = 0; demonstrations && key < VOCABULARY_DEMONSTRATIONS; key++) {
-    await pauseForEvents(signal);
-    const { turns, outcome } = await demonstrations(key);
-    turns.forEach(read);
-    add(outcome?.observation ?? "");
-  }
-  return vocabulary.toTokenizer();
+    return { targets, length: transcript.written.length };
+  };
+
+  let count = 1, done = 0;
+  const nextBatch: SupervisedPhase["nextBatch"] = async () => {
+    const tree = new TokenTree();
+    const added = (await source.next(count)).map((attempts) => addRollout(tree, attempts));
+    const units = added.reduce((sum, { length }) => sum + length, 0);
+    count = Math.min(MAX_ROLLOUTS_PER_STEP, Math.ceil(count * TOKENS_PER_STEP / units));
+    done += units;
+    if (done >= total && search > 0 && !source.hasSignal) warningsTo(watchers)(NO_SIGNAL_WARNING);
+    return { tree, targets: added.flatMap(({ targets }) => targets), units };
+  };
+  return { phase: "warm-start", total, learningRate, matrixRate: MUON_RATE, nextBatch };
 }

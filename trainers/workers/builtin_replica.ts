@@ -7,12 +7,12 @@ import { freshWeights, type LoraShape, loraShapes } from "../../models/decoder/a
 import type { BuiltinModel } from "../../models/hf/builtin.ts";
 import type { MemorySettings } from "../../models/memory_plan.ts";
 import { modelToDevice } from "../../models/model.ts";
-import { WordTokenizer } from "../../models/tokenizers/word.ts";
+import { type TokenizerModel, WordTokenizer } from "../../models/tokenizers/word.ts";
 import type { LoadedOpponent } from "../algorithm/population.ts";
 import { Replica, type ReplicaOptions, withSignal } from "./replica.ts";
 
 export interface BuiltinReplicaSpec {
-  base: Omit<BuiltinModel, "tokenizer"> & { words: readonly string[] };
+  base: Omit<BuiltinModel, "tokenizer"> & { tokens: TokenizerModel };
   /** Absent if all weights are trained. */
   lora?: LoraShape;
   limits?: MemorySettings;
@@ -25,7 +25,7 @@ export interface BuiltinReplicaSpec {
 
 /** `shared` is the run's own environment with its opponents, which only this thread can use. */
 export async function openBuiltinReplica(
-  { base: { words, ...saved }, lora, limits, threads, variants, copy }: BuiltinReplicaSpec,
+  { base: { tokens, ...saved }, lora, limits, threads, variants, copy }: BuiltinReplicaSpec,
   signal?: AbortSignal,
   shared?: Pick<ReplicaOptions, "env" | "opponents">,
 ): Promise<Replica> {
@@ -36,7 +36,7 @@ export async function openBuiltinReplica(
   for (const name of copy?.opponents ?? []) {
     opponents.push({ name, script: await loadScript(env!, name) });
   }
-  const base = { ...saved, tokenizer: new WordTokenizer(words) };
+  const base = { ...saved, tokenizer: new WordTokenizer(tokens) };
   // Each task comes with the trained weights, which replace these.
   const adapter = lora &&
     { ...lora, tensors: freshWeights(loraShapes(base.architecture, lora), 0) };

@@ -56,7 +56,7 @@ class ThreadPool implements WorkerPool {
 
   static async open(
     run: SavedConfig,
-    { tokenizer: { words }, ...base }: BuiltinModel,
+    { tokenizer, ...base }: BuiltinModel,
     { agent, env, opponents = [] }: ReplicaOptions,
     watchers: Watchers,
   ): Promise<ThreadPool> {
@@ -65,7 +65,7 @@ class ThreadPool implements WorkerPool {
     const fitting = Math.floor(memoryBudget(config) / (limits?.bytes ?? 1));
     const replicas = Math.max(1, Math.min(threads, config.shards, fitting));
     const spec = {
-      base: { ...base, words },
+      base: { ...base, tokens: tokenizer.model },
       lora: adapter && { rank: adapter.rank, alpha: adapter.alpha },
       limits,
       variants: agent.decoder.backend.variants,

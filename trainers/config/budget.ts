@@ -1,0 +1,103 @@
+/** Fits a run of the built-in model to its task, so that long and short tasks take about equal time. */
+
+import type { Environment } from "../../envs/environment.ts";
+import { joinPassage } from "../../models/tokenizers/phrases.ts";
+import { clamp } from "../../util/clamp.ts";
+import { mean } from "../metrics/statistics.ts";
+import { warningsTo, type Watchers } from "../progress.ts";
+import type { Attempt } from "../rollout/attempts.ts";
+import { playAtRandom } from "../rollout/random_play.ts";
+import { TextSample } from "../supervised/text_sample.ts";
+import { overlay, type PartialConfig } from "./overlay.ts";
+import type { Config } from "./schema.ts";
+
+/** A rollout's length is its moves plus its tokens. These are the lengths that a run has in all. */
+const BUDGET = { training: 4_000_000, evaluation: 150_000 };
+const ITERATIONS = { min: 50, max: 1000 };
+const MIN_INSTANCES = 128;
+/** The moves of random play on which a rollout's length is measured. */
+const SAMPLE_MOVES = 2000;
+/** A slow environment gets this share of every budget, and a third of the search. */
+const SLOW = { share: 1 / 4, search: 3 };
+/** An environment that does not say is slow if even its quickest rollout takes this long a move. */
+const SLOW_MILLISECONDS = 1;
+const TIMED_ROLLOUTS = 4;
+
+/** Replaces the defaults of a run's length. What `chosen` sets is kept. */
+export async function fitBudget(
+  env: Environment,
+  config: Config,
+  chosen: PartialConfig,
+  watchers: Watchers,
+): Promise<Config> {
+  const { effort, groups, groupSize, builtin, evaluation } = config;
+  const isSlow = env.slow ?? await measureSlowness(env, config, watchers);
+  const share = isSlow ? SLOW.share : 1;
+  const length = await measureLength(env, config, share * SAMPLE_MOVES, watchers.signal);
+  const iterations = BUDGET.training / (groups * groupSize * length);
+  const budget = {
+    iterations: Math.ceil(
+      effort * share * roundToTens(clamp(iterations, ITERATIONS.min, ITERATIONS.max)),
+    ),
+    builtin: {
+      tokens: Math.ceil(share * builtin.tokens),
+      search: isSlow ? SLOW.search : builtin.search,
+    },
+    evaluation: {
+      instances: clamp(
+        2 ** Math.round(Math.log2(share * BUDGET.evaluation / length)),
+        MIN_INSTANCES,
+        evaluation.instances,
+      ),
+    },
+  };
+  return overlay(config, withoutChosen(budget, chosen)) as Config;
+}
+
+function roundToTens(value: number): number {
+  return 10 * Math.round(value / 10);
+}
+
+function withoutChosen(values: PartialConfig, chosen: PartialConfig = {}): PartialConfig {
+  return Object.fromEntries(
+    Object.entries(values).flatMap(([key, value]): [string, unknown][] => {
+      if (typeof value !== "object") return chosen[key] === undefined ? [[key, value]] : [];
+      return [[key, withoutChosen(value as PartialConfig, chosen[key] as PartialConfig)]];
+    }),
+  );
+}
+
+/** The mean number of moves and tokens in a rollout of random play. */
+async function measureLength(
+  env: Environment,
+  config: Config,
+  moves: number,
+  signal?: AbortSignal,
+): Promise<number> {
+  const sample = new TextSample(env, config), rollouts: Attempt[][] = [];
+  await sample.play(moves, { signal, onRollout: (attempts) => rollouts.push(attempts) });
+  const tokenizer = sample.learnTokenizer();
+  const measure = ({ moves, outcome }: Attempt): number =>
+    [...moves.map(({ turn }) => turn), outcome].reduce((sum, { observation }, step) => {
+      return sum + tokenizer.encode(joinPassage(moves[step - 1]?.text, observation)).length;
+    }, moves.length + 1);
+  return mean(rollouts.map((attempts) => attempts.reduce((sum, own) => sum + measure(own), 0)));
+}
+
+async function measureSlowness(
+  env: Environment,
+  config: Config,
+  watchers: Watchers,
+): Promise<boolean> {
+  for (let key = 0; key < TIMED_ROLLOUTS; key++) {
+    const started = performance.now();
+    const attempts = await playAtRandom(env, { ...config, signal: watchers.signal }, key);
+    const steps = attempts.reduce((sum, { moves }) => sum + moves.length + 1, 0);
+    if (performance.now() - started < SLOW_MILLISECONDS * steps) return false;
+  }
+  warningsTo(watchers)(
+    `a step of ${env.name} takes over ${SLOW_MILLISECONDS} ms, so the run gets a smaller budget. ` +
+      "Set slow in the environment to choose, or effort to change the budget",
+  );
+  return true;
+}
