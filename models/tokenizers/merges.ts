@@ -1,6 +1,8 @@
 /** Byte-pair merging, over pieces of any size. */
 
 const MAX_MERGES = 2000;
+/** A longer piece is not merged with itself, as long repeats make a text slow to encode. */
+const MAX_REPEATED_LETTERS = 12;
 /** More than any piece's number, so that two make one key. */
 const MAX_PIECES = 2 ** 20;
 
@@ -32,6 +34,7 @@ export function mergePairs(
       if (left < 0 || right < 0 || pieces[left].length + pieces[right].length > maxLetters) {
         continue;
       }
+      if (left === right && pieces[left].length > MAX_REPEATED_LETTERS) continue;
       let pair = pairs.get(key);
       if (!pair) pairs.set(key, pair = { left, right, count: 0, rows: new Set() });
       pair.count += sign * row.count;

@@ -18,6 +18,7 @@ const SENTENCE_END = /(?<=[.!?]["”']?)(?<!\b(?:[DM]r|Mr?s|St|Prof)\.)(?=\s)|(?
 
 /** Any number can be spelled with these and the bytes. */
 const DIGITS = Array.from("0123456789", withSpace);
+export const MAX_OBSERVATION_LETTERS = 2 ** 16;
 const MAX_WORDS = 8192;
 /** A character takes at most 4 bytes. */
 const MAX_LETTERS = MAX_PIECE_BYTES / 4;
@@ -49,14 +50,14 @@ export interface Corpus {
   constants?: readonly string[];
 }
 
-/** The text of a passage's parts. */
-export function joinPassage(...parts: string[]): string {
-  return parts.filter(Boolean).join(" ");
+/** An action and its result as one text. Of a very long observation, only the end is read. */
+export function joinPassage(action: string | undefined, observation: string): string {
+  return [action, observation.slice(-MAX_OBSERVATION_LETTERS)].filter(Boolean).join(" ");
 }
 
 /** The sentence that an action answers, if it follows this observation. */
 export const lastSentence: (observation: string) => string = memoize((observation) =>
-  observation.split(SENTENCE_END).at(-1)!.replace(/^ /, "")
+  observation.slice(-MAX_LETTERS).split(SENTENCE_END).at(-1)!.replace(/^ /, "")
 );
 
 /**
@@ -71,7 +72,9 @@ export function encodePassage(
 ): readonly number[] {
   const plain = tokenizer.encode(joinPassage(action, observation));
   if (!action || !before) return plain;
-  const asked = tokenizer.encode(joinPassage(lastSentence(before), action, observation));
+  const asked = tokenizer.encode(
+    joinPassage(joinPassage(lastSentence(before), action), observation),
+  );
   return asked.length <= plain.length ? asked : plain;
 }
 

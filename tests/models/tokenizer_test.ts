@@ -40,13 +40,13 @@ async function save(path: string, tokenizer: WordTokenizer) {
   await saveModel(path, { kind: "builtin", architecture: sized, tokenizer, tensors });
 }
 
-Deno.test("any text is read back whole, so distinct texts stay distinct, and none holds a control token", () => {
+Deno.test("any text is read back whole, so distinct texts stay distinct, and none holds a control token", async () => {
   const property = fc.property(anyText, fc.constantFrom(phrases, words), (text, tokenizer) => {
     const ids = tokenizer.encode(text);
     assert.equal(tokenizer.decode(ids), text);
     assert.ok(ids.every((id) => id >= CONTROL_WORDS.length));
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
 Deno.test("the rules are one token, and so is an action with its question and its result", () => {
@@ -68,7 +68,7 @@ Deno.test("without phrases, each word between spaces is a token", () => {
 
 Deno.test("a new word is spelled and counted, and a new number or mark is not counted", () => {
   assert.equal(phrases.countUnknownWords(phrases.encode("The sky is mauve, Quentin.")), 2);
-  assert.equal(phrases.countUnknownWords(phrases.encode("The sky is 4096 (grey)!")), 0);
+  assert.equal(phrases.countUnknownWords(phrases.encode("The sky is 4096 (7%)!")), 0);
 });
 
 Deno.test("in a model of format 1, an unknown word or a control token's name is one unknown token", () => {
@@ -85,7 +85,8 @@ Deno.test("a saved vocabulary keeps its ids, whatever its words", async () => {
 testWithOracle("transformers gives the same ids from the saved tokenizer", async () => {
   using folder = temporaryFolder();
   await save(folder.path, phrases);
-  const texts = [...fc.sample(anyText, { seed: 2, numRuns: 300 }), SKIES.join(" ").repeat(200)];
+  const texts = [SKIES.join(" ").repeat(200)];
+  await fc.assert(fc.property(anyText, (text) => void texts.push(text)), { seed: 2, numRuns: 300 });
   const [{ ids }] = await runOracle("chat.py", [{ folder: folder.path, chats: [], texts }]) as {
     ids: number[][];
   }[];

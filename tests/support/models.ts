@@ -22,7 +22,7 @@ import { writeJson } from "../../util/fs.ts";
 
 /** A tokenizer as in run format 1. With no bytes it is tiny, and every token reads as a word. */
 export function wordTokenizer(texts: string[]) {
-  const words = new Set(["<unk>", ...CONTROL_WORDS.slice(1), ...texts.join(" ").split(" ")]);
+  const words = new Set(["<unk>", ...CONTROL_WORDS.slice(1), ...texts.join(" ").split(" ").sort()]);
   const vocab = Object.fromEntries([...words].map((word, id) => [word, id]));
   return new WordTokenizer({ type: "WordLevel", vocab });
 }

@@ -85,11 +85,12 @@ export async function trainerFor(
   env: Environment,
   settings: Settings = {},
   hooks: Hooks = {},
+  model = base,
 ) {
   const config = configFor(env, settings),
     algorithm = await loadAlgorithm(config, hooks);
   const population = await loadPopulation(env, config.opponents, backend);
-  const learner = await createLearner(backend, base, config);
+  const learner = await createLearner(backend, model, config);
   const replica = new Replica({ ...learner, env, opponents: population }), { weights } = replica;
   let replayed: Recording | undefined;
   const workers = {
@@ -124,9 +125,13 @@ export function testOnCpu(name: string, test: (backend: Backend) => void | Promi
 }
 
 /** The first iteration's rollouts. */
-export async function rollOut(env: Environment, settings: Settings = {}): Promise<Recording> {
+export async function rollOut(
+  env: Environment,
+  settings: Settings = {},
+  model = base,
+): Promise<Recording> {
   using backend = await openCpu({ threads: 1 });
-  return await (await trainerFor(backend, env, settings)).rollOut();
+  return await (await trainerFor(backend, env, settings, {}, model)).rollOut();
 }
 
 export function movesOf(rollouts: readonly RolloutResult[]) {

@@ -3,10 +3,11 @@
 import assert from "node:assert/strict";
 import type { Environment } from "../../envs/environment.ts";
 import { kuhn } from "../../envs/kuhn/mod.ts";
-import { END } from "../../models/tokenizers/word.ts";
+import { baseShapes } from "../../models/decoder/architecture.ts";
+import { CONTROL_WORDS, END, WordTokenizer } from "../../models/tokenizers/word.ts";
 import type { TokenTree } from "../../models/tree.ts";
 import type { Reply } from "../../trainers/rollout/player.ts";
-import { tokenizer, tokensTo } from "../support/models.ts";
+import { architecture, base, noise, tokenizer, tokensTo } from "../support/models.ts";
 import { ARMS, doors, MISS } from "../support/toys.ts";
 import { movesOf, reflectionsOf, rollOut } from "../support/training.ts";
 
@@ -48,22 +49,32 @@ for (const memory of ["both", "history", "reflection", "none"] as const) {
   });
 }
 
-Deno.test("a reflection stays the ids that were sampled, even where its text encodes otherwise", async () => {
-  const { tree, rollouts } = await rollOut(doors, { attempts: 2, groupSize: 16 });
-  let unspellable = 0;
+Deno.test("a reflection stays the ids that were sampled, and no control token is part of one", async () => {
+  const bytes = WordTokenizer.withPieces([]),
+    sized = { ...architecture, vocabulary: bytes.words.length };
+  const model = {
+    ...base,
+    architecture: sized,
+    tokenizer: bytes,
+    tensors: noise(baseShapes(sized), 1, 1),
+  };
+  const settings = { attempts: 2, groupSize: 16, reflection: { maxTokens: 16 } };
+  const { tree, rollouts } = await rollOut(doors, settings, model);
+  let unspellable = 0, endedOtherwise = 0;
   for (const { attempts: [, { reflection, moves }] } of rollouts) {
     const sampled = reflection!.decisions.map(({ token }) => token);
     const prompt = tokensTo(tree, reflection!.decisions[0].node);
     reflection!.decisions.forEach(({ node }, at) => {
       assert.deepEqual(tokensTo(tree, node), [...prompt, ...sampled.slice(0, at)]);
     });
+    const written = sampled.filter((id) => id >= CONTROL_WORDS.length);
+    assert.deepEqual(written, sampled.slice(0, written.length));
     const later = tokensTo(tree, moves[0].decisions[0].node).slice(prompt.length);
-    assert.deepEqual(later.slice(0, sampled.length), sampled);
-    if (`${tokenizer.encode(reflection!.text)}` !== `${sampled.filter((id) => id !== END)}`) {
-      unspellable++;
-    }
+    assert.deepEqual(later.slice(0, written.length + 1), [...written, END]);
+    if (`${bytes.encode(reflection!.text)}` !== `${written}`) unspellable++;
+    if ((sampled[written.length] ?? END) !== END) endedOtherwise++;
   }
-  assert.ok(unspellable > 0);
+  assert.ok(unspellable > 0 && endedOtherwise > 0);
 });
 
 Deno.test("control words in an environment's text stay text", async () => {

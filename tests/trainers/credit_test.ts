@@ -10,6 +10,7 @@ import {
   plainReturns,
   type Row,
 } from "../../trainers/algorithm/credit.ts";
+import { scaleRewards } from "../../trainers/algorithm/reward_scale.ts";
 import type { Config, MethodName, Settings } from "../../trainers/config/schema.ts";
 import type { Attempt } from "../../trainers/rollout/attempts.ts";
 import type { Rollout } from "../../trainers/rollout/batch.ts";
@@ -107,8 +108,10 @@ testOnBackends("a loss, a draw and a win are credited as worked out by hand", as
 });
 
 Deno.test("MAGE moves dense rewards to an attempt's end, and LaMer leaves them in place", () => {
-  const dense = rollout({ A: 1, B: 2 }, { A: 4, B: 4 });
-  const credit = { stepGamma: 0.5, attemptGamma: 0.25, rewardScale: 2 };
+  const [[{ attempts: dense }]] = scaleRewards([[
+    { attempts: rollout({ A: 1, B: 2 }, { A: 4, B: 4 }) } as Rollout,
+  ]], 2);
+  const credit = { stepGamma: 0.5, attemptGamma: 0.25 };
   const [mage, lamer] = (["mage", "lamer"] as const).map((method) =>
     rowsOf(dense, { method, credit })
   );
@@ -274,7 +277,7 @@ testOnCpu(
     const advantages = async (scale: number, offset: number, method: MethodName) => {
       const [lost, won] = [offset, scale + offset];
       const group = [
-        rollout({ A: 0, B: lost }, { A: 0, C: lost }, { A: 0, B: won }),
+        rollout({ A: 0, B: lost }, { A: 0, C: lost }, { A: 0, B: lost }),
         rollout({ A: 0, C: lost }, { A: 0, B: won }),
         rollout({ A: won }),
       ];

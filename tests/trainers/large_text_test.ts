@@ -10,13 +10,20 @@ Deno.test("the vocabulary is learned from a bounded amount of long observations"
   let plays = 0;
   const env: Environment = {
     ...bandit,
-    *play() {
+    *play({ instance }) {
       plays++;
-      yield { ...PICK, observation: `go ${" ".repeat(1e6)}` };
+      yield { ...PICK, observation: `${"\n".repeat(1e6)}go ${instance}` };
       return { observation: "miss", reward: 0, won: false };
     },
   };
-  const settings = { attempts: 1, groups: 1, iterations: 0, builtin: { tokens: 0 } };
+  const settings = {
+    attempts: 1,
+    groups: 1,
+    groupSize: 2,
+    iterations: 0,
+    contextTokens: 64,
+    builtin: { tokens: 0 },
+  };
   const onProgress = ({ phase }: { phase: string }) => phase === "start" && (plays = 0);
   await space.train("run", { ...settings, env, model: undefined, onProgress });
   assert.ok(plays < 200, `${plays} attempts`);

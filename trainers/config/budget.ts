@@ -11,8 +11,10 @@ import { TextSample } from "../supervised/text_sample.ts";
 import { overlay, type PartialConfig } from "./overlay.ts";
 import type { Config } from "./schema.ts";
 
-/** A rollout's length is its moves plus its tokens. These are the lengths that a run has in all. */
-const BUDGET = { training: 4_000_000, evaluation: 150_000 };
+/** What a run's rollouts may cost in all. A short rollout costs its length: its moves plus its tokens. */
+const BUDGET = { training: 5_000_000, evaluation: 150_000 };
+/** At this length, attention costs a rollout as much as all else does. */
+const ATTENTION_LENGTH = 250;
 const ITERATIONS = { min: 50, max: 1000 };
 const MIN_INSTANCES = 128;
 /** The moves of random play on which a rollout's length is measured. */
@@ -34,7 +36,8 @@ export async function fitBudget(
   const isSlow = env.slow ?? await measureSlowness(env, config, watchers);
   const share = isSlow ? SLOW.share : 1;
   const length = await measureLength(env, config, share * SAMPLE_MOVES, watchers.signal);
-  const iterations = BUDGET.training / (groups * groupSize * length);
+  const cost = length * (1 + length / ATTENTION_LENGTH);
+  const iterations = BUDGET.training / (groups * groupSize * cost);
   const budget = {
     iterations: Math.ceil(
       effort * share * roundToTens(clamp(iterations, ITERATIONS.min, ITERATIONS.max)),
@@ -45,7 +48,7 @@ export async function fitBudget(
     },
     evaluation: {
       instances: clamp(
-        2 ** Math.round(Math.log2(share * BUDGET.evaluation / length)),
+        2 ** Math.round(Math.log2(share * BUDGET.evaluation / cost)),
         MIN_INSTANCES,
         evaluation.instances,
       ),

@@ -4,7 +4,7 @@ import type { OpenAction, Turn } from "../../envs/environment.ts";
 import { readNumbers } from "../../envs/numeric_actions.ts";
 import { isFreeText } from "../../envs/turns.ts";
 import { encodeReply } from "../../models/tokenizers/chat.ts";
-import type { TextTokenizer } from "../../models/tokenizers/word.ts";
+import { type TextTokenizer, WordTokenizer } from "../../models/tokenizers/word.ts";
 import { Cache, memoize } from "../../util/cache.ts";
 import { encodeNumbers, numberPieces } from "./number_tokens.ts";
 
@@ -130,6 +130,10 @@ function buildTrie(
 
 /** Encodes the part of an action that comes after the text `before`. */
 function encodePart(tokenizer: TextTokenizer, before: string, text: string): readonly number[] {
+  // The built-in tokenizer puts a space before any text.
+  if (tokenizer instanceof WordTokenizer && before !== "") {
+    return tokenizer.encode(text.trimStart());
+  }
   return before === "" && text !== "" ? encodeReply(tokenizer, text) : tokenizer.encode(text);
 }
 

@@ -52,7 +52,7 @@ export function randomPlayer(random: RandomStream, signal?: AbortSignal): Player
 }
 
 /** Plays one rollout. The opponent moves at random too, unless one is given. */
-export function playAtRandom(
+export async function playAtRandom(
   env: Environment,
   { signal, opponent = randomOpponent, ...config }: RolloutConfig & {
     signal?: AbortSignal;
@@ -61,10 +61,11 @@ export function playAtRandom(
   key: number,
   instance = instanceFor(hash(key), false),
 ): Promise<Attempt[]> {
+  signal?.throwIfAborted();
   const random = new RandomStream(key);
   const seat = env.opponents ? random.pick(["first", "second"] as const) : "first";
   const player = randomPlayer(random, signal);
-  return playRollout(env, config, { instance, seat, key }, player, () => opponent);
+  return await playRollout(env, config, { instance, seat, key }, player, () => opponent);
 }
 
 /** The parts of an attempt's recap. By default they are its passages, as a transcript has them. */
@@ -72,7 +73,7 @@ function recapTexts(env: Environment, attempt: Attempt): string[] {
   const line = toLine(attempt), { outcome } = attempt;
   if (env.recap) return [env.recap(line, outcome)];
   return [...line.turns, outcome]
-    .map(({ observation }, index) => joinPassage(line.actions[index - 1] ?? "", observation));
+    .map(({ observation }, index) => joinPassage(line.actions[index - 1], observation));
 }
 
 /** An attempt's recap as a reflection. One that is too long keeps its end, where the outcome is. */

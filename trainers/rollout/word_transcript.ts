@@ -8,7 +8,7 @@
  */
 
 import type { Outcome, Turn } from "../../envs/environment.ts";
-import { encodePassage } from "../../models/tokenizers/phrases.ts";
+import { encodePassage, MAX_OBSERVATION_LETTERS } from "../../models/tokenizers/phrases.ts";
 import { ATTEMPT, END, REFLECT, START, type WordTokenizer } from "../../models/tokenizers/word.ts";
 import type { TokenTree } from "../../models/tree.ts";
 import { Transcript, type TranscriptOptions } from "./transcript.ts";
@@ -69,6 +69,7 @@ export class WordTranscript extends Transcript {
   #encodePassage(observation: string): readonly number[] {
     const tokens = encodePassage(this.tokenizer, this.#observation, this.#action, observation);
     this.unknownWords += this.tokenizer.countUnknownWords(tokens);
+    if (observation.length > MAX_OBSERVATION_LETTERS) this.truncations++;
     this.#observation = observation;
     this.#action = "";
     return tokens;

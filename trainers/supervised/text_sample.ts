@@ -6,6 +6,7 @@ import {
   lastSentence,
   learnPhrases,
   learnWords,
+  MAX_OBSERVATION_LETTERS,
   type Passage,
 } from "../../models/tokenizers/phrases.ts";
 import type { WordTokenizer } from "../../models/tokenizers/word.ts";
@@ -79,7 +80,8 @@ export class TextSample {
     this.#letters += text.length;
   }
 
-  #passage(question: string, action: string, observation: string): Passage {
+  #passage(question: string, action: string, text: string): Passage {
+    const observation = text.slice(-MAX_OBSERVATION_LETTERS);
     const key = `${question}\0${action}\0${observation}`;
     if (!this.#passages.has(key)) {
       this.#passages.set(key, { question, action, observation, count: 0 });
