@@ -34,9 +34,15 @@ export const VIEW_ALIGNMENT = 64;
 
 /**
  * How frozen weights are stored. A 16-bit format packs two values in a word, the first in the low
- * half, and its rows are a multiple of 8 long. Arithmetic is always f32.
+ * half, and its rows are a multiple of 8 long. Arithmetic is f32, but see {@link Precision}.
  */
 export type WeightFormat = "f32" | "bf16" | "f16";
+
+/**
+ * How `cpu` multiplies by bf16 weights. `f32` widens the weights. `bf16` rounds the other operand to
+ * bf16, and sums the products in f32. `auto` is `bf16` on a processor where that is faster.
+ */
+export type Precision = "auto" | "f32" | "bf16";
 
 /** `out[r] = table[indices[r]]`: the embedding, and any other pick of rows. */
 export interface Gather {

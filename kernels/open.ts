@@ -1,7 +1,7 @@
 /** Chooses and opens a backend. */
 
 import { InputError, messageOf } from "../util/errors.ts";
-import type { Backend } from "./backend.ts";
+import type { Backend, Precision } from "./backend.ts";
 import type { ModelShape } from "./cases/model.ts";
 import { openCpu } from "./cpu/backend.ts";
 
@@ -10,6 +10,8 @@ export interface BackendChoice {
   backend: "auto" | "webgpu" | "cpu";
   /** For `cpu`. Default: one per core. */
   threads?: number;
+  /** For `cpu`. Default `f32`. */
+  precision?: Precision;
 }
 
 /** A model's shape, and the size of its weights. */
@@ -69,7 +71,7 @@ export async function findAdapter(): Promise<GPUAdapter | null> {
 
 /** Opens a backend. `variants` repeats an earlier choice of kernels. */
 export async function openBackend(
-  { backend, threads }: BackendChoice,
+  { backend, threads, precision }: BackendChoice,
   variants?: Backend["variants"],
   { model, onFallback }: AutoOptions = {},
 ): Promise<Backend> {
@@ -91,7 +93,7 @@ export async function openBackend(
       onFallback?.(`using the cpu backend, not the GPU (${name}): ${messageOf(error)}`);
     }
   }
-  return await openCpu({ threads, variants });
+  return await openCpu({ threads, precision, variants });
 }
 
 async function openAdapter(adapter: GPUAdapter, variants?: Backend["variants"]): Promise<Backend> {

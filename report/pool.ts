@@ -8,7 +8,7 @@ import type { RunRecord } from "./record.ts";
 
 /** Settings that do not define an experiment: runs that differ only in these are pooled. */
 const INCIDENTAL =
-  /^(seed|backend|threads|checkpointEvery|memoryBudget|stepTimeout|shards|onRollouts)$/;
+  /^(seed|backend|threads|precision|checkpointEvery|memoryBudget|stepTimeout|shards|onRollouts)$/;
 const MAX_LABEL_LENGTH = 40;
 
 /** Student's t for a 95% interval, from one degree of freedom. */

@@ -8,7 +8,7 @@ import { Sampler } from "../models/sampler.ts";
 import { InputError, messageOf } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { keyFor } from "./algorithm/keys.ts";
-import { openBackendFor } from "./backend.ts";
+import { openBackendFor, playingPrecision } from "./backend.ts";
 import { fields } from "./config/schema.ts";
 import { EVALUATION_SAMPLING } from "./evaluate.ts";
 import { createPlayer, textStyle } from "./rollout/create_player.ts";
@@ -92,7 +92,7 @@ export async function loadAgent(
   // One row at a time gains nothing from threads, and without them no Worker keeps a program alive.
   const backend = await openBackendFor(
     saved.base,
-    { backend: choice, threads: 1 },
+    { backend: choice, threads: 1, precision: playingPrecision(config) },
     (reason) => warnings.push(reason),
   );
   const model = await agentToDevice(backend, saved);

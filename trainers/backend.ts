@@ -1,6 +1,6 @@
 /** Opens the backend for a model, and repeats work that a GPU had no memory for. */
 
-import type { Backend } from "../kernels/backend.ts";
+import type { Backend, Precision } from "../kernels/backend.ts";
 import { type BackendChoice, openBackend } from "../kernels/open.ts";
 import { describeModel, type MemoryPlan, shrinkPlan } from "../models/memory_plan.ts";
 import { OutOfMemoryError } from "../util/errors.ts";
@@ -27,7 +27,20 @@ export function openBackendFor(
   const described = "kind" in model
     ? describeModel(model.architecture, model.kind === "pretrained" ? model.files.format : "f32")
     : describeModel(builtinArchitecture(model, TYPICAL_WORDS), "f32");
-  return openBackend(choice, variants, { model: described, onFallback });
+  // Only bf16 weights have bf16 products, and a run should not name them where it has none.
+  const precision = described.format === "bf16" ? choice.precision : "f32";
+  return openBackend({ ...choice, precision }, variants, { model: described, onFallback });
+}
+
+/** The precision that a run trains in. A run of all weights holds them as f32. */
+export function trainingPrecision({ precision, weights }: Config, inCluster: boolean): Precision {
+  // A cluster's processors may differ, and a result must not depend on which one takes a job.
+  return weights === "all" || (inCluster && precision === "auto") ? "f32" : precision;
+}
+
+/** The precision that a saved run's agent plays in. It must open on any processor. */
+export function playingPrecision({ precision }: Config): Precision {
+  return precision === "f32" ? "f32" : "auto";
 }
 
 /** Makes a `Retry` that shrinks `limits` in place. Where nothing can shrink, it only runs the work. */

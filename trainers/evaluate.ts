@@ -5,7 +5,7 @@ import { closing } from "../envs/registry.ts";
 import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
-import { createRetry, openBackendFor } from "./backend.ts";
+import { createRetry, openBackendFor, playingPrecision } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import {
@@ -79,7 +79,11 @@ async function evaluateRun(folder: RunFolder, options: EvaluateOptions): Promise
   announce(watchers, "checking the environment");
   const changes = await describeChanges(folder, { env, config, text, signal, envInCode: !!given });
 
-  using backend = await openBackendFor(base, choice, (reason) => saved.warnings.push(reason));
+  using backend = await openBackendFor(
+    base,
+    { ...choice, precision: playingPrecision(config) },
+    (reason) => saved.warnings.push(reason),
+  );
   const batch = {
     ...config,
     attempts: choice.attempts ?? config.attempts,

@@ -7,7 +7,7 @@ import { DeviceLostError, InputError } from "../util/errors.ts";
 import { listHeldSecrets, listVariables, redact, redactErrors } from "../util/secrets.ts";
 import { loadAlgorithm } from "./algorithm/hooks.ts";
 import { startingAdapter } from "./algorithm/learner.ts";
-import { openBackendFor } from "./backend.ts";
+import { openBackendFor, trainingPrecision } from "./backend.ts";
 import { checkEnvironment } from "./check/check.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { type DraftPlan, type Plan, planRun, type RunOptions } from "./config/resolve.ts";
@@ -91,7 +91,8 @@ async function openAndTrain(
   announce(watchers, "checking the environment");
   const warnings = await listWarnings(draft, text, signal);
   const variants = await resumed?.folder.readVariants();
-  using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
+  const choice = { ...config, precision: trainingPrecision(config, !!cluster) };
+  using backend = await openBackendFor(found ?? config.builtin, choice, warn, variants);
   const inputs = await openInputs(draft, backend, text, isSaved);
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);

@@ -67,7 +67,7 @@ async function* againstPyTorch(request: Request, hasGpu: boolean): AsyncGenerato
   const base = needsModel ? await openModel(request.model) : undefined;
   const python = await findPython();
   if (!request.gpu) {
-    using backend = await openBackend({ backend: "cpu", threads });
+    using backend = await openBackend({ backend: "cpu", threads, precision: "auto" });
     console.error(`${cpus()[0]?.model}: ${backend.device}`);
     const arena = { ...request, backend, python, device: "cpu" };
     if (base) yield* modelContests(names, base, arena);

@@ -38,7 +38,7 @@ type Work = () => Promise<number>;
 type Workload = (backend: Backend) => Promise<{ name: string; work: Work }>;
 
 async function profileCpu(workload: Workload): Promise<void> {
-  using backend = await openCpu();
+  using backend = await openCpu({ precision: "auto" });
   const { name, work } = await workload(backend);
   const spent = new Map<string, number>();
   let flops = 0, isInside = false;

@@ -12,6 +12,7 @@ export function addDoctor(program: Command): void {
 async function runDoctor(): Promise<void> {
   using cpu = await openBackend({ backend: "cpu" });
   print(`cpu:      ${cpu.device}`);
+  print(`bf16:     ${await describeBf16()}`);
   const adapter = await findAdapter();
   if (!adapter) return print("adapter:  none, which is fine: training needs no GPU\nauto:     cpu");
 
@@ -28,6 +29,14 @@ async function runDoctor(): Promise<void> {
   const { text, exitCode } = verdict(await compareBackends(webgpu, cpu));
   Deno.exitCode = exitCode;
   print(`kernels:  ${text}`);
+}
+
+/** How `cpu` multiplies by a bf16 model's weights under the default precision. */
+async function describeBf16(): Promise<string> {
+  using cpu = await openBackend({ backend: "cpu", threads: 1, precision: "auto" });
+  return cpu.variants.instructions === "avx512bf16"
+    ? "a bf16 model's products use AVX-512 BF16"
+    : "a bf16 model's products are f32, as bf16 needs native code on an AMD with AVX-512 BF16";
 }
 
 /** The result of comparing the adapter's kernels with the CPU's, and the exit code for it. */

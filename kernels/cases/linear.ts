@@ -63,3 +63,16 @@ export function linearBackwardCase(
     };
   });
 }
+
+/** A case whose linear layer gets only activations that bf16 holds, so that rounding changes none. */
+export function withBf16Activations(testCase: Case): Case {
+  if (!testCase.kernel.startsWith("linear")) return testCase;
+  const build = (): object => {
+    const args = testCase.build() as { x: Float32Array; dy?: Float32Array };
+    for (const { buffer } of args.dy ? [args.x, args.dy] : [args.x]) {
+      new Uint32Array(buffer).forEach((bits, i, words) => words[i] = bits & 0xffff0000);
+    }
+    return args;
+  };
+  return { ...testCase, build };
+}

@@ -1,8 +1,8 @@
 /** The `cpu` backend: each kernel is a few calls into native code or WebAssembly, on every core. */
 
-import { messageOf } from "../../util/errors.ts";
+import { InputError, messageOf } from "../../util/errors.ts";
 import type * as Args from "../backend.ts";
-import type { Backend } from "../backend.ts";
+import type { Backend, Precision } from "../backend.ts";
 import { Scope } from "../scope.ts";
 import { Heap } from "./heap.ts";
 import { LinearLayers } from "./linear.ts";
@@ -50,7 +50,12 @@ function attentionChunks(
 
 /** The code that runs the hot loops: a native build, or WebAssembly. */
 export type Instructions = NativeBuild | "wasm";
-const LABELS = { avx512: "native AVX-512", avx2: "native AVX2", wasm: "WebAssembly SIMD" };
+const LABELS: Record<Instructions, string> = {
+  avx512bf16: "native AVX-512 with bf16 products",
+  avx512: "native AVX-512",
+  avx2: "native AVX2",
+  wasm: "WebAssembly SIMD",
+};
 
 class CpuBackend extends WasmRuntime implements Backend {
   readonly name = "cpu";
@@ -270,9 +275,16 @@ async function checkBuild(code: NativeCode): Promise<void> {
   await checkAgainstWasm(native, wasm);
 }
 
-/** The wanted build if it can run here, and otherwise the fastest. Throws the reason if none can. */
-async function chooseNative(wanted?: string): Promise<NativeCode> {
-  const usable = await (builds ??= openNativeBuilds());
+/**
+ * Of the builds that have this precision and can run here: the wanted one, and otherwise the
+ * fastest. Throws the reason if there is none.
+ */
+async function chooseNative(precision: Precision, wanted?: string): Promise<NativeCode> {
+  const usable = (await (builds ??= openNativeBuilds()))
+    .filter(({ build }) =>
+      precision === "auto" || (build === "avx512bf16") === (precision === "bf16")
+    );
+  if (usable.length === 0) throw new Error("this processor has no AVX-512 BF16");
   const code = usable.find(({ build }) => build === wanted) ?? usable[0];
   await (checks[code.build] ??= checkBuild(code));
   return code;
@@ -281,19 +293,32 @@ async function chooseNative(wanted?: string): Promise<NativeCode> {
 export interface CpuOptions {
   /** Default: one per core. The count never changes a result. */
   threads?: number;
-  /** An earlier backend's `variants`, which are repeated if this machine can run them. */
+  /** Default `f32`. */
+  precision?: Precision;
+  /** An earlier backend's `variants`, which are repeated if this machine and `precision` allow. */
   variants?: Backend["variants"];
 }
 
-/** Opens the backend on native code, or on WebAssembly alone if that fails for any reason. */
+/**
+ * Opens the backend on native code, or on WebAssembly alone if that fails for any reason.
+ * WebAssembly has no bf16 products, so with the precision `bf16` such a failure is an error.
+ */
 export async function openCpu(options: CpuOptions = {}): Promise<Backend> {
   const threads = threadCount(options.threads), wanted = options.variants?.instructions;
-  if (wanted === "wasm") {
+  const { precision = "f32" } = options;
+  if (wanted === "wasm" && precision !== "bf16") {
     return await start(threads, undefined, "an earlier choice is being repeated");
   }
   try {
-    return await start(threads, await chooseNative(wanted));
+    return await start(threads, await chooseNative(precision, wanted));
   } catch (error) {
+    if (precision === "bf16") {
+      throw new InputError(
+        `the precision bf16 needs native code, but ${
+          messageOf(error)
+        }: set precision to auto or f32`,
+      );
+    }
     return await start(threads, undefined, messageOf(error));
   }
 }

@@ -77,6 +77,9 @@ function checkProduct(product: Product, aStride: number, bStride: number, cStrid
   checkSize("the row length of a", aStride);
   checkSize("the row length of b", bStride);
   checkSize("the row length of c", cStride);
+  if (format !== "f32" && layout === "nt" && k % 2 !== 0) {
+    throw new RangeError(`a row of ${format} weights must fill whole words, and k is ${k}`);
+  }
   const weights = layout === "nt" ? extent(n, k, bStride) : extent(k, n, bStride);
   checkLength("a", product.a, layout === "tn" ? extent(k, m, aStride) : extent(m, k, aStride));
   checkLength("b", product.b, format === "f32" ? weights : weights / 2);

@@ -11,7 +11,7 @@ import { openCpu } from "../../kernels/cpu/backend.ts";
 import { Heap, SPARE_BYTES } from "../../kernels/cpu/heap.ts";
 import type { WasmRuntime } from "../../kernels/cpu/runtime.ts";
 import { InputError } from "../../util/errors.ts";
-import { INSTRUCTIONS, openInstructions } from "../support/backends.ts";
+import { ALL_INSTRUCTIONS, INSTRUCTIONS, openInstructions } from "../support/backends.ts";
 
 Deno.test("heap blocks are aligned, apart and in memory, and freed ones merge again", async () => {
   const step = fc.oneof(fc.record({ bytes: fc.nat(200_000) }), fc.record({ release: fc.nat() }));
@@ -57,10 +57,10 @@ async function assertSameBits(cases: readonly Case[], first: Backend, ...others:
   }
 }
 
-// Every native build is compared with one thread of the fastest, so they also agree with each other.
-for (const instructions of INSTRUCTIONS) {
+// AVX2 is compared with one thread of the fastest f32 build, so those also agree with each other.
+for (const instructions of ALL_INSTRUCTIONS) {
   Deno.test(`${instructions} gives the same bits on 1, 2 and 5 threads, and above 2 GiB`, async () => {
-    using one = await openInstructions(instructions === "wasm" ? "wasm" : INSTRUCTIONS[0], 1);
+    using one = await openInstructions(instructions === "avx2" ? INSTRUCTIONS[0] : instructions, 1);
     using two = await openInstructions(instructions, 2);
     using five = await openInstructions(instructions, 5);
     two.allocate(2 ** 29); // Never touched, so it takes no real memory.

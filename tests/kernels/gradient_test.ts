@@ -2,10 +2,11 @@
 
 import assert from "node:assert/strict";
 import { type KernelName, noise } from "../../kernels/cases/case.ts";
+import { withBf16Activations } from "../../kernels/cases/linear.ts";
 import { runCase } from "../../kernels/cases/run.ts";
 import { AWKWARD_CASES } from "../../kernels/cases/table.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import { testOnAllPaths } from "../support/backends.ts";
+import { BF16, testOnAllPaths } from "../support/backends.ts";
 import { reference, sum, widen } from "./reference.ts";
 
 type Arrays = Record<string, Float64Array>;
@@ -72,7 +73,9 @@ const STEP = 1e-5;
 for (const [kernel, { loss, gradients, adds }] of Object.entries(DERIVATIVES)) {
   testOnAllPaths(`${kernel} agrees with finite differences`, async (backend) => {
     const random = new RandomStream(1);
-    for (const testCase of AWKWARD_CASES.filter((entry) => entry.kernel === kernel)) {
+    const cases = AWKWARD_CASES.filter((entry) => entry.kernel === kernel);
+    const rounds = backend.variants.instructions === BF16;
+    for (const testCase of rounds ? cases.map(withBf16Activations) : cases) {
       const [before, after] = [widen(testCase.build()), await runCase(backend, testCase)];
       for (const [input, name] of Object.entries(gradients).filter(([, name]) => name in before)) {
         const gradient = after[name].map((value, i) =>

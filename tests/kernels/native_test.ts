@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 import { cpSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Backend } from "../../kernels/backend.ts";
+import type { Backend, Precision } from "../../kernels/backend.ts";
 import { attentionBackwardCase, attentionCase } from "../../kernels/cases/attention.ts";
 import type { Case } from "../../kernels/cases/case.ts";
 import * as layers from "../../kernels/cases/layers.ts";
@@ -16,12 +16,20 @@ import { cacheLibrary } from "../../kernels/cpu/native/cache.ts";
 import { checkAgainstWasm } from "../../kernels/cpu/native/check.ts";
 import { LIBRARIES } from "../../kernels/cpu/native/checksums.ts";
 import { Scope } from "../../kernels/scope.ts";
-import { INSTRUCTIONS, openInstructions } from "../support/backends.ts";
+import { InputError } from "../../util/errors.ts";
+import {
+  ALL_INSTRUCTIONS,
+  AUTO_INSTRUCTIONS,
+  BF16,
+  HAS_BF16,
+  INSTRUCTIONS,
+  openInstructions,
+} from "../support/backends.ts";
 import { filesIn, temporaryFolder } from "../support/folders.ts";
 import { REPOSITORY, runDeno } from "../support/scripts.ts";
 import { checkCase } from "./check.ts";
 
-const NATIVE = INSTRUCTIONS.filter((name) => name !== "wasm");
+const NATIVE = ALL_INSTRUCTIONS.filter((name) => name !== "wasm");
 const sha256 = (bytes: Uint8Array) => createHash("sha256").update(bytes).digest("hex");
 
 /** A test that is skipped on a host for which there is no native code. */
@@ -41,6 +49,23 @@ Deno.test("the fastest instructions are chosen, unless earlier ones can be repea
   for (const variants of [undefined, ...unusable]) {
     using backend = await openCpu({ threads: 1, variants });
     assert.deepEqual(backend.variants, { instructions: INSTRUCTIONS[0] });
+  }
+});
+
+Deno.test("the precision decides on bf16 products, and outranks an earlier choice", async () => {
+  const choose = async (precision?: Precision, instructions = "unknown") => {
+    using backend = await openCpu({ threads: 1, precision, variants: { instructions } });
+    assert.equal(backend.device.includes("bf16"), backend.variants.instructions === BF16);
+    return backend.variants.instructions;
+  };
+  assert.equal(await choose("auto"), AUTO_INSTRUCTIONS);
+  assert.equal(await choose("auto", INSTRUCTIONS[0]), INSTRUCTIONS[0]);
+  assert.equal(await choose("auto", BF16), HAS_BF16 ? BF16 : INSTRUCTIONS[0]);
+  assert.equal(await choose("f32", BF16), INSTRUCTIONS[0]);
+  assert.equal(await choose(undefined, BF16), INSTRUCTIONS[0]);
+  for (const earlier of INSTRUCTIONS) {
+    if (HAS_BF16) assert.equal(await choose("bf16", earlier), BF16);
+    else await assert.rejects(choose("bf16", earlier), InputError);
   }
 });
 

@@ -12,6 +12,9 @@ import { uniform } from "../../kernels/random.ts";
 
 type Args<K extends KernelName> = ArgsOf<K, Float64Array>;
 
+/** On a backend with bf16 products: the activations as they multiply the weights. */
+type Rounded = { roundedX?: Float64Array; roundedDy?: Float64Array };
+
 const range = (start: number, end: number) =>
   Array.from({ length: end - start }, (_, i) => start + i);
 const sigmoid = (x: number) => 1 / (1 + Math.exp(-x));
@@ -146,7 +149,7 @@ function centred(value: number, peers: number[], standardize: boolean) {
   return (value - mean) / (standardize ? deviation + 1e-6 : 1);
 }
 
-export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
+export const reference: { [K in KernelName]: (args: Args<K> & Rounded) => void } = {
   gather({ indices, out, rows, width, ...args }) {
     const table = decoded(args.table, args.format);
     for (let row = 0; row < rows; row++) out.set(rowOf(table, indices[row], width), row * width);
@@ -171,9 +174,10 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
       const narrow = new Float64Array(sections.length * (lora?.rank ?? 0))
         .map((_, i) => lora!.scale * dot(input, rowOf(lora!.a, i, inputs)));
       low?.set(narrow, row * narrow.length);
+      const operand = args.roundedX ? rowOf(args.roundedX, row, inputs) : input;
       sectionOf.forEach((section, j) => {
         const at = row * sectionOf.length + j;
-        y[at] = (residual?.[at] ?? 0) + dot(input, rowOf(weight, j, inputs)) + (bias?.[j] ?? 0) +
+        y[at] = (residual?.[at] ?? 0) + dot(operand, rowOf(weight, j, inputs)) + (bias?.[j] ?? 0) +
           (lora ? dot(rowOf(narrow, section, lora.rank), rowOf(lora.b, j, lora.rank)) : 0);
       });
     }
@@ -189,7 +193,11 @@ export const reference: { [K in KernelName]: (args: Args<K>) => void } = {
         : dLow.map((_, i) => lora!.scale * dot(input, rowOf(lora!.a, i, inputs)));
       sectionOf.forEach((section, j) => {
         const slope = dy[row * sectionOf.length + j];
-        addScaled(dInput, slope, rowOf(weight, j, inputs));
+        addScaled(
+          dInput,
+          (args.roundedDy ?? dy)[row * sectionOf.length + j],
+          rowOf(weight, j, inputs),
+        );
         if (dWeight) addScaled(rowOf(dWeight, j, inputs), slope, input);
         if (dBias) dBias[j] += slope;
         if (!lora) return;
@@ -392,9 +400,16 @@ export function widen(args: object): Record<string, Float64Array> {
   return mapArrays(args, (array) => new Float64Array(array));
 }
 
-/** A case's arrays as they should be after it has run. */
-export function expectedResults(testCase: Case) {
-  const args = widen(testCase.build());
+/** The nearest number with 8 significant bits, with ties to even. */
+export function roundToBf16(value: number) {
+  const unit = 2 ** (Math.floor(Math.log2(Math.abs(value))) - 7), units = value / unit;
+  if (!Number.isFinite(units)) return value;
+  return unit * (Math.abs(units % 1) === 0.5 ? 2 * Math.round(units / 2) : Math.round(units));
+}
+
+/** A case's arrays as they should be after it has run, with some arguments added or replaced. */
+export function expectedResults(testCase: Case, changes: Record<string, Float64Array> = {}) {
+  const args = { ...widen(testCase.build()), ...changes };
   for (const kernel of callsOf(testCase.kernel)) reference[kernel](args as never);
   return args;
 }

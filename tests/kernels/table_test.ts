@@ -29,6 +29,22 @@ testOnAllPaths("a product spans several blocks in every direction", async (backe
   }
 });
 
+testOnAllPaths(
+  "a product with bf16 weights spans several blocks, and ends in any remainder",
+  async (backend) => {
+    const shapes = [
+      { layout: "nt", m: 13, n: 400, k: 2328 },
+      { layout: "nn", m: 13, n: 400, k: 2329 },
+      { layout: "nn", m: 7, n: 24, k: 1 },
+      { layout: "nt", m: 7, n: 24, k: 8 },
+      { layout: "nt", m: 8, n: 13, k: 12_272 },
+    ] as const;
+    for (const shape of shapes) {
+      await checkCase(backend, matmulCase({ ...shape, format: "bf16", accumulate: true }));
+    }
+  },
+);
+
 testOnAllPaths("sums run past 65,535 terms", async (backend) => {
   for (const layout of ["nt", "nn", "tn"] as const) {
     await checkCase(backend, matmulCase({ layout, m: 3, n: 2, k: 151_936, accumulate: false }));

@@ -47,31 +47,40 @@ export function testOnBackends(name: string, test: (backend: Backend) => void | 
   });
 }
 
-/** The `instructions` that this host must be able to run, found without the code under test. */
-function listInstructions(): string[] {
+/** What native code may rely on here, found without the code under test. */
+function describeProcessor(): string {
   const { os, arch } = Deno.build;
-  if (arch !== "x86_64" || os === "darwin") return ["wasm"];
+  if (arch !== "x86_64" || os === "darwin") return "";
   // Windows has no such file, and every machine that runs its tests has AVX2.
-  const flags = os === "linux" ? Deno.readTextFileSync("/proc/cpuinfo") : "avx2";
-  const needs = { avx512: /\bavx512vl\b/, avx2: /\bavx2\b/, wasm: /^/ };
-  return Object.entries(needs).filter(([, flag]) => flag.test(flags)).map(([name]) => name);
+  return os === "linux" ? Deno.readTextFileSync("/proc/cpuinfo") : "avx2";
 }
+const processor = describeProcessor();
 
-/** The native builds that this host can run, fastest first, and then "wasm". */
-export const INSTRUCTIONS = listInstructions();
+/** The native f32 builds that this host can run, fastest first, and then "wasm". */
+export const INSTRUCTIONS = Object.entries({ avx512: /\bavx512vl\b/, avx2: /\bavx2\b/, wasm: /^/ })
+  .filter(([, flag]) => flag.test(processor)).map(([name]) => name);
+
+/** The build with bf16 products. */
+export const BF16 = "avx512bf16";
+export const HAS_BF16 = /\bavx512_bf16\b/.test(processor);
+export const ALL_INSTRUCTIONS = HAS_BF16 ? [...INSTRUCTIONS, BF16] : INSTRUCTIONS;
+/** What the precision `auto` must choose. */
+export const AUTO_INSTRUCTIONS = HAS_BF16 && /AuthenticAMD/.test(processor)
+  ? BF16
+  : INSTRUCTIONS[0];
 
 /** Opens the cpu backend on these instructions, and never on others in their place. */
 export async function openInstructions(instructions: string, threads?: number): Promise<Backend> {
-  const backend = await openCpu({ threads, variants: { instructions } });
+  const backend = await openCpu({ threads, precision: "auto", variants: { instructions } });
   if (backend.variants.instructions === instructions) return backend;
   backend[Symbol.dispose]();
   throw new Error(`wanted ${instructions}, and got ${backend.device}`);
 }
 
-/** As `testOnBackends`, with the cpu backend once for each of `INSTRUCTIONS`. */
+/** As `testOnBackends`, with the cpu backend once for each of `ALL_INSTRUCTIONS`. */
 export function testOnAllPaths(name: string, test: (backend: Backend) => void | Promise<void>) {
   testOnBackends(name, test);
-  for (const instructions of INSTRUCTIONS.slice(1)) {
+  for (const instructions of ALL_INSTRUCTIONS.slice(1)) {
     Deno.test(`${name} [cpu, ${instructions}]`, async () => {
       using backend = await openInstructions(instructions);
       await test(backend);

@@ -65,7 +65,7 @@ export type DraftPlan = Omit<Plan, "folder"> & { folder?: RunFolder };
 
 /** Settings that a resumed run may change. */
 const FREE_ON_RESUME =
-  /^(backend|threads|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*)$/;
+  /^(backend|threads|precision|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*)$/;
 
 export async function planRun(options: RunOptions): Promise<DraftPlan> {
   const { out, resume, acceptChanges, env: named, ...rest } = options;

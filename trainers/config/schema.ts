@@ -70,6 +70,9 @@ export const configSchema = z.strictObject({
   threads: fields.threads.optional().describe(
     "For `cpu`, at most 64. Unset, one per core. It changes no result.",
   ),
+  precision: z.enum(["auto", "f32", "bf16"]).default("auto").describe(
+    "For `cpu` and a bf16 model. `bf16` rounds the activations that multiply frozen weights, and needs AVX-512 BF16. `auto` takes it on AMD's processors, except in a cluster.",
+  ),
   memoryBudget: z.number().positive().max(65536).optional().describe(
     "The memory that a run may use, in GB, on the host and the GPU together. Unset, 60% of the machine's. A run finds a GPU's own size by itself.",
   ),

@@ -13,8 +13,11 @@ const TARGETS = {
   linux: { target: "x86_64-linux-none", file: "kernels.so", link: ["-Wl,-z,defs"] },
   windows: { target: "x86_64-windows-gnu", file: "kernels.dll", link: ["-Wl,-Brepro"] },
 };
-const UNITS = [["features.c", "x86_64"], ["kernels.c", "x86_64_v3"], ["kernels.c", "x86_64_v4"]];
-// Only `madd` may fuse a multiplication and an addition, so that both builds round alike.
+const UNITS = [["features.c", "x86_64"], ["kernels.c", "x86_64_v3"], ["kernels.c", "x86_64_v4"], [
+  "kernels.c",
+  "x86_64_v4+avx512bf16",
+]];
+// Only `madd` may fuse a multiplication and an addition, so that all builds round alike.
 const FLAGS = [
   ...["-O2", "-g0", "-Wall", "-Werror", "-Wno-psabi", "-ffp-contract=off", "-fno-math-errno"],
   ...["-ffreestanding", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"],

@@ -2,10 +2,10 @@
 export const LIBRARIES: Partial<Record<string, { file: string; sha256: string }>> = {
   linux: {
     file: "kernels.so",
-    sha256: "d4fca8f42bd557dde71b1cfa954d436934f38e660218b8394007603d8f95256a",
+    sha256: "d84c3a58a108b93ce9778ef4b5fb269f37cb71c5437e4be65340336cd373a6e5",
   },
   windows: {
     file: "kernels.dll",
-    sha256: "917bbb8521505c52fb5d5819deb351930e953668a87428037b306a7dc4a880cd",
+    sha256: "b4ba4dda142e795ef774f406555b085e6ecc95f5f9c71039c1e5f60c19336e10",
   },
 };

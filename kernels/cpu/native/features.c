@@ -26,3 +26,15 @@ EXPORT int level(void) {
   const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
   return HAS(b, avx512) && HAS(saved, 0xe0) ? 4 : 3;
 }
+
+/** Whether the processor has AVX-512 BF16. It can be used only at level 4. */
+EXPORT int hasBf16(void) {
+  unsigned lastSubleaf, a, b, c, d;
+  if (!__get_cpuid_count(7, 0, &lastSubleaf, &b, &c, &d) || lastSubleaf < 1) return 0;
+  return __get_cpuid_count(7, 1, &a, &b, &c, &d) && HAS(a, bit_AVX512BF16);
+}
+
+EXPORT int isAmd(void) {
+  unsigned a, b, c, d;
+  return __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
+}

@@ -1,5 +1,5 @@
-// The hot loops of the cpu backend as freestanding C, compiled once for AVX2 and once for AVX-512.
-// Rebuild the libraries with `deno task build:native`.
+// The hot loops of the cpu backend as freestanding C. It is compiled for AVX2, for AVX-512, and for
+// AVX-512 with BF16. Rebuild the libraries with `deno task build:native`.
 //
 // Each kernel takes the arguments of its namesake in `../assembly/`, and works on the same heap.
 // The host has checked every size. Indices that are read from arrays are checked here.
@@ -15,6 +15,7 @@ typedef struct {
   void *scratch;
 } Task;
 
+#include "bf16.h"
 #include "tile.h"
 #include "attention.h"
 #include "products.h"
@@ -147,7 +148,9 @@ static __attribute__((noinline)) int dispatch(u32 kernel, Task task, char *heap,
 #define EXPORT __attribute__((visibility("default")))
 #endif
 
-#ifdef __AVX512F__
+#if defined(__AVX512BF16__)
+#define RUN_TASK avx512bf16
+#elif defined(__AVX512F__)
 #define RUN_TASK avx512
 #else
 #define RUN_TASK avx2

@@ -17,9 +17,8 @@ export const NATIVE_KERNELS = [
   "swigluBackward",
 ] as const;
 
-/** The library's builds of the kernels, fastest first, with the x86-64 level that each needs. */
-const LEVELS = { avx512: 4, avx2: 3 };
-export type NativeBuild = keyof typeof LEVELS;
+/** The library's builds of the kernels. `avx512bf16` is `avx512` with bf16 products. */
+export type NativeBuild = "avx512bf16" | "avx512" | "avx2";
 
 /** The signature of each build's one export. */
 export const RUN_TASK = {
@@ -57,16 +56,25 @@ async function findLibrary(): Promise<string> {
   return await cacheLibrary(url, library.sha256);
 }
 
-/** The builds that this processor can run, fastest first. Throws the reason if there is none. */
+/**
+ * The builds that this processor can run, fastest first. Throws the reason if there is none.
+ * bf16 products count as the fastest only on AMD's processors. On Intel's they are reported to take
+ * twice as long as f32: https://github.com/libxsmm/tpp-mlir/pull/1025
+ */
 export async function openNativeBuilds(): Promise<NativeCode[]> {
   const path = await findLibrary();
+  const query = { parameters: [], result: "i32" } as const;
   const { symbols } = Deno.dlopen(path, {
-    level: { parameters: [], result: "i32" },
+    level: query,
+    hasBf16: query,
+    isAmd: query,
+    avx512bf16: RUN_TASK,
     avx512: RUN_TASK,
     avx2: RUN_TASK,
   });
   const level = symbols.level();
-  const builds = (Object.keys(LEVELS) as NativeBuild[]).filter((build) => LEVELS[build] <= level);
-  if (builds.length === 0) throw new Error("this processor has no AVX2");
+  if (level < 3) throw new Error("this processor has no AVX2");
+  const builds: NativeBuild[] = level === 4 ? ["avx512", "avx2"] : ["avx2"];
+  if (level === 4 && symbols.hasBf16()) builds[symbols.isAmd() ? "unshift" : "push"]("avx512bf16");
   return builds.map((build) => ({ build, path, runTask: symbols[build] }));
 }

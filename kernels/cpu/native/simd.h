@@ -1,5 +1,5 @@
-// Vectors of 16 floats: one AVX-512 register, or two of AVX2. Both builds do the same arithmetic in
-// the same order, so they give the same bits.
+// Vectors of 16 floats: one AVX-512 register, or two of AVX2. All builds do f32 arithmetic in
+// the same order, so it gives the same bits.
 //
 // A load may run past the end of an array, for which the heap keeps spare room. Such lanes reach no
 // result. A store never does.
@@ -20,8 +20,11 @@ typedef int32_t Ints __attribute__((ext_vector_type(16), aligned(4), may_alias))
 typedef uint16_t Shorts __attribute__((ext_vector_type(16), aligned(2), may_alias));
 typedef _Float16 Halves __attribute__((ext_vector_type(16), aligned(2), may_alias));
 
-/** The weight formats, numbered as in `runtime.ts`. */
-enum { F32, BF16, F16 };
+/**
+ * The weight formats, numbered as in `runtime.ts`. Each is widened to f32, except `PAIRS`, which
+ * stands for BF16 where the build multiplies it as it is stored.
+ */
+enum { F32, BF16, F16, PAIRS };
 
 static const Ints LANES = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 

@@ -24,7 +24,9 @@ typedef struct {
   Size prefetchStep;
 } Strip;
 
-INLINE void multiplyTile(Strip *s, int rows, int vectors, const float *b, Size column, Size valid) {
+/** With `inPairs`, each value of a and b is a pair of bf16. */
+INLINE void multiplyTile(Strip *s, int inPairs, int rows, int vectors, const float *b, Size column,
+                         Size valid) {
   Vec sums[TILE_ROWS][TILE_VECTORS];
   FOR_UNROLLED (int i = 0; i < rows; i++)
     FOR_UNROLLED (int j = 0; j < vectors; j++) {
@@ -37,7 +39,8 @@ INLINE void multiplyTile(Strip *s, int rows, int vectors, const float *b, Size c
     FOR_UNROLLED (int step = 0; step < 2; step++) {
       FOR_UNROLLED (int i = 0; i < rows; i++)
         FOR_UNROLLED (int j = 0; j < vectors; j++) {
-          sums[i][j] = madd(s->a[i][at], load(b + 16 * j), sums[i][j]);
+          Vec x = s->a[i][at], y = load(b + 16 * j);
+          sums[i][j] = inPairs ? maddPairs(x, y, sums[i][j]) : madd(x, y, sums[i][j]);
         }
       b += s->bStep, at += s->aStep;
       if (at == end) break;
@@ -55,32 +58,36 @@ INLINE void multiplyTile(Strip *s, int rows, int vectors, const float *b, Size c
   }
 }
 
-INLINE void multiplyTiles(Strip *s, int rows, Size columns) {
+INLINE void multiplyTiles(Strip *s, int inPairs, int rows, Size columns) {
   const float *b = s->b;
   for (Size column = 0; column < columns; column += TILE_COLUMNS, b += s->bNext) {
     Size valid = columns - column, vectors = min(divideUp(valid, 16), TILE_VECTORS);
     FOR_UNROLLED (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
-      if (vectors == fixed) multiplyTile(s, rows, fixed, b, column, valid);
+      if (vectors == fixed) multiplyTile(s, inPairs, rows, fixed, b, column, valid);
     }
   }
 }
 
 /** Computes [rows, columns] of c. Each shape of tile is compiled apart, with constant sizes. */
-static void multiplyStrip(Strip *s, Size rows, Size columns) {
+INLINE void multiplyStripAs(Strip *s, int inPairs, Size rows, Size columns) {
   switch (rows) {
     case 1:
-      return multiplyTiles(s, 1, columns);
+      return multiplyTiles(s, inPairs, 1, columns);
     case 2:
-      return multiplyTiles(s, 2, columns);
+      return multiplyTiles(s, inPairs, 2, columns);
     case 3:
-      return multiplyTiles(s, 3, columns);
+      return multiplyTiles(s, inPairs, 3, columns);
     case 4:
-      return multiplyTiles(s, 4, columns);
+      return multiplyTiles(s, inPairs, 4, columns);
     case 5:
-      return multiplyTiles(s, 5, columns);
+      return multiplyTiles(s, inPairs, 5, columns);
     default:
-      return multiplyTiles(s, 6, columns);
+      return multiplyTiles(s, inPairs, 6, columns);
   }
+}
+
+static void multiplyStrip(Strip *s, Size rows, Size columns) {
+  multiplyStripAs(s, 0, rows, columns);
 }
 
 /** Computes any number of rows, where those of a and of c are evenly spaced. */
@@ -90,5 +97,17 @@ INLINE void multiplyRows(Strip *s, const float *a, Size aStride, float *c, Size 
     FOR_UNROLLED (int i = 0; i < TILE_ROWS; i++, a += aStride, c += cStride)
       s->a[i] = a, s->c[i] = c;
     multiplyStrip(s, rows - row, columns);
+  }
+}
+
+/** As `multiplyRows`, where b holds pairs. Each strip's `length` values of a go through `rounded`. */
+static void multiplyRoundedRows(Strip *s, const float *a, Size aStride, Size length, float *rounded,
+                                float *c, Size cStride, Size rows, Size columns) {
+  const Size pitch = roundUp(s->depth, 16);
+  for (Size row = 0; row < rows; row += TILE_ROWS, a += TILE_ROWS * aStride) {
+    roundRows(a, aStride, min(TILE_ROWS, rows - row), length, rounded, pitch);
+    FOR_UNROLLED (int i = 0; i < TILE_ROWS; i++, c += cStride)
+      s->a[i] = rounded + i * pitch, s->c[i] = c;
+    multiplyStripAs(s, 1, rows - row, columns);
   }
 }

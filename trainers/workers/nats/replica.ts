@@ -2,7 +2,7 @@
 
 import { closing } from "../../../envs/registry.ts";
 import { createLearner } from "../../algorithm/learner.ts";
-import { createRetry, openBackendFor, type Warn } from "../../backend.ts";
+import { createRetry, openBackendFor, trainingPrecision, type Warn } from "../../backend.ts";
 import { planRunMemory } from "../../config/memory.ts";
 import { textStyle } from "../../rollout/create_player.ts";
 import { openBaseModel } from "../../run/base_model.ts";
@@ -27,7 +27,8 @@ export async function openClusterReplica(
   const base = await openBaseModel(model, config), text = textStyle(base);
   const env = await findEnvironment(manifest, own, text);
   resources.use(closing(env));
-  const backend = resources.use(await openBackendFor(base, own, warn));
+  const choice = { ...own, precision: trainingPrecision(config, true) };
+  const backend = resources.use(await openBackendFor(base, choice, warn));
   const found = await findOpponents(manifest, own, { env, config, text }, backend);
   // Tasks name these by number, as the learner's names for them may be its own paths.
   const opponents = found.map((opponent, index) => ({ ...opponent, name: `${index}` }));
