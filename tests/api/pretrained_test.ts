@@ -5,7 +5,8 @@ import { isDeepStrictEqual } from "node:util";
 import { type Environment, evaluate, loadAgent, type Progress, train } from "../../mod.ts";
 import { readTensors } from "../../models/hf/safetensors.ts";
 import { exportRun } from "../../trainers/run/export.ts";
-import { writeChatModel } from "../support/chat.ts";
+import { AUTO_INSTRUCTIONS, BF16, INSTRUCTIONS } from "../support/backends.ts";
+import { THINKING, writeChatModel } from "../support/chat.ts";
 import { assertRefused, digestOf, filesIn, readJsonFile } from "../support/folders.ts";
 import { bandit, doors, PICK, watched } from "../support/toys.ts";
 import { workspace } from "../support/training.ts";
@@ -46,6 +47,45 @@ Deno.test("a pretrained model learns from full text, and plays in a user's progr
   using agent = await loadAgent(run, { env, backend: "cpu" });
   assert.deepEqual([agent.text, await agent.act(PICK)], ["full", "a"]);
   assert.equal(typeof await agent.reflect({ observation: "win", reward: 1, won: true }), "string");
+});
+
+Deno.test("a bf16 model's run names and records its products, and resumes exactly", async () => {
+  using space = await workspace();
+  const model = await writeChatModel(space.file("chat"), THINKING, "bf16");
+  const settings = { ...SHORT, env: bandit, model, iterations: 4 };
+  const recorded = (run: string) =>
+    readJsonFile(space.file(run, "device.json")).variants.instructions;
+  const [usual, isBf16] = [INSTRUCTIONS[0], AUTO_INSTRUCTIONS === BF16];
+
+  let device = "", stop = new AbortController();
+  const onProgress = (progress: Progress) => {
+    if (progress.phase === "start") device = progress.device;
+    if (progress.phase === "train" && progress.done === 2) stop.abort();
+  };
+  const { run, evaluation } = await space.train("whole", { ...settings, onProgress });
+  assert.deepEqual([recorded("whole"), device.includes("bf16")], [AUTO_INSTRUCTIONS, isBf16]);
+  assert.deepEqual((await evaluate(run, { ...ON_CPU, env: bandit })).reward, evaluation.reward);
+
+  stop = new AbortController();
+  await assert.rejects(space.train("parts", { ...settings, onProgress, signal: stop.signal }));
+  await train({ env: bandit, out: space.file("parts"), resume: true, threads: 3 });
+  assert.equal(space.adapterOf("parts"), space.adapterOf("whole"));
+
+  await space.train("f32", { ...settings, precision: "f32" });
+  assert.equal(recorded("f32"), usual);
+  assert.equal(space.adapterOf("f32") !== space.adapterOf("whole"), isBf16);
+  await train({
+    env: bandit,
+    out: space.file("f32"),
+    resume: true,
+    precision: "auto",
+    iterations: 5,
+  });
+  assert.equal(recorded("f32"), usual);
+  await train({ env: bandit, out: run, resume: true, precision: "f32", iterations: 5 });
+  assert.equal(recorded("whole"), usual);
+  await space.train("all", { ...settings, weights: "all", iterations: 1 });
+  assert.equal(recorded("all"), usual);
 });
 
 for (const weights of ["lora", "all"] as const) {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { verdict } from "../../cli/commands/doctor.ts";
 import { AWKWARD_CASES } from "../../kernels/cases/table.ts";
-import { INSTRUCTIONS, testOnWebGpu } from "../support/backends.ts";
+import { AUTO_INSTRUCTIONS, BF16, INSTRUCTIONS, testOnWebGpu } from "../support/backends.ts";
 import { ROOT, succeeds } from "./support.ts";
 
 testOnWebGpu("doctor names the adapter and checks every case", async ({ info }) => {
@@ -20,6 +20,10 @@ Deno.test("doctor is content without an adapter, and names the cpu's instruction
   assert.match(stdout, /^adapter: +none, which is fine.*\nauto: +cpu$/m);
   const label = { avx512: "native AVX-512", avx2: "native AVX2" }[INSTRUCTIONS[0]] ?? "WebAssembly";
   assert.ok(stdout.startsWith(`cpu:      ${label}`), stdout);
+  assert.match(
+    stdout,
+    AUTO_INSTRUCTIONS === BF16 ? /^bf16: .* use AVX-512 BF16$/m : /^bf16: .* are f32/m,
+  );
 });
 
 Deno.test("doctor says why native code is off", async () => {

@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { findAdapter } from "../../kernels/open.ts";
-import { writeChatModel } from "../support/chat.ts";
+import { HAS_BF16 } from "../support/backends.ts";
+import { THINKING, writeChatModel } from "../support/chat.ts";
 import { filesIn } from "../support/folders.ts";
 import { LEAGUE, testWithNats, until } from "./support.ts";
 
@@ -46,6 +47,20 @@ testWithNats("runs of different kinds share a server and one worker", async (sit
   await until(() => worker.log.match(/rollout shard/g)!.length >= 4 * 3 + 4 * 8 + 2 * 4);
   assert.equal(worker.log.match(/iteration 3, rollout shard 2 took/g)!.length, 2);
   assert.equal(worker.log.match(/iteration 3, rollout shard 3 took/g)!.length, 1);
+});
+
+testWithNats("a cluster has bf16 products only if the run asks for them", async (site) => {
+  await site.serve();
+  const worker = await site.worker();
+  const model = await writeChatModel(site.file("chat"), THINKING, "bf16");
+  const settings = { ...LEAGUE, model, groups: 2, attempts: 1, iterations: 1 };
+  await site.learn("auto", settings);
+  assert.match(worker.log, /loaded kuhn on cpu/);
+  assert.doesNotMatch(worker.log + Deno.readTextFileSync(site.file("auto", "device.json")), /bf16/);
+  const asked = site.learn("asked", { ...settings, precision: "bf16" });
+  if (!HAS_BF16) return await assert.rejects(asked, /the precision bf16 needs/);
+  await asked;
+  assert.match(worker.log, /with bf16 products/);
 });
 
 testWithNats("a webgpu worker serves a cpu learner", async (site) => {

@@ -13,7 +13,8 @@ import { openPretrained, pretrainedToDevice } from "../../models/hf/pretrained.t
 import { imitate, LIKELIHOOD, type Score, type Target } from "../../models/loss.ts";
 import { Parameters } from "../../models/parameters.ts";
 import { Sampler } from "../../models/sampler.ts";
-import { layOut, ROOT, type TokenTree } from "../../models/tree.ts";
+import { layOut, ROOT, TokenTree } from "../../models/tree.ts";
+import { HAS_BF16 } from "../support/backends.ts";
 import { assertClose, assertTensorsClose, largest } from "../support/close.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import {
@@ -47,8 +48,16 @@ interface Verdict {
   ids: number[][];
   saved: Judged;
   made: Judged[];
+  /** For each made model that is bf16. */
+  rounded: ({ exact: Pass; bf16: Pass } | null)[];
   exported: number[][];
-  real: { folder: string; prompt: number[]; logits: number[]; reply: number[] };
+  real: {
+    folder: string;
+    prompt: number[];
+    logits: number[];
+    bf16Logits: number[];
+    reply: number[];
+  };
 }
 
 const TEXTS = ["K bets shows-Q +2", "  go\tnorth\n\na ", "never seen é 🙂 win", "k A -1-2", ""];
@@ -171,6 +180,58 @@ async function assertMatches(
   assert.equal(assertAgrees(ours, theirs.likelihood), ours.gradients.size);
 }
 
+const distance = (a: ArrayLike<number>, b: ArrayLike<number>) =>
+  Math.sqrt(Array.from(a).reduce((sum, value, i) => sum + (value - b[i]) ** 2, 0));
+
+/** Asserts that two of our results are no further apart than PyTorch's bf16 is from the exact one. */
+function assertWithinBf16(
+  label: string,
+  ours: [ArrayLike<number>, ArrayLike<number>],
+  theirs: [number[], number[]],
+) {
+  const [error, allowed] = [distance(...ours), distance(...theirs)];
+  console.log("DEBUG", label, error, allowed, distance(theirs[1], theirs[1].map(() => 0)));
+  assert.ok(error <= allowed, `${label}: off by ${error}, and PyTorch's bf16 by ${allowed}`);
+}
+
+/** A whole tree, a cut one and the sampler's cache, each held to PyTorch's own error in bf16. */
+async function assertRoundsNoWorse(
+  backend: Backend,
+  folders: { base: string; adapter: string },
+  { exact, bf16 }: { exact: Pass; bf16: Pass },
+) {
+  const pretrained = await openPretrained(folders.base);
+  const frozen = await pretrainedToDevice(backend, pretrained);
+  const decoder = adapted(frozen, await loadAdapter(folders.adapter, pretrained.architecture));
+  const names = Object.keys(exact.gradients), batch = { tree, targets: targets.map(imitate) };
+  const [truth, theirs] = [exact, bf16].map(({ scores, gradients }) => (
+    { logProbs: scores.logProb, gradient: names.flatMap((name) => gradients[name]) }
+  ));
+  const compute = async (maxTokens: number) => {
+    const ours = await differentiate(decoder, batch, { ...LIKELIHOOD, maxTokens });
+    const gradient = names.flatMap((name) => [...ours.gradients.get(name)!.data]);
+    return { logProbs: ours.scores.map(({ logProb }) => logProb), gradient };
+  };
+  const whole = await compute(4096), cut = await compute(24);
+  for (const key of ["logProbs", "gradient"] as const) {
+    assertWithinBf16(key, [whole[key], truth[key]], [theirs[key], truth[key]]);
+    assertWithinBf16(`${key} of a cut tree`, [cut[key], whole[key]], [theirs[key], truth[key]]);
+  }
+
+  using sampler = new Sampler(decoder, PLAIN);
+  const node = sampler.tree.extend(ROOT, [1, 2, 3]), maxTokens = targets.length / 4;
+  const requests = [0, 1, 2, 3].map((key) => ({ node, key, counter: 0, maxTokens }));
+  const decisions = (await sampler.sample(requests)).flat();
+  assertWithinBf16(
+    "sampled logProbs",
+    [
+      decisions.map(({ logProb }) => logProb),
+      await freshLogProbs(decoder, sampler.tree, decisions, 1),
+    ],
+    [theirs.logProbs, truth.logProbs],
+  );
+}
+
 /** Exports of a tied and of an untied model, each with the log-probabilities that it should give. */
 async function exportAll(file: (name: string) => string) {
   using backend = await openBackend({ backend: "cpu", threads: 1 });
@@ -247,6 +308,19 @@ testWithOracle("transformers and PEFT agree with us", async (t) => {
     exported.forEach(({ folder, logProbs }, i) =>
       assertClose(logProbs, verdict.exported[i], folder)
     );
+  });
+
+  const precision = HAS_BF16 ? "bf16" : "f32";
+  await t.step(`bf16 models are as exact as in PyTorch's bf16 [cpu, ${precision}]`, async () => {
+    using backend = await openBackend({ backend: "cpu", precision });
+    assert.equal(verdict.rounded.filter(Boolean).length, 2);
+    for (const [i, passes] of verdict.rounded.entries()) {
+      if (passes) await assertRoundsNoWorse(backend, made[i], passes);
+    }
+    const { folder, prompt, logits, bf16Logits } = verdict.real;
+    const decoder = await pretrainedToDevice(backend, await openPretrained(folder));
+    const tree = new TokenTree(), ours = await logitsAt(decoder, tree, [tree.extend(ROOT, prompt)]);
+    assertWithinBf16(`${REAL.id}'s logits`, [ours, logits], [bf16Logits, logits]);
   });
 
   for (const name of ["cpu", "webgpu"] as const) {

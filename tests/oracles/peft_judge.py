@@ -6,7 +6,8 @@ In: targets with their contexts, the clipped objective, and the models to judge:
   exported  folders to load, with or without an adapter
   real      a model of the hub, and a prompt
 Out, for the first two: the adapted model's logits, the clipped loss with the adapter's gradient,
-and the base model's likelihood loss with the gradient of all its weights.
+and the base model's likelihood loss with the gradient of all its weights. For a bf16 model, also
+PyTorch's results when it computes in bf16.
 """
 
 import json
@@ -33,7 +34,7 @@ def logits_of(model, target):
 
 def policy_of(model, target, temperature):
     """The chosen token's log-probability and the entropy, over the allowed tokens."""
-    logits = logits_of(model, target)
+    logits = logits_of(model, target).double()
     allowed = target.get("allowed", list(range(len(logits))))
     log_probs = torch.log_softmax(logits[allowed] / temperature, dim=0)
     return log_probs[allowed.index(target["token"])], -(log_probs.exp() * log_probs).sum()
@@ -85,6 +86,21 @@ def judge_folders(folders, targets, objective):
     }
 
 
+def imitate_with_adapter(folders, targets, dtype):
+    """The likelihood loss and the adapter's gradient. PEFT keeps the adapter in f32 or wider."""
+    adapted = PeftModel.from_pretrained(
+        load_base(folders["base"], dtype), folders["adapter"], is_trainable=True
+    )
+    return differentiate(adapted, [likelihood_score(adapted, target) for target in targets])
+
+
+def judge_rounding(folders, targets):
+    return {
+        "exact": imitate_with_adapter(folders, targets, torch.float64),
+        "bf16": imitate_with_adapter(folders, targets, torch.bfloat16),
+    }
+
+
 def randomize(model):
     """Leaves no weight at a neutral value, where a wrong use of it would not show."""
     for name, weight in model.named_parameters():
@@ -131,6 +147,7 @@ def judge_real(case):
         "folder": folder,
         "prompt": ids[:length],
         "logits": model(**prompt).logits[0, -1].tolist(),
+        "bf16Logits": load_base(folder, torch.bfloat16)(**prompt).logits[0, -1].tolist(),
         "reply": ids[length:],
     }
 
@@ -143,6 +160,10 @@ def judge(job):
         "saved": judge_folders(job["saved"], targets, objective),
         "made": [
             judge_folders(make(case), targets[: case["targets"]], objective) for case in job["made"]
+        ],
+        "rounded": [
+            judge_rounding(case, targets) if case["dtype"] == "bfloat16" else None
+            for case in job["made"]
         ],
         "exported": [judge_export(case, targets) for case in job["exported"]],
         "real": judge_real(job["real"]),

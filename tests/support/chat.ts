@@ -1,10 +1,10 @@
 /** A tiny pretrained chat model: one token per byte, a few merges, and a choice of chat template. */
 
 import { join } from "node:path";
+import type { WeightFormat } from "../../kernels/backend.ts";
 import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
 import { toHfConfig } from "../../models/hf/config.ts";
-import { writeTensors } from "../../models/hf/safetensors.ts";
-import { llama } from "./models.ts";
+import { llama, writePretrained } from "./models.ts";
 
 /** In the manner of Qwen3's: a reply about to be written may open with an empty thought. */
 export const THINKING = "{% for m in messages %}<|open|>{{ m.role }}\n{{ m.content }}<|close|>\n" +
@@ -62,13 +62,17 @@ function tokenizerJson() {
 }
 
 /** Writes the folder and returns it. Its vocabulary is padded, as real ones are. */
-export async function writeChatModel(folder: string, chat_template = THINKING) {
+export async function writeChatModel(
+  folder: string,
+  chat_template = THINKING,
+  format?: WeightFormat,
+) {
   const architecture = { ...llama, vocabulary: 280, width: 32, layers: 1, maxPositions: 2048 };
   const tokenizer = tokenizerJson();
   const save = (name: string, value: unknown) =>
     Deno.writeTextFileSync(join(folder, name), JSON.stringify(value));
-  Deno.mkdirSync(folder, { recursive: true });
-  await writeTensors(join(folder, "model.safetensors"), freshWeights(baseShapes(architecture), 1));
+  const tensors = freshWeights(baseShapes(architecture), 1);
+  await writePretrained(folder, architecture, { format, tensors });
   save("config.json", { ...toHfConfig(architecture), eos_token_id: tokenizer.added_tokens[2].id });
   save("tokenizer.json", tokenizer);
   save("tokenizer_config.json", {
