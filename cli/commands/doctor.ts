@@ -36,7 +36,7 @@ async function describeBf16(): Promise<string> {
   using cpu = await openBackend({ backend: "cpu", threads: 1, precision: "auto" });
   return cpu.variants.instructions === "avx512bf16"
     ? "a bf16 model's products use AVX-512 BF16"
-    : "a bf16 model's products are f32, as bf16 needs native code on an AMD with AVX-512 BF16";
+    : "a bf16 model's products are f32: auto takes bf16 only with native AVX-512 BF16 on AMD";
 }
 
 /** The result of comparing the adapter's kernels with the CPU's, and the exit code for it. */
