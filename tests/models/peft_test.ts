@@ -190,7 +190,6 @@ function assertWithinBf16(
   theirs: [number[], number[]],
 ) {
   const [error, allowed] = [distance(...ours), distance(...theirs)];
-  console.log("DEBUG", label, error, allowed, distance(theirs[1], theirs[1].map(() => 0)));
   assert.ok(error <= allowed, `${label}: off by ${error}, and PyTorch's bf16 by ${allowed}`);
 }
 

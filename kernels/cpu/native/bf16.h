@@ -20,8 +20,9 @@ INLINE Vec maddPairs(Vec a, Vec b, Vec sum) { __builtin_trap(); }
 INLINE Vec roundToPairs(Vec first, Vec second) { __builtin_trap(); }
 #endif
 
-/** Rounds rows of `length` floats to pairs, and fills each up with zeros to a multiple of 16 pairs. */
-INLINE void roundRows(const float *from, Size stride, Size rows, Size length, float *to, Size pitch) {
+/** Rounds rows of `length` floats to pairs, and pads each with zeros to a whole vector. */
+INLINE void roundRows(const float *from, Size stride, Size rows, Size length, float *to,
+                      Size pitch) {
   for (Size row = 0; row < rows; row++, from += stride, to += pitch) {
     Size i = 0;
     for (; i + 32 <= length; i += 32) {

@@ -216,8 +216,8 @@ INLINE void matvecAs(const Product *p, int format) {
 }
 
 /**
- * One task of an `nt` product whose k is a multiple of 16, and whose a fits in scratch. It reads its
- * lines as four streams.
+ * One task of an `nt` product whose k is a multiple of 16, and whose a fits in scratch. It reads
+ * its lines as four streams.
  */
 static void matvec(Task task, Product p) {
   Size first = shareStart(p.n, task.index, task.count);

@@ -100,7 +100,7 @@ INLINE void multiplyRows(Strip *s, const float *a, Size aStride, float *c, Size 
   }
 }
 
-/** As `multiplyRows`, where b holds pairs. Each strip's `length` values of a go through `rounded`. */
+/** As `multiplyRows`, where b holds pairs. Each strip of a is first rounded into `rounded`. */
 static void multiplyRoundedRows(Strip *s, const float *a, Size aStride, Size length, float *rounded,
                                 float *c, Size cStride, Size rows, Size columns) {
   const Size pitch = roundUp(s->depth, 16);
