@@ -1,15 +1,16 @@
 /** Each named comparison: its work, its peer and its target. */
 
 import type { Backend } from "../../kernels/backend.ts";
+import { openCpu } from "../../kernels/cpu/backend.ts";
 import { saveAdapter } from "../../models/hf/peft.ts";
 import type { PretrainedModel } from "../../trainers/run/base_model.ts";
 import { mageIteration } from "./mage.ts";
 import { layerProducts, MATMUL_FLOPS, ROWS } from "./matmul.ts";
 import { type Setup, startPeer } from "./python.ts";
-import { type Pace, race, type Run } from "./race.ts";
+import { type Pace, race, type Recorded, type Run } from "./race.ts";
 import type { Result } from "./report.ts";
 import { DECODE, decode, GRPO, grpoStep } from "./sampling.ts";
-import { placeSubject } from "./subject.ts";
+import { placeSubject, type Subject } from "./subject.ts";
 
 export const TARGETS = {
   "mage-rows": 5,
@@ -51,12 +52,22 @@ export async function* modelContests(
   const setup = { model: base.files.folder, adapter, threads, device };
   const start = (name: Name) => startPeer(python, name.replace("-", "_"), setup);
 
+  // The trial is always f32, so that an f32 peer is held to f32's tolerance there.
+  const isBf16 = backend.variants.instructions === "avx512bf16";
+  const exact = isBf16
+    ? await placeSubject(cleanUp.use(await openCpu({ threads })), base)
+    : subject;
+  const ours =
+    (work: (subject: Subject, isTrial: boolean) => Promise<Recorded>) =>
+    async (isTrial: boolean): Promise<Recorded> =>
+      isTrial ? await work(exact, true) : { ...await work(subject, false), isBf16 };
+
   const mages = names.filter((name) => name.startsWith("mage-"));
   if (mages.length > 0) {
     await using running = new AsyncDisposableStack();
     const peers = [], work = "a MAGE iteration of tic-tac-toe, one group of 8";
     for (const name of mages) peers.push(running.use(await start(name)));
-    const races = await race((isTrial) => mageIteration(subject, isTrial), peers, arena);
+    const races = await race(ours(mageIteration), peers, arena);
     yield* mages.map((name, index) => ({
       ...races[index],
       name,
@@ -67,7 +78,7 @@ export async function* modelContests(
   if (names.includes("trl-grpo")) {
     const name = "trl-grpo", { groupSize, prompt, reply } = GRPO;
     await using peer = await start(name);
-    const [result] = await race((isTrial) => grpoStep(subject, isTrial), [peer], arena);
+    const [result] = await race(ours(grpoStep), [peer], arena);
     const work = `one group of ${groupSize}, prompts of ${prompt}, replies of ${reply}`;
     yield { ...result, name, work, target: TARGETS[name] };
   }
@@ -75,7 +86,9 @@ export async function* modelContests(
     const name = "decode";
     await using peer = await start(name);
     for (const batch of [1, 64]) {
-      const [result] = await race((isTrial) => decode(subject, batch, isTrial), [peer], arena);
+      const [result] = await race(ours((subject, isTrial) => decode(subject, batch, isTrial)), [
+        peer,
+      ], arena);
       const work = `a batch of ${batch}, ${DECODE.reply} tokens after ${DECODE.prompt}`;
       yield { ...result, name, work, target: TARGETS[name] };
     }

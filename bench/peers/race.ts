@@ -8,6 +8,8 @@ export interface Run {
   values: Record<string, number>;
   /** How many tokens its update computed. */
   tokens?: number;
+  /** Whether Rematch used bf16 products. */
+  isBf16?: boolean;
 }
 
 /** Rematch's run, with the record from which a peer repeats it. */
@@ -54,7 +56,7 @@ export function ratioOf({ ours, peer }: Race, part = "whole"): number {
 }
 
 function requireAgreement(ours: Run, theirs: Run, setting: string): void {
-  const tolerance = setting.startsWith("bf16") ? TOLERANCES.bf16 : TOLERANCES.f32;
+  const tolerance = ours.isBf16 || setting.startsWith("bf16") ? TOLERANCES.bf16 : TOLERANCES.f32;
   for (const [name, value] of Object.entries(ours.values)) {
     const other = theirs.values[name];
     if (Math.abs(value - other) <= tolerance * Math.max(1, Math.abs(value))) continue;

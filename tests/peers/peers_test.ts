@@ -49,6 +49,18 @@ Deno.test("a slow side stops early, and a name's lowest ratio counts", async () 
   assert.deepEqual(ratiosOf(results), { decode: 3 });
 });
 
+Deno.test("only a run with bf16 products has bf16's tolerance against an f32 peer", async () => {
+  const raceWith = (isBf16: boolean) => {
+    const { ours, peer } = sides();
+    const rounded = async (isTrial: boolean) => (
+      { ...await ours(isTrial), ...!isTrial && { values: { loss: 2.01 }, isBf16 } }
+    );
+    return race(rounded, [peer({ f32: [9, 2] })], PACE);
+  };
+  assert.equal((await raceWith(true))[0].peer.length, 3);
+  await assert.rejects(raceWith(false), /a loss of/);
+});
+
 Deno.test("a peer with another loss is not timed, even if that setting is its slowest", async () => {
   for (const [f32, bf16] of [[2.01, 2], [2, 2.5], [NaN, 2]]) {
     const { calls, ours, peer } = sides();
