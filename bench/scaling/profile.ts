@@ -1,11 +1,11 @@
 /**
  * Where an iteration's time goes, kernel by kernel.
  *
- *     deno task bench:profile [built-in|pretrained]… [--webgpu] [--model ID|DIR]
+ *     deno task bench:profile [built-in|pretrained]… [--webgpu] [--f32] [--model ID|DIR]
  */
 
 import { parseArgs } from "node:util";
-import type { Backend, Kernels, LinearBackward } from "../../kernels/backend.ts";
+import type { Backend, Kernels, LinearBackward, Precision } from "../../kernels/backend.ts";
 import { openCpu } from "../../kernels/cpu/backend.ts";
 import { findAdapter } from "../../kernels/open.ts";
 import { openWebGpu } from "../../kernels/webgpu/backend.ts";
@@ -37,8 +37,8 @@ function flopsOf(kernel: keyof Kernels, args: unknown): number {
 type Work = () => Promise<number>;
 type Workload = (backend: Backend) => Promise<{ name: string; work: Work }>;
 
-async function profileCpu(workload: Workload): Promise<void> {
-  using backend = await openCpu({ precision: "auto" });
+async function profileCpu(workload: Workload, precision: Precision): Promise<void> {
+  using backend = await openCpu({ precision });
   const { name, work } = await workload(backend);
   const spent = new Map<string, number>();
   let flops = 0, isInside = false;
@@ -106,11 +106,15 @@ const pretrained = (model: string): Workload => async (backend) => {
   return { name: "the iteration of mage-merged", work };
 };
 
-function parse(): { workloads: Workload[]; webgpu?: boolean } {
+function parse(): { workloads: Workload[]; webgpu?: boolean; f32?: boolean } {
   try {
-    const { values: { webgpu, model }, positionals } = parseArgs({
+    const { values: { webgpu, f32, model }, positionals } = parseArgs({
       allowPositionals: true,
-      options: { webgpu: { type: "boolean" }, model: { type: "string", default: SMOLLM2 } },
+      options: {
+        webgpu: { type: "boolean" },
+        f32: { type: "boolean" },
+        model: { type: "string", default: SMOLLM2 },
+      },
     });
     const known = new Map([
       ["built-in", builtIn],
@@ -119,11 +123,15 @@ function parse(): { workloads: Workload[]; webgpu?: boolean } {
     const all = [...known.keys()];
     const workloads = (positionals.length > 0 ? positionals : all)
       .map((name) => known.get(name) ?? refuse(`the profiles are ${all.join(", ")}`));
-    return { workloads, webgpu };
+    return { workloads, webgpu, f32 };
   } catch (error) {
     refuse(messageOf(error));
   }
 }
 
-const { workloads, webgpu } = parse();
-for (const workload of workloads) await (webgpu ? profileWebGpu : profileCpu)(workload);
+const { workloads, webgpu, f32 } = parse();
+for (const workload of workloads) {
+  if (webgpu) await profileWebGpu(workload);
+  // The built-in model has no bf16 weights.
+  else await profileCpu(workload, f32 || workload === builtIn ? "f32" : "auto");
+}
