@@ -8,7 +8,7 @@ import { InputError } from "../util/errors.ts";
 import { validate } from "../util/schema.ts";
 import { redactErrors } from "../util/secrets.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
-import { createRetry, openBackendFor } from "./backend.ts";
+import { createRetry, openBackendFor, playingPrecision } from "./backend.ts";
 import { planRunMemory } from "./config/memory.ts";
 import { concealSettings } from "./config/paths.ts";
 import type { Config } from "./config/schema.ts";
@@ -110,7 +110,8 @@ async function evaluateLocally(
   }
   const { env, config, envInCode, warnings } = subject, { base } = saved, text = textStyle(base);
   const { signal } = watchers;
-  using backend = await openBackendFor(base, choice, (reason) => warnings.push(reason));
+  const wanted = { ...choice, precision: playingPrecision(config) };
+  using backend = await openBackendFor(base, wanted, (reason) => warnings.push(reason));
   const batch = {
     ...config,
     attempts: choice.attempts ?? config.attempts,
