@@ -103,7 +103,7 @@ for (const [spec, episodes] of GAMES) {
   const rounds: { library: Work; bridge: Work; ratio: number }[] = [];
   for (let round = 0; round <= Number(values.rounds); round++) {
     await requests.write(new TextEncoder().encode("\n"));
-    const library: Work = JSON.parse((await replies.next()).value);
+    const library: Work = JSON.parse((await replies.next()).value!);
     const bridge = await playThroughBridge(env, child, episodes, Number(values.batch));
     assert.equal(bridge.steps, library.steps);
     assert.equal(bridge.reward.toFixed(6), library.reward.toFixed(6));

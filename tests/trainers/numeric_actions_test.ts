@@ -8,8 +8,10 @@ import { WordTokenizer } from "../../models/tokenizers/word.ts";
 import { actionTrie, routeTo, type TrieNode } from "../../trainers/rollout/action_trie.ts";
 import { actionNamed, listActions } from "../../trainers/rollout/prompts.ts";
 import { randomAction } from "../../trainers/rollout/random_play.ts";
+import { openBaseModel } from "../../trainers/run/base_model.ts";
 import { train } from "../../trainers/train.ts";
 import { writeChatModel } from "../support/chat.ts";
+import { SENTENCEPIECE_STEPS, TEMPLATES, writeChatFolder } from "../support/chat_folders.ts";
 import { temporaryFolder } from "../support/folders.ts";
 
 const asking = (...numbers: NumberRange[]): Turn => ({ observation: "", actions: [], numbers });
@@ -55,6 +57,24 @@ Deno.test("decoding reaches every number in the ranges once, and nothing else", 
     }),
     { seed: 1, numRuns: 40 },
   );
+});
+
+Deno.test("a pretrained model's numbers have the tokens of a reply that spells them", async () => {
+  using folder = temporaryFolder();
+  const turn = asking({ min: -11, max: 11 }, { min: -0.1, max: 0.1, decimals: 1 });
+  for (const steps of [...Object.keys(SENTENCEPIECE_STEPS), "smollm", "spaced"]) {
+    for (const template of Object.keys(TEMPLATES)) {
+      await writeChatFolder(folder.path, { family: "llama", steps, template });
+      const { tokenizer } = await openBaseModel(folder.path, { thinking: false });
+      const { root, longest } = actionTrie(tokenizer, turn), reached = [...leaves(root)];
+      assert.equal(reached.length, 23 * 3);
+      for (const [action, tokens] of reached) {
+        assert.deepEqual(tokens, tokenizer.encodeReply(action), `${steps}, ${template}: ${action}`);
+        assert.deepEqual(routeTo(tokenizer, turn, action)!.steps.map(({ token }) => token), tokens);
+        assert.ok(tokens.length <= longest);
+      }
+    }
+  }
 });
 
 Deno.test("random play draws each number of a range, and a huge range costs only its digits", () => {

@@ -2,6 +2,7 @@
 
 import type { NumberRange } from "../../envs/environment.ts";
 import { Spellings } from "../../envs/numeric_actions.ts";
+import { encodeReply } from "../../models/tokenizers/chat.ts";
 import { type TextTokenizer, WordTokenizer } from "../../models/tokenizers/word.ts";
 
 /** A character of an action, with the space before it if it starts a later number. */
@@ -16,8 +17,9 @@ export interface NumberPiece {
 const PIECE = / ?\S/g;
 
 function encodePiece(tokenizer: TextTokenizer, piece: string, isFirst: boolean): readonly number[] {
+  if (isFirst) return encodeReply(tokenizer, piece);
   // The built-in tokenizer puts a space before any text, which must not split a number.
-  const isInside = !isFirst && piece.length === 1 && tokenizer instanceof WordTokenizer;
+  const isInside = piece.length === 1 && tokenizer instanceof WordTokenizer;
   return isInside ? [tokenizer.words.indexOf(piece)] : tokenizer.encode(piece);
 }
 
@@ -44,7 +46,10 @@ export function numberPieces(
     return spellings[index].isWhole(number) ? [...pieces, ...after(text, index + 1, "")] : pieces;
   };
   const widest = Math.max(
-    ...Array.from("-0123456789", (first) => tokenizer.encode(` ${first}`).length),
+    ...[..."-0123456789"].flatMap((first) => [
+      encodePiece(tokenizer, first, true).length,
+      encodePiece(tokenizer, ` ${first}`, false).length,
+    ]),
   );
   return {
     prefixes: after("", 0, ""),
