@@ -57,13 +57,12 @@ export function readExamples(rows: readonly PlacedRow[], named: Columns, path: s
 }
 
 export function missingColumn(part: Part, present: readonly string[], path: string): InputError {
+  const usual = USUAL_COLUMNS[part].slice(0, 3).join(", ");
+  const found = present.slice(0, 20).join(", ").slice(0, 400);
+  const source = /\.[ct]sv$/i.test(path) ? "Its first row, which must be the header," : "It";
   return new InputError(
-    `${path} has no column for the ${part}, such as ${
-      USUAL_COLUMNS[part].slice(0, 3).join(", ")
-    }. ` +
-      `Name one with --set env.${part}=COLUMN. It has: ${
-        present.slice(0, 20).join(", ").slice(0, 400)
-      }`,
+    `${path} has no column for the ${part}, such as ${usual}. ` +
+      `Name one with --set env.${part}=COLUMN. ${source} has: ${found}`,
   );
 }
 

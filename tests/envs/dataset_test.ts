@@ -105,16 +105,31 @@ Deno.test("a system message is the task, and earlier turns are part of the quest
 });
 
 Deno.test("a match ignores how an answer is written, but not what it says", () => {
-  const same = [["Paris", ' "paris." '], ["0.5", "+.50"], ["-0", "0"], ["1234.5", "1,234.50"], [
-    "é",
-    "e\u0301",
-  ]];
+  const same = [
+    ["Paris", ' "paris." '],
+    ["0.5", "+.50"],
+    ["-0", "0"],
+    ["1234.5", "1,234.50"],
+    ["1234.5", "1.2345E+03"],
+    ["-12", "–１２"],
+    ["don't", "“Don’t”"],
+    ["é", "e\u0301"],
+  ];
   const different = [["5", "-5"], ["1.5", "15"], ["1,5", "15"], ["10", "1"], ["10²", "102"], [
     "C",
     "C++",
   ], ["9007199254740993", "9007199254740992"]];
   for (const [a, b] of same) assert.equal(normalize(a), normalize(b));
   for (const [a, b] of different) assert.notEqual(normalize(a), normalize(b));
+  fc.assert(
+    fc.property(fc.double({ noNaN: true, noDefaultInfinity: true }), (value) => {
+      const spelled = normalize(`${value}`);
+      assert.match(spelled, /^-?(0|[1-9]\d*)(\.\d*[1-9])?$/);
+      assert.ok(Number(spelled) === value);
+      assert.equal(normalize(value.toExponential()), spelled);
+    }),
+    { seed: 1 },
+  );
 });
 
 Deno.test("no duplicate crosses the split, whatever the order of the rows", async () => {
@@ -163,7 +178,7 @@ Deno.test("a file that is broken or ambiguous is refused with its place", async 
     [
       "a.csv",
       "text,answer\na,1",
-      /no column for the prompt.*env\.prompt=COLUMN\. It has: text, answer/,
+      /no column for the prompt.*env\.prompt=COLUMN\. Its first row.* has: text, answer/,
     ],
     ["a.csv", "prompt,key\na,1", /no column for the answer.*env\.reward/],
     ["a.csv", "text,answer\na,1", /no column "txet" \(did you mean "text"/, { prompt: "txet" }],
