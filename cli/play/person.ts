@@ -45,11 +45,16 @@ export class Person {
   }
 }
 
+/** A reward for a reader, without the digits that are only rounding. */
+export function describeReward(reward: number): string {
+  return `Reward: ${Number.isInteger(reward) ? reward : Number(reward.toPrecision(6))}`;
+}
+
 export function showAsText({ observation, actions, reward, done, error }: Frame): void {
   if (error) inform(error);
   const lines = [
     observation,
-    (done || reward !== 0) && `Reward: ${reward}`,
+    (done || reward !== 0) && describeReward(reward),
     !done && `Your move: ${actions.join(" | ")}`,
   ];
   print(wrap(`\n${lines.filter(Boolean).join("\n")}`, ""));

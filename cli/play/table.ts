@@ -13,7 +13,7 @@ import {
 } from "../../trainers/rollout/attempts.ts";
 import { InputError } from "../../util/errors.ts";
 import { inform, print, wrap } from "../output/terminal.ts";
-import type { Person } from "./person.ts";
+import { describeReward, type Person } from "./person.ts";
 import {
   type AttemptLog,
   type AttemptOptions,
@@ -120,7 +120,9 @@ export async function watch(session: Session, other: OpponentFn): Promise<void> 
     inform(`${env.name}'s moves differ between its wordings, so this is the agent's ${text} text`);
   }
   const showTurn = ({ task, observation, reward }: Turn, isOpening: boolean): void => {
-    const lines = [reward && `Reward: ${reward}`, isOpening && task, observation].filter(Boolean);
+    const lines = [reward && describeReward(reward), isOpening && task, observation].filter(
+      Boolean,
+    );
     if (lines.length > 0) say(lines.join("\n"));
   };
 
@@ -146,7 +148,7 @@ export async function watch(session: Session, other: OpponentFn): Promise<void> 
       say(`> ${reworded.own.actions[index]}`);
     }
     const { observation, reward, won, drawn } = reworded.outcome!;
-    say(`${observation}\nReward: ${reward} (${won ? "won" : drawn ? "drawn" : "not won"})`);
+    say(`${observation}\n${describeReward(reward)} (${won ? "won" : drawn ? "drawn" : "not won"})`);
     return log;
   });
 }

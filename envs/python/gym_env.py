@@ -93,6 +93,8 @@ class GymTask:
             raise Refusal("env.decimals must be a whole number from 0 to 6")
         if type(repeat) is not int or repeat < 1:
             raise Refusal("env.repeat must be a whole number from 1")
+        if not isinstance(winReward, int | float | None):
+            raise Refusal("env.winReward must be a number")
         self.name, self.options, self.repeat = name, options, repeat
         try:
             env: Any = gymnasium.make(name, **options)

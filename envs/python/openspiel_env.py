@@ -116,6 +116,8 @@ def load_game(name: str, parameters: dict[str, Any]) -> Any:
 
 class OpenSpielGame:
     def __init__(self, name: str, /, winReward: float | None = None, **parameters: Any) -> None:
+        if not isinstance(winReward, int | float | None):
+            raise Refusal("env.winReward must be a number")
         self.name, self.parameters = name, parameters
         self.game = game = load_game(name, parameters)
         self.kind = kind = game.get_type()

@@ -242,5 +242,6 @@ testWithOracle(
     const [{ turns }] = await playMany(pendulum, 1);
     assert.deepEqual([turns.length, pendulum.defaults!.maxTurns], [7, 7]);
     assert.deepEqual(turns[0].numbers, [{ min: -2, max: 2, decimals: 1 }]);
+    await assertRefused(open({ name: "gym:Taxi-v4", winReward: "high" }), /must be a number/);
   },
 );
