@@ -4,7 +4,7 @@
  *
  *     deno run -A bench/bridges/learning.ts [--seed N] [--out DIR] [--set KEY=VALUE]… [TASK]…
  *
- * Without a task it runs all but `sums`, which downloads SmolLM2 and takes far longer.
+ * Without a task it runs all but `sums`, which downloads SmolLM2.
  */
 
 import { join } from "node:path";
@@ -59,10 +59,12 @@ const TASKS: Record<string, TrainOptions> = {
   // Its 200 steps are played as 20 turns. Nothing is hidden, so there is one attempt.
   pendulum: { env: { name: "gym:Pendulum-v1", repeat: 10, decimals: 1 }, attempts: 1 },
   sums: {
-    env: { name: "dataset", data: QUESTIONS, numbers: [{ min: -199, max: 299 }] },
+    env: { name: "dataset", data: QUESTIONS, numbers: [{ min: -99, max: 199 }] },
     model: "HuggingFaceTB/SmolLM2-135M-Instruct",
     attempts: 1,
-    evaluation: { instances: 800 },
+    groupSize: 32,
+    update: { learningRate: 5e-4 },
+    evaluation: { instances: 400, checkpointInstances: 0 },
   },
 };
 
