@@ -127,11 +127,16 @@ class TextArenaGame:
         self.pattern = compile_pattern("actionsPattern", actionsPattern)
         self.idle: list[Any] = []
 
+        state = start_game(name, options, players).state
         is_given = bool(actions or numbers or actionsPattern)
-        self.reads_moves = not is_given and name.split("-v")[0] in GAMES_THAT_LIST_MOVES
+        # Some versions of a game, such as Othello-v0-hard, keep its list to themselves.
+        self.reads_moves = (
+            not is_given
+            and name.split("-v")[0] in GAMES_THAT_LIST_MOVES
+            and any(listed_moves(text) for _, text, _ in state.get_current_player_observation())
+        )
         self.freeText = None if is_given or self.reads_moves else ADVICE
 
-        state = start_game(name, options, players).state
         self.players = state.num_players
         wrappers = ENV_REGISTRY[name].default_wrappers or []
         self.shows_one_board = any("CurrentBoard" in wrapper.__name__ for wrapper in wrappers)

@@ -52,6 +52,7 @@ testWithOracle(
       "openspiel:crossword": /cannot list the legal ones/,
       "openspiel:leduc": /no game "leduc"/,
       "textarena:KuhnPoker-v0": /^passes$/,
+      "textarena:Othello-v0-hard": /^passes in free mode$/,
       "textarena:Poker-v0-small": /^passes in free mode$/,
       "textarena:Taboo-v0": /requires at least 4 players/,
       "gym:Blackjack-v1": /^passes$/,
