@@ -52,6 +52,7 @@ testWithOracle(
       "openspiel:crossword": /cannot list the legal ones/,
       "openspiel:leduc": /no game "leduc"/,
       "textarena:KuhnPoker-v0": /^passes$/,
+      "textarena:Othello-v0-hard": /^passes in free mode$/,
       "textarena:Poker-v0-small": /^passes in free mode$/,
       "textarena:Taboo-v0": /requires at least 4 players/,
       "gym:Blackjack-v1": /^passes$/,
@@ -242,5 +243,6 @@ testWithOracle(
     const [{ turns }] = await playMany(pendulum, 1);
     assert.deepEqual([turns.length, pendulum.defaults!.maxTurns], [7, 7]);
     assert.deepEqual(turns[0].numbers, [{ min: -2, max: 2, decimals: 1 }]);
+    await assertRefused(open({ name: "gym:Taxi-v4", winReward: "high" }), /must be a number/);
   },
 );
