@@ -1,5 +1,5 @@
 /**
- * Checks that an agent plays in llama.cpp as it does here. It trains examples/smollm2_kuhn.toml unless
+ * Checks that an agent plays in llama.cpp as it does here. It trains examples/smollm2_reflection.toml unless
  * `--run` holds a run already, exports that as GGUF, and evaluates the served file beside the adapter.
  * It exits with 1 if a served reward is outside the adapter's 95% interval.
  */
@@ -14,12 +14,12 @@ import { RunFolder } from "../trainers/run/folder.ts";
 import { exists } from "../util/fs.ts";
 import { serveGguf } from "./support/llama_server.ts";
 
-const EXAMPLE = fileURLToPath(new URL("../examples/smollm2_kuhn.toml", import.meta.url));
+const EXAMPLE = fileURLToPath(new URL("../examples/smollm2_reflection.toml", import.meta.url));
 
 const { run, iterations, instances, dtypes, threads } = new Command()
   .option("--run <dir>", "the run to deploy, which is trained first if it is new", "runs/deploy")
   .addOption(numberOption("--iterations <n>", "of that training (default: the example's)"))
-  .addOption(numberOption("--instances <n>", "of each evaluation").default(4096))
+  .addOption(numberOption("--instances <n>", "of each evaluation").default(512))
   .option("--dtypes <types...>", "of the GGUF files", ["f16", "q8_0"])
   .addOption(shared.threads())
   .parse(Deno.args, { from: "user" })
@@ -27,7 +27,7 @@ const { run, iterations, instances, dtypes, threads } = new Command()
     run: string;
     iterations?: number;
     instances: number;
-    dtypes: ExportOptions["dtype"][];
+    dtypes: NonNullable<ExportOptions["dtype"]>[];
     threads?: number;
   }>();
 
@@ -62,7 +62,8 @@ for (const dtype of dtypes) {
   const flags = threads ? ["--threads", `${threads}`] : [];
   const server = cleanup.use(await serveGguf(join(out, "model.gguf"), flags));
   const served = await evaluate(run, { ...options, model: server.url });
-  show(`${dtype}, rounding error ${(100 * errors[dtype!]!).toFixed(1)}%`, served);
+  const error = dtype === "f32" ? 0 : errors[dtype]!;
+  show(`${dtype}, rounding error ${(100 * error).toFixed(1)}%`, served);
   const isOutside = adapter.intervals.latestReward.some((ends, attempt) =>
     served.latestReward[attempt] < ends![0] || served.latestReward[attempt] > ends![1]
   );

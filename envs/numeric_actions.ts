@@ -61,7 +61,7 @@ export class Spellings {
    * The first and last of each run of spellings with one sign and one length, such as `-1` to `-9`.
    * Within a run, the order of the texts is that of the magnitudes.
    */
-  readonly #runs: (readonly [first: string, last: string])[] = [];
+  readonly runs: (readonly [first: string, last: string])[] = [];
   /** The most characters in a spelling. */
   readonly longest: number;
 
@@ -72,10 +72,10 @@ export class Spellings {
     ) {
       for (let from = 0, to = 10 * whole; from <= most; from = to, to *= 10) {
         const first = Math.max(from, least), last = Math.min(to - 1, most);
-        if (first <= last) this.#runs.push([spell(sign * first, range), spell(sign * last, range)]);
+        if (first <= last) this.runs.push([spell(sign * first, range), spell(sign * last, range)]);
       }
     }
-    this.longest = Math.max(...this.#runs.map(([first]) => first.length));
+    this.longest = Math.max(...this.runs.map(([first]) => first.length));
   }
 
   /** The characters that may follow `start`. */
@@ -90,7 +90,7 @@ export class Spellings {
 
   #matching(start: string): (readonly [string, string])[] {
     const shape = (text: string): string => text.replace(/\d/g, "0"), { length } = start;
-    return this.#runs.filter(([first, last]) =>
+    return this.runs.filter(([first, last]) =>
       shape(first).startsWith(shape(start)) &&
       first.slice(0, length) <= start && start <= last.slice(0, length)
     );

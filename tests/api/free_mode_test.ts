@@ -3,10 +3,13 @@
 import assert from "node:assert/strict";
 import type { Progress, Rollout, TrainOptions } from "../../mod.ts";
 import { loadChatTokenizer } from "../../models/tokenizers/chat.ts";
+import { resolveConfig } from "../../trainers/config/defaults.ts";
 import { listReplies } from "../../trainers/rollout/batch.ts";
+import { baseModelToDevice, openBaseModel } from "../../trainers/run/base_model.ts";
+import { formatPhase } from "../../trainers/supervised/format.ts";
 import { writeChatModel } from "../support/chat.ts";
-import { bandit } from "../support/toys.ts";
-import { workspace } from "../support/training.ts";
+import { bandit, MISS } from "../support/toys.ts";
+import { testOnCpu, workspace } from "../support/training.ts";
 
 const FREE = {
   ...{ env: bandit, mode: "free", weights: "all", replyTokens: 12, attempts: 1 },
@@ -70,3 +73,25 @@ Deno.test("the start teaches reflections too, and a model that has the tags is l
   assert.match(transcript, /reflects +"<remark>.*(miss|win)<\/remark>"/);
   assert.equal((await start("second", space.file("first", "model"))).wasTaught, false);
 });
+
+testOnCpu(
+  "where a turn takes any text, the start teaches the tags and no answer",
+  async (backend) => {
+    using space = await workspace();
+    const base = await openBaseModel(await writeChatModel(space.file("chat")), { thinking: false });
+    const model = await baseModelToDevice(backend, base);
+    const env = {
+      ...bandit,
+      *play() {
+        yield { observation: "Name a fruit.", actions: [], lenient: true };
+        return MISS;
+      },
+    };
+    const config = resolveConfig(env, { mode: "free", attempts: 1, memory: "none" }, true);
+    const { decisions } = await formatPhase(env, config, model).nextBatch();
+    assert.equal(
+      model.tokenizer.decode(decisions.map(({ token }) => token)),
+      "<action></action><|close|>".repeat(config.demonstrations.batch),
+    );
+  },
+);

@@ -15,7 +15,7 @@ import { assertWithin } from "../support/close.ts";
 import { assertRefused, filesIn } from "../support/folders.ts";
 import { lora, noise } from "../support/models.ts";
 import { testWithLlamaCpp } from "../support/oracle.ts";
-import { bandit } from "../support/toys.ts";
+import { bandit, MISS } from "../support/toys.ts";
 import { workspace } from "../support/training.ts";
 
 const CHAT: Message[] = [
@@ -104,6 +104,23 @@ testWithLlamaCpp(
       attempts: 3,
     });
     assert.deepEqual([replies.total, replies.illegal, warnings], [8 * (3 + 2), 0, []]);
+
+    const turn = {
+      observation: "",
+      actions: ['"a"\\\f\u0085é'],
+      open: { prefix: "say[", suffix: "]", words: ["x", "y"] },
+      numbers: [{ min: -1.25, max: 30.5, decimals: 2 }, { min: 7, max: 123 }],
+    };
+    const env = {
+      ...bandit,
+      *play() {
+        yield turn;
+        return MISS;
+      },
+    };
+    const settings = { env, model: server.url, mode: "choose", attempts: 1 } as const;
+    const mixed = await evaluate(settings, { instances: 16, topK: 0, temperature: 2 });
+    assert.deepEqual([mixed.replies.total, mixed.replies.illegal], [16, 0]);
   },
 );
 

@@ -42,6 +42,16 @@ const env: Environment = {
   },
 };
 
+const QUESTION = { ...SCRIPT, turns: [["Which side?", []]] } as const;
+const question: Environment = {
+  ...env,
+  freeText: "Ask a model",
+  *play() {
+    yield { task: SCRIPT.task, observation: QUESTION.turns[0][0], actions: [], lenient: true };
+    return { observation: SCRIPT.outcome, reward: 0, won: false };
+  },
+};
+
 type Chats = { messages: readonly Message[]; reply: string }[];
 
 async function chatSpace() {
@@ -54,6 +64,7 @@ async function chatSpace() {
     iterations: 0,
     groups: 1,
     replyTokens: 24,
+    formatSteps: 0,
     evaluation: { instances: 2 },
   };
   return {
@@ -63,7 +74,7 @@ async function chatSpace() {
 }
 
 /** The chats that Rematch itself sends to a model that gives these replies. */
-async function ownChats(config: Config, replies: readonly string[]) {
+async function ownChats(env: Environment, config: Config, replies: readonly string[]) {
   const chats: Chats = [];
   const player = new RemotePlayer(
     {
@@ -103,6 +114,9 @@ testWithLlamaCpp("the model card's loop sends the messages that Rematch does", a
     const { run, config } = await space.run(memory, { mode: "free", memory });
     cases.push({ config, folder: (await exportRun(run, `${run}-out`)).out, replies });
   }
+  const asked = await space.run("question", { env: question });
+  const { out } = await exportRun(asked.run, `${asked.run}-out`);
+  cases.push({ config: asked.config, folder: out, replies, ...QUESTION });
   const { run, config } = await space.run("choose");
   const [adapter, merged, gguf] = await Array.fromAsync(
     [{}, { merge: true }, { gguf: true }],
@@ -117,16 +131,23 @@ testWithLlamaCpp("the model card's loop sends the messages that Rematch does", a
 
   const verdicts = await runOracle(
     "model_card.py",
-    cases.map((own) => ({ ...own, ...SCRIPT })),
+    cases.map((own) => ({ ...SCRIPT, ...own })),
   ) as {
     chats: Chats;
     played: string[];
   }[];
   for (const [index, { chats, played }] of verdicts.entries()) {
-    const { config, folder } = cases[index];
-    assert.deepEqual(chats, await ownChats(config, chats.map(({ reply }) => reply)), folder);
-    if (config.mode === "choose") assert.deepEqual([chats.length, played.length], [12, 9], folder);
-    else assert.deepEqual(played.slice(0, 3), ["heads", "tails", "b"]);
+    const { config, folder } = cases[index], isQuestion = folder === out;
+    const own = await ownChats(
+      isQuestion ? question : env,
+      config,
+      chats.map(({ reply }) => reply),
+    );
+    assert.deepEqual(chats, own, folder);
+    if (isQuestion) assert.deepEqual(played, ["HEADS", "tails", "edge"]);
+    else if (config.mode === "choose") {
+      assert.deepEqual([chats.length, played.length], [12, 9], folder);
+    } else assert.deepEqual(played.slice(0, 3), ["heads", "tails", "b"]);
   }
 });
 

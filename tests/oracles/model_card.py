@@ -23,7 +23,7 @@ class Script:
 
     def step(self, action):
         self.played.append(action)
-        return next(self.turns, (self.case["outcome"], []))
+        return next(self.turns, (self.case["outcome"], None))
 
 
 def judge(case):

@@ -5,6 +5,7 @@ import type { Environment, NumberRange, Turn } from "../../envs/environment.ts";
 import { checkTurn } from "../../envs/validate.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { WordTokenizer } from "../../models/tokenizers/word.ts";
+import { toGrammar } from "../../trainers/evaluation/grammar.ts";
 import { actionTrie, routeTo, type TrieNode } from "../../trainers/rollout/action_trie.ts";
 import { actionNamed, listActions } from "../../trainers/rollout/prompts.ts";
 import { randomAction } from "../../trainers/rollout/random_play.ts";
@@ -37,6 +38,23 @@ const spelledRange = (width: number) =>
       });
       return { texts, range: { min: Number(texts[0]), max: Number(texts.at(-1)), decimals } };
     });
+
+Deno.test("an endpoint's grammar takes every number in a range, and none around it", () => {
+  fc.assert(
+    fc.property(spelledRange(1200), ({ texts, range }) => {
+      // Without its quotes and spaces, a grammar of numbers is a regular expression.
+      const grammar = toGrammar(asking(range)).replace('root ::= " "?', "");
+      const pattern = new RegExp(`^${grammar.replace(/[" ]/g, "").replaceAll(".", "\\.")}$`);
+      const around = Array.from(
+        { length: texts.length + 400 },
+        (_, index) => (range.min + (index - 200) / 10 ** range.decimals).toFixed(range.decimals),
+      ).map((text) => text.replace(/^-(?=[0.]+$)/, ""));
+      const misspelt = texts.flatMap((text) => [`0${text}`, `${text}.`, `-${text}-`]);
+      assert.deepEqual([...around, ...misspelt].filter((text) => pattern.test(text)), texts);
+    }),
+    { seed: 1, numRuns: 60 },
+  );
+});
 
 Deno.test("decoding reaches every number in the ranges once, and nothing else", () => {
   const tokenizer = WordTokenizer.withPieces([" wait", " 1", " 12"]);

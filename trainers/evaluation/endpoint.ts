@@ -1,7 +1,7 @@
 /** A model behind an OpenAI-compatible endpoint, such as llama.cpp's server, vLLM or Ollama. */
 
 import { z } from "npm:zod@4.6.7";
-import type { Turn } from "../../envs/environment.ts";
+import { isFreeText } from "../../envs/turns.ts";
 import {
   baseAddress,
   fetchText,
@@ -11,9 +11,9 @@ import {
 } from "../../util/download.ts";
 import { InputError } from "../../util/errors.ts";
 import { parseJson } from "../../util/schema.ts";
-import { DEFAULT_OPEN_WORDS } from "../rollout/action_trie.ts";
 import type { Written } from "../rollout/prompts.ts";
 import type { Completion, RemoteModel } from "../rollout/remote_player.ts";
+import { toGrammar } from "./grammar.ts";
 
 const KEY_VARIABLE = "REMATCH_API_KEY";
 /** A whole reply arrives at once, and a large model on a CPU may take minutes over it. */
@@ -118,7 +118,7 @@ export class Endpoint implements RemoteModel {
       min_p: 0,
       samplers: ["temperature", "top_k", "top_p"],
       chat_template_kwargs: { enable_thinking: this.options.thinking },
-      ...turn && { grammar: toGrammar(turn) },
+      ...turn && !isFreeText(turn) && { grammar: toGrammar(turn) },
     };
   }
 
@@ -174,13 +174,4 @@ export class Endpoint implements RemoteModel {
       stallSeconds: WAIT_SECONDS,
     });
   }
-}
-
-/** A turn's actions in llama.cpp's grammar. Some tokenizers start a reply with a space. */
-function toGrammar({ actions, open }: Turn): string {
-  const literal = (text: string): string => JSON.stringify(text), choices = actions.map(literal);
-  if (!open?.words.length) return `root ::= " "? (${choices.join(" | ")})`;
-  const { prefix, suffix, words, maxWords = DEFAULT_OPEN_WORDS } = open;
-  choices.push(`${literal(prefix)} word (" " word){0,${maxWords - 1}} ${literal(suffix)}`);
-  return `root ::= " "? (${choices.join(" | ")})\nword ::= ${words.map(literal).join(" | ")}`;
 }

@@ -1,9 +1,12 @@
 /**
  * The start of a model that cannot write `free` mode's tags. It imitates random legal play, with each
  * action in its tags and a recap as each reflection. That needs no expert, and favours no action.
+ * Where a turn takes any text, it learns only the tags, and keeps its own ideas of what goes in them.
  */
 
 import type { Environment } from "../../envs/environment.ts";
+import { isFreeText } from "../../envs/turns.ts";
+import { RandomStream } from "../../kernels/random.ts";
 import type { Decision } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
 import { encodeReply } from "../../models/tokenizers/chat.ts";
@@ -14,7 +17,7 @@ import type { OpponentWeight } from "../algorithm/population.ts";
 import type { Config } from "../config/schema.ts";
 import { drawRolloutSpec, playEach } from "../evaluation/evaluate_model.ts";
 import { mean } from "../metrics/statistics.ts";
-import type { Attempt } from "../rollout/attempts.ts";
+import type { Attempt, Move } from "../rollout/attempts.ts";
 import { rolloutOptions } from "../rollout/batch.ts";
 import { createTranscript } from "../rollout/create_player.ts";
 import { inTags } from "../rollout/prompts.ts";
@@ -82,16 +85,21 @@ export function formatPhase(
   const nextBatch: SupervisedPhase["nextBatch"] = async () => {
     const tree = new TokenTree(), decisions: Decision[] = [];
     for (let index = 0; index < batch; index++) {
-      const attempts = await playAtRandom(
-        env,
-        short,
-        keyFor(config.seed, "warmStart", 1, rollouts++),
-      );
+      const key = keyFor(config.seed, "warmStart", 1, rollouts++), random = new RandomStream(key);
+      const attempts = (await playAtRandom(env, short, key)).map((attempt) => (
+        { ...attempt, moves: attempt.moves.map((move) => withPlaceholder(move, random)) }
+      ));
       decisions.push(...teachRollout(createTranscript(env, model, tree, config), attempts, config));
     }
     return { tree, decisions, units: 1 };
   };
   return { phase: "format", total, learningRate, nextBatch };
+}
+
+/** Random play has one answer for all free text. A word of the question varies what the tags hold. */
+function withPlaceholder(move: Move, random: RandomStream): Move {
+  const words = isFreeText(move.turn) && move.turn.observation.match(/[\p{L}\p{N}]{1,12}/gu);
+  return words ? { ...move, text: random.pick(words) } : move;
 }
 
 /** Adds a rollout to a transcript, and returns the decisions of the replies that fit their limits. */
@@ -102,22 +110,31 @@ function teachRollout(
 ): Decision[] {
   const { tokenizer } = transcript, { replyTokens, reflection: { maxTokens } } = config;
   const decisions: Decision[] = [];
-  const teach = (prompt: number, reply: string, limit: number): readonly number[] => {
-    const tokens = encodeReply(tokenizer, reply);
-    if (tokens.length <= limit) decisions.push(...freeText(transcript, prompt, tokens));
-    return tokens;
-  };
+  const teach = (prompt: number, tokens: readonly number[], limit: number): Decision[] =>
+    tokens.length <= limit ? freeText(transcript, prompt, tokens) : [];
   for (const attempt of attempts) {
     for (const { turn, text } of attempt.moves) {
-      const prompt = transcript.prompt(turn, replyTokens);
-      transcript.answer(teach(prompt, inTags(text, "action"), replyTokens));
+      const reply = encodeReply(tokenizer, inTags(text, "action"));
+      const taught = teach(transcript.prompt(turn, replyTokens), reply, replyTokens);
+      decisions.push(...isFreeText(turn) ? keepTags(taught, tokenizer) : taught);
+      transcript.answer(reply);
     }
     transcript.conclude(attempt.outcome);
     if (!transcript.reflects || attempt === attempts.at(-1)) continue;
-    const prompt = transcript.reflectionPrompt(maxTokens);
-    transcript.remember(teach(prompt, recap(attempt, tokenizer, maxTokens), maxTokens));
+    const reflection = encodeReply(tokenizer, recap(attempt, tokenizer, maxTokens));
+    decisions.push(...teach(transcript.reflectionPrompt(maxTokens), reflection, maxTokens));
+    transcript.remember(reflection);
   }
   return decisions;
+}
+
+/** Leaves out the decisions of a reply whose tokens lie wholly between its tags. */
+function keepTags(reply: readonly Decision[], tokenizer: TextTokenizer): Decision[] {
+  const tokens = reply.map(({ token }) => token);
+  return reply.filter((_, index) =>
+    !tokenizer.decode(tokens.slice(0, index)).includes("<action>") ||
+    !tokenizer.decode(tokens.slice(index + 1)).includes("</action>")
+  );
 }
 
 /** What was done and what came of it, in tags. It loses its first words until it fits. */

@@ -31,15 +31,24 @@ class Agent:
         self.pending: list[str] = []
         self.listing = ""
 
-    def act(self, observation: str, actions: Sequence[str]) -> str | None:
-        """Returns one of the actions, or None if too many replies in a row named none."""
+    def act(
+        self, observation: str, actions: Sequence[str], accepts: Callable[[str], bool] | None = None
+    ) -> str | None:
+        """Returns a legal action, or None if too many replies in a row named none.
+
+        With no actions, any text is legal. If the agent writes part of an action itself, list its
+        form, such as `search[…]` or `(0 to 9)`, and let `accepts` say whether a text is legal.
+        """
         legal = {plain(action): action for action in actions}
+        choices = () if IS_FREE or accepts else actions
         for _ in range(SPEC["maxInvalid"]):
             listing = list_actions(actions)
             self.pending += [observation, "" if listing == self.listing else listing]
             self.listing = listing
-            named = self._ask("action", SPEC["replyTokens"], () if IS_FREE else actions)
+            named = self._ask("action", SPEC["replyTokens"], choices)
             action = named if named in actions else legal.get(plain(named))
+            if named and action is None and (accepts(named) if accepts else not actions):
+                action = named
             self._say("assistant", in_tags(action or named, "action"))
             if action is not None:
                 return action
@@ -97,6 +106,8 @@ def in_tags(text: str, tag: str) -> str:
 
 
 def list_actions(actions: Sequence[str]) -> str:
+    if not actions:
+        return ""
     if IS_FREE and len(actions) <= SPEC["maxTaggedActions"]:
         return "\n".join(["Actions:", *(in_tags(action, "action") for action in actions)])
     return "Actions: " + " | ".join(actions)

@@ -93,13 +93,13 @@ function describeLoop({ kind }: Contents): string {
 
 
 def play(env, model, attempts=3, task=""):
-    """env.reset() and env.step(action) return a text and the legal actions: none at the end."""
+    """env.reset() and env.step(action) return a text and the legal actions: None at the end."""
     agent = Agent(model, task)
     for _ in range(attempts):
         observation, actions = env.reset()
-        while actions:
+        while actions is not None:
             action = agent.act(observation, actions)
-            observation, actions = env.step(action) if action else ("${TIMEOUT.full}", [])
+            observation, actions = env.step(action) if action else ("${TIMEOUT.full}", None)
         print(agent.reflect(observation))`;
   const ollama = `For Ollama, write \`FROM ./${GGUF_FILE}\` in a \`Modelfile\`, and run ` +
     "`ollama create agent`.";
