@@ -11,7 +11,7 @@ import { teach } from "../../trainers/supervised/imitation.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
 import { tokensTo } from "../support/models.ts";
-import { bandit } from "../support/toys.ts";
+import { bandit, MISS } from "../support/toys.ts";
 
 async function read(text: string) {
   using folder = temporaryFolder();
@@ -134,4 +134,23 @@ Deno.test("a demonstration that is cut short or teaches nothing is reported", as
     warnings.join("\n"),
     /^1 of 4 .* teach nothing.* line 2\n.* before their attempt is over.* line 3\n.* contextTokens.* line 4$/,
   );
+});
+
+Deno.test("a demonstration's action may be a number, or any text where the turn takes that", async () => {
+  const asking = (offer: object) => ({
+    ...bandit,
+    *play() {
+      yield { observation: "Say.", actions: [], ...offer };
+      return MISS;
+    },
+  });
+  const records = [{ instance: 0, actions: ["7"] }];
+  const { taught } = await lesson(records, { mode: "free" }, asking({ lenient: true }));
+  assert.equal(taught, "<action>7</action><|close|>");
+
+  using folder = temporaryFolder();
+  const path = folder.file("numbers.jsonl"), env = asking({ numbers: [{ min: 0, max: 9 }] });
+  Deno.writeTextFileSync(path, JSON.stringify(records[0]));
+  const draw = await openDemonstrations(path, { env, config: resolveConfig(env, {}) });
+  assert.deepEqual((await draw(0)).actions, ["7"]);
 });

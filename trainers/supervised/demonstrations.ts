@@ -9,6 +9,7 @@ import {
   type Turn,
 } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
+import { isFreeText, listChoices } from "../../envs/turns.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
 import { InputError } from "../../util/errors.ts";
 import { readText } from "../../util/fs.ts";
@@ -150,11 +151,11 @@ async function replayActions(
     act(turn: Turn) {
       const written = actions[step++];
       // A lenient environment takes any text, but a demonstration may teach only legal actions.
-      const text = actionNamed({ ...turn, lenient: false }, written);
+      const text = actionNamed({ ...turn, lenient: isFreeText(turn) }, written);
       if (text !== undefined) return { text, decisions: [], valid: true, freeTokens: 0 };
       throw new InputError(
         `${source}: action ${step}, ${JSON.stringify(written)}, is not one of ${
-          turn.actions.join(", ")
+          listChoices(turn).join(", ")
         }`,
       );
     },

@@ -1,6 +1,6 @@
 /** Finds the demonstrations that are cut short or teach nothing, before a run writes anything. */
 
-import type { Environment } from "../../envs/environment.ts";
+import type { Environment, Turn } from "../../envs/environment.ts";
 import { TokenTree } from "../../models/tree.ts";
 import { InputError } from "../../util/errors.ts";
 import { pauseForEvents } from "../../util/pause.ts";
@@ -61,9 +61,13 @@ function findFlaw(shown: Demonstration, student: Student, source: string): Flaw 
       `${source}: messages and conversations list no legal actions, which the built-in model needs. ` +
         "Give them as turns, or use a pretrained model",
     );
-  } else if (shown.turns.every(({ actions, open }) => actions.length < 2 && !open)) return "empty";
+  } else if (!shown.turns.some(hasChoice)) return "empty";
   const isUnfinished = Object.values(TIMEOUT).some((text) => text === shown.outcome?.observation);
   return isUnfinished ? "unfinished" : undefined;
+}
+
+function hasChoice({ actions, open, numbers }: Turn): boolean {
+  return actions.length > 1 || !!open || !!numbers;
 }
 
 function dryRun(
