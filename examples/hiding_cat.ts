@@ -1,20 +1,14 @@
 /**
- * A cat hides in the same place every evening. An attempt looks in one place, and a miss ends with a
- * sound that gives the right one away. With `reflection` memory, the next attempt knows of that
- * sound only what the agent wrote down.
+ * A cat hides in the same place every evening. An attempt looks in one place, and after a miss the cat
+ * shows where it was. With `reflection` memory, the next attempt knows of that only what the agent
+ * wrote down.
  *
  *     deno task train examples/smollm2_reflection.toml
  */
 
 import type { Environment } from "../mod.ts";
 
-const SOUNDS: Record<string, string> = {
-  kitchen: "pots rattle",
-  garden: "leaves rustle",
-  bathroom: "water splash",
-  garage: "a car horn",
-};
-const PLACES = Object.keys(SOUNDS);
+const PLACES = ["kitchen", "garden", "bathroom", "garage"];
 
 const hidingCat: Environment = {
   name: "hiding_cat",
@@ -26,7 +20,7 @@ const hidingCat: Environment = {
     const choice = yield { observation: "Where do you look?", actions: PLACES };
     return choice === place
       ? { observation: "The cat is there!", reward: 1, won: true }
-      : { observation: `No cat. You hear ${SOUNDS[place]}.`, reward: 0, won: false };
+      : { observation: `No cat. Later it comes out of the ${place}.`, reward: 0, won: false };
   },
 
   // The first attempt is a guess. Whatever its outcome, it tells where the cat is.
