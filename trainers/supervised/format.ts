@@ -7,7 +7,7 @@
 import type { Environment } from "../../envs/environment.ts";
 import { isFreeText } from "../../envs/turns.ts";
 import { RandomStream } from "../../kernels/random.ts";
-import type { Decision } from "../../models/loss.ts";
+import { type Decision, imitate } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
 import { encodeReply } from "../../models/tokenizers/chat.ts";
 import type { TextTokenizer } from "../../models/tokenizers/word.ts";
@@ -50,7 +50,8 @@ export async function needsFormat(
   }
   const specs = Array.from(
     { length: TRIAL_ROLLOUTS },
-    (_, index) => drawRolloutSpec(keyFor(seed, "warmStart", 0, index), opponents, seats, false),
+    (_, index) =>
+      drawRolloutSpec(keyFor(seed, "warmStart", 0, index), index, opponents, seats, false),
   );
   const options = rolloutOptions(shorten(config, MAX_TURNS.trial), {
     temperature,
@@ -91,7 +92,7 @@ export function formatPhase(
       ));
       decisions.push(...teachRollout(createTranscript(env, model, tree, config), attempts, config));
     }
-    return { tree, decisions, units: 1 };
+    return { tree, targets: decisions.map(imitate), units: 1 };
   };
   return { phase: "format", total, learningRate, nextBatch };
 }
