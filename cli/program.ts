@@ -8,6 +8,7 @@ import { addEval } from "./commands/eval.ts";
 import { addExport } from "./commands/export.ts";
 import { addPlay } from "./commands/play.ts";
 import { addReport } from "./commands/report.ts";
+import { addSweep } from "./commands/sweep.ts";
 import { addTrain } from "./commands/train.ts";
 import { addWorker } from "./commands/worker.ts";
 import { EXIT, inform, print } from "./output/terminal.ts";
@@ -24,6 +25,7 @@ function buildProgram(): Command {
     });
   const commands = [
     addTrain,
+    addSweep,
     addEval,
     addPlay,
     addExport,

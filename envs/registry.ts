@@ -26,6 +26,7 @@ const BUILT_IN = new Map<string, () => unknown>([
   ["tictactoe", (): unknown => tictactoe],
   ["kuhn", (): unknown => kuhn],
   ["sokoban", async (): Promise<unknown> => (await import("./sokoban/mod.ts")).sokoban],
+  ["minesweeper", async (): Promise<unknown> => (await import("./minesweeper/mod.ts")).minesweeper],
   ["alfworld", async (): Promise<unknown> => (await import("./alfworld/mod.ts")).alfworld],
   ["webshop", async (): Promise<unknown> => (await import("./webshop/mod.ts")).webshop],
   ["dataset", async (): Promise<unknown> => (await import("./dataset/mod.ts")).dataset],

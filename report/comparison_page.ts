@@ -6,6 +6,7 @@ import { type Content, html } from "./html.ts";
 import { DIAGNOSTICS, listEstimates, type Measure, OUTCOMES } from "./measures.ts";
 import { count, decimal } from "./numbers.ts";
 import { type Figure, figures, note, page, section, table, warning } from "./page.ts";
+import { listSetupWarnings, pairedTables } from "./paired.ts";
 import { differences, type Estimate, overSeeds, type Pool, poolSeeds } from "./pool.ts";
 import type { Iteration, RunRecord, SavedEvaluation } from "./record.ts";
 import { describeDemonstrations, describeIteration, listWarnings, REWARD_NOTE } from "./results.ts";
@@ -52,10 +53,6 @@ function poolEstimates(all: readonly Results[], measure: Measure): (Estimate | n
 function results(pools: readonly Pool[]): Content {
   const finished = pools.filter((pool) => listEvaluations(pool).length > 0);
   if (finished.length === 0) return note("No run has finished, so there is no evaluation yet.");
-  const setups = new Set(finished.map((pool) => {
-    const [{ env, seats, opponents }] = listEvaluations(pool), { config } = pool.runs[0];
-    return JSON.stringify([env, config.env, config.freshInstances, seats, Object.keys(opponents)]);
-  }));
   const byAttempt = OUTCOMES.map(({ measure, caption, isShare }) => {
     const series = pools.map((pool) => ({
       name: pool.label,
@@ -69,12 +66,12 @@ function results(pools: readonly Pool[]): Content {
         "Student's t over them. With one, the interval is over its instances, and says nothing of " +
         "how training varies.",
     ),
-    setups.size > 1 &&
-    warning("these runs were not all evaluated on the same task, seats and opponents."),
+    listSetupWarnings(pools).map(warning),
     pools.flatMap(({ runs }) => runs).map(({ name, evaluation, config }) =>
       evaluation && listWarnings(evaluation, config).map((text) => warning(`${name}: ${text}`))
     ),
     figures([...byAttempt, ...byOpponent(pools)]),
+    finished.length > 1 && pairedTables(pools).map(table),
     finished.map((pool) => table(poolTable(pool))),
     pools.some(({ runs }) => runs[0].config.stopOnWin) && note(REWARD_NOTE),
     note("control: the same agent with its memory wiped between attempts."),

@@ -7,6 +7,7 @@
 import type { Seat } from "../envs/environment.ts";
 import { presets as kuhnPresets } from "../envs/kuhn/settings.ts";
 import type { Config } from "../trainers/config/schema.ts";
+import { evaluationMix } from "../trainers/run/opponents.ts";
 import type { SavedEvaluation } from "./record.ts";
 
 export interface PaperFigure {
@@ -51,10 +52,13 @@ export function paperFiguresFor(evaluation: SavedEvaluation, config: Config): Pa
   );
 }
 
-/** Each opponent's share of an evaluation, which plays either one opponent or the run's own mix. */
+/** Each opponent's share of an evaluation, which plays either one opponent or a mix of the run's. */
 function opponentShares(evaluation: SavedEvaluation, config: Config): Record<string, number> {
   const played = Object.keys(evaluation.opponents);
-  const weights = Object.entries(played.length === 1 ? { [played[0]]: 1 } : config.opponents);
+  const mix = [evaluationMix(config), config.opponents].find((mix) =>
+    played.every((name) => name in mix)
+  );
+  const weights = Object.entries(played.length === 1 ? { [played[0]]: 1 } : mix ?? {});
   const total = weights.reduce((sum, [, weight]) => sum + weight, 0);
   return Object.fromEntries(
     weights.map(([name, weight]) => [name === "mcts" ? "mcts:100" : name, weight / total]),

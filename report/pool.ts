@@ -2,6 +2,7 @@
 
 import { listSettings } from "../trainers/config/list.ts";
 import { changedKeys } from "../trainers/config/overlay.ts";
+import type { Config } from "../trainers/config/schema.ts";
 import { type Interval, mean, standardError } from "../trainers/metrics/statistics.ts";
 import { listChanges } from "../trainers/run/fingerprint.ts";
 import type { RunRecord } from "./record.ts";
@@ -59,11 +60,17 @@ export function differences(runs: readonly RunRecord[]): { key: string; values: 
     .filter(({ key, values }) => !INCIDENTAL.test(key) && new Set(values).size > 1);
 }
 
+/** The settings by which two configs are different experiments. */
+export function listRealChanges(before: Config, after: Config): string[] {
+  return changedKeys(before, after).filter((key) => !INCIDENTAL.test(key));
+}
+
 export function poolSeeds(records: readonly RunRecord[]): Pool[] {
   const groups: RunRecord[][] = [];
   for (const record of records) {
-    const group = groups.find(([{ config, fingerprint }]) =>
-      changedKeys(config, record.config).every((key) => INCIDENTAL.test(key)) &&
+    const group = groups.find(([{ config, stages, fingerprint }]) =>
+      listRealChanges(config, record.config).length === 0 &&
+      changedKeys(stages, record.stages).length === 0 &&
       listChanges(fingerprint, record.fingerprint).length === 0
     );
     if (group) group.push(record);
@@ -78,10 +85,12 @@ export function poolSeeds(records: readonly RunRecord[]): Pool[] {
 }
 
 /**
- * Short, distinct labels: the methods if those will do, else the changed settings, else the
- * folders.
+ * Distinct labels: the runs' own, or else short ones. Those are the methods if they will do, else the
+ * changed settings, else the folders.
  */
 function chooseLabels(runs: readonly RunRecord[]): string[] {
+  const given = runs.flatMap(({ label }) => label ?? []);
+  if (new Set(given).size === runs.length) return given;
   const changed = differences(runs);
   const kinds = [
     runs.map(({ config }) => config.method),

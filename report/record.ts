@@ -7,6 +7,7 @@ import { type Config, fields } from "../trainers/config/schema.ts";
 import type { Evaluation } from "../trainers/evaluate.ts";
 import { comparableAttempts, hasEarlyEnds, type Results } from "../trainers/metrics/statistics.ts";
 import { type Fingerprint, RunFolder } from "../trainers/run/folder.ts";
+import { readStages, type SavedStage } from "../trainers/run/stages.ts";
 import { exists, readBytes, readUtf8 } from "../util/fs.ts";
 import { parseJson } from "../util/schema.ts";
 
@@ -120,10 +121,14 @@ export interface Sample {
 
 export interface RunRecord {
   name: string;
+  /** What a comparison calls its pool. Default: what sets it apart from the others. */
+  label?: string;
   folder: RunFolder;
   config: Config;
   /** Hashes of its environment and its code, as far as it saved any. */
   fingerprint: Fingerprint;
+  /** The parts that it trained with another length, rate or entropy than `config` has. */
+  stages: SavedStage[];
   iterations: Iteration[];
   /** Absent until the run has finished. */
   evaluation?: SavedEvaluation;
@@ -139,6 +144,7 @@ export async function readRecord(run: string): Promise<RunRecord> {
     folder,
     config,
     fingerprint: (await folder.readFingerprints()).run ?? {},
+    stages: await readStages(folder),
     iterations: await readIterations(folder.file("metrics.jsonl"), config),
     evaluation: await exists(closing)
       ? parseJson(evaluationSchema, concealUrlsIn(await readUtf8(closing)), closing)

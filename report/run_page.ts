@@ -21,6 +21,9 @@ export function runPage(record: RunRecord): string {
   return page(`Rematch: ${name}`, [
     html`<p>${env.name}, trained with ${method}: ${progress}.</p>`,
     note(`Model: ${model ?? "built-in"}. ${describeDemonstrations(demonstrations.from)}`),
+    record.stages.map(({ until, ...settings }) =>
+      note(`Up to iteration ${count(until)}, it had these settings: ${JSON.stringify(settings)}`)
+    ),
     section("Results", results(record)),
     section("Learning curves", curves(record)),
     section("Transcripts", transcripts(record)),

@@ -51,6 +51,10 @@ export async function writeComparison(
   for (const folder of new Set(folders.map((run) => resolve(run)))) {
     records.push(await readRecord(folder));
   }
+  return await saveComparison(records, file);
+}
+
+export async function saveComparison(records: readonly RunRecord[], file: string): Promise<string> {
   const { comparisonPage } = await import("./comparison_page.ts");
   return await savePage(file, comparisonPage(records));
 }

@@ -10,6 +10,7 @@ import { pauseForEvents } from "../util/pause.ts";
 import type { Algorithm } from "./algorithm/hooks.ts";
 import { createLearner, startingAdapter } from "./algorithm/learner.ts";
 import type { WeightedOpponent } from "./algorithm/population.ts";
+import type { Stage } from "./algorithm/schedule.ts";
 import { createRetry, type Retry } from "./backend.ts";
 import { memoryBudget, planRunMemory } from "./config/memory.ts";
 import type { Plan } from "./config/resolve.ts";
@@ -49,6 +50,7 @@ export interface OpenRun {
   limits?: MemoryPlan;
   checkpoints?: Checkpoints;
   checkpoint?: Checkpoint;
+  stages?: readonly Stage[];
   population: WeightedOpponent[];
   evalOpponents: WeightedOpponent[];
   demonstrations?: Demonstrations;
@@ -94,8 +96,16 @@ export async function runTraining(run: OpenRun, watchers: Watchers): Promise<Eva
       weights,
       iteration: checkpoint?.iteration ?? 0,
     });
-    const workers = remote ?? local;
-    const trainer = new Trainer({ config, algorithm, weights, workers, population, checkpoint });
+    const workers = remote ?? local, { stages } = run;
+    const trainer = new Trainer({
+      config,
+      algorithm,
+      weights,
+      workers,
+      population,
+      checkpoint,
+      stages,
+    });
     const validate = (): Promise<number | undefined> =>
       validationScore(local, evalOpponents, config);
     await runIterations(run, { base, trainer, validate, retry }, watchers);

@@ -22,8 +22,8 @@ import { type BaseModel, openBaseModel } from "./run/base_model.ts";
 import { Checkpoints } from "./run/checkpoints.ts";
 import { isBuiltIn } from "./run/environment.ts";
 import { fingerprintForSaving } from "./run/fingerprint.ts";
-import { RULES_FILE, RunFolder } from "./run/folder.ts";
-import { loadPopulation } from "./run/opponents.ts";
+import { type Fingerprint, RULES_FILE, RunFolder } from "./run/folder.ts";
+import { evaluationMix, loadPopulation } from "./run/opponents.ts";
 import { checkFingerprint, readResumedBase, recoverCheckpoint } from "./run/resume.ts";
 import {
   agentFolderName,
@@ -31,6 +31,7 @@ import {
   downloadWatchers,
   writeBase,
 } from "./run/saved_agent.ts";
+import { updateStages } from "./run/stages.ts";
 import { openDemonstrations } from "./supervised/demonstrations.ts";
 import type { Cluster } from "./workers/nats/pool.ts";
 
@@ -81,14 +82,20 @@ export function train(
   });
 }
 
-async function openAndTrain(
-  draft: DraftPlan,
-  watchers: Watchers,
-  cluster?: Cluster,
-): Promise<TrainResult> {
-  const { env, config } = draft, { onProgress, signal } = watchers, warn = warningsTo(watchers);
+/** All that a run opens and checks before it writes anything. */
+interface Preflight extends Omit<OpenRun, "plan"> {
+  text: TextStyle;
+  fingerprint: Fingerprint;
+  warnings: string[];
+}
 
-  // Whatever can be refused is refused before anything is written.
+/** Refuses whatever can be refused of a run, and writes nothing. `owner` takes the backend. */
+export async function preflight(
+  draft: DraftPlan,
+  owner: DisposableStack,
+  watchers: Watchers,
+): Promise<Preflight> {
+  const { env, config } = draft, { signal } = watchers, warn = warningsTo(watchers);
   const algorithm = await loadAlgorithm(config, draft.hooks);
   const resumed = draft.isNew ? undefined : draft as Plan;
   const savedBase = resumed && await readResumedBase(resumed, downloadWatchers(watchers));
@@ -97,13 +104,25 @@ async function openAndTrain(
   announce(watchers, "checking the environment");
   const warnings = await listWarnings(draft, text, signal);
   const variants = await resumed?.folder.readVariants();
-  using backend = await openBackendFor(found ?? config.builtin, config, warn, variants);
+  const backend = owner.use(await openBackendFor(found ?? config.builtin, config, warn, variants));
   const inputs = await openInputs(draft, backend, { base: found, isSaved }, watchers);
   const limits = found && await planRunMemory(env, found, config, backend, watchers);
   if (found && draft.isNew) await startingAdapter(found, config);
   const fingerprint = resumed && isSaved
     ? await checkFingerprint(resumed, text, signal)
     : await fingerprintForSaving({ ...draft, text, signal });
+  return { algorithm, backend, found, isSaved, limits, ...inputs, text, fingerprint, warnings };
+}
+
+async function openAndTrain(
+  draft: DraftPlan,
+  watchers: Watchers,
+  cluster?: Cluster,
+): Promise<TrainResult> {
+  const { env, config } = draft, { onProgress } = watchers, warn = warningsTo(watchers);
+  using owner = new DisposableStack();
+  const { text, fingerprint, warnings, ...opened } = await preflight(draft, owner, watchers);
+  const { backend, found, isSaved } = opened;
 
   const folder = draft.folder ?? await RunFolder.createNumbered(env.name);
   const plan = { ...draft, folder };
@@ -112,12 +131,15 @@ async function openAndTrain(
     if (plan.isNew) await folder.checkEmpty();
     const checkpoints = found && new Checkpoints(folder, found.architecture, config);
     const checkpoint = checkpoints && await recoverCheckpoint(plan, checkpoints, warn);
+    const stages = plan.isNew
+      ? []
+      : await updateStages(folder, config, checkpoint?.iteration ?? 0, warn);
     await folder.writeConfig(plan);
     await folder.updateFingerprints({ run: fingerprint });
     await folder.writeDevice(backend);
     await writeAtomically(folder.file(RULES_FILE), redact(rulesText(env, text)));
     // This restores a lost record of the base model, and gives a run of format 1 its fingerprint.
-    if (savedBase) await writeBase(folder, savedBase, config.demonstrations.from);
+    if (isSaved) await writeBase(folder, found!, config.demonstrations.from);
     onProgress?.({
       phase: "start",
       run: folder.path,
@@ -127,22 +149,8 @@ async function openAndTrain(
     });
     warnings.forEach(warn);
 
-    const run = {
-      plan,
-      algorithm,
-      backend,
-      cluster,
-      found,
-      isSaved,
-      limits,
-      checkpoints,
-      checkpoint,
-    };
-    return {
-      run: folder.path,
-      config,
-      evaluation: await runTraining({ ...run, ...inputs }, watchers),
-    };
+    const run = { ...opened, plan, cluster, checkpoints, checkpoint, stages };
+    return { run: folder.path, config, evaluation: await runTraining(run, watchers) };
   } catch (error) {
     const message = systemErrorMessage(error, folder.path);
     if (message) throw new InputError(message, { cause: error });
@@ -198,7 +206,7 @@ async function openInputs(
   const population = await loadPopulation(env, config.opponents, backend, text);
   const evalOpponents = opponent === null
     ? population
-    : await loadPopulation(env, { [opponent]: 1 }, backend, text);
+    : await loadPopulation(env, evaluationMix(config), backend, text);
   const hasLearned = isSaved &&
     (text === "terse" || await exists(folder!.file(agentFolderName(config))));
   const demonstrations = from === null || hasLearned

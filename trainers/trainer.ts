@@ -8,12 +8,13 @@
  * - A minibatch is whole groups, averaged over all its tokens; the rate and entropy bonus decay.
  */
 
-import { Optimizer, warmUpAndDecay } from "../models/optimizer.ts";
+import { Optimizer } from "../models/optimizer.ts";
 import type { Parameters } from "../models/parameters.ts";
 import { drawGroups, groupShape, splitMinibatches } from "./algorithm/groups.ts";
 import type { Algorithm } from "./algorithm/hooks.ts";
 import { League } from "./algorithm/league.ts";
 import type { OpponentWeight } from "./algorithm/population.ts";
+import { scheduleAt, type Stage } from "./algorithm/schedule.ts";
 import { computeGradient, creditReplies, fillReferenceLogProbs } from "./algorithm/update.ts";
 import type { Config } from "./config/schema.ts";
 import { measureRollouts, measureUpdate, type Metrics, type Step } from "./metrics/iteration.ts";
@@ -30,6 +31,8 @@ export interface TrainerOptions {
   workers: WorkerPool;
   population: readonly OpponentWeight[];
   checkpoint?: Checkpoint;
+  /** The earlier stages of a run that was resumed with another schedule. */
+  stages?: readonly Stage[];
 }
 
 export class Trainer {
@@ -46,8 +49,9 @@ export class Trainer {
   }
 
   async iterate(): Promise<{ metrics: Metrics; rollouts: Rollout[] }> {
-    const { config, algorithm, weights, workers } = this.options, { update } = config;
+    const { config, algorithm, weights, workers, stages } = this.options, { update } = config;
     const league = this.#league, started = performance.now();
+    const { learningRate, entropyFactor } = scheduleAt(config, this.iteration, stages);
 
     // 1. Draw groups: an instance, an opponent and a seat for each.
     const specs = drawGroups(config, this.iteration, league.opponents());
@@ -61,11 +65,11 @@ export class Trainer {
 
     // 3. Assign credit: rewards become returns, and returns become advantages.
     const advantages = await algorithm.credit(groups, config, weights.backend);
-    const credited = creditReplies(groups, advantages, config, this.iteration);
+    const credited = creditReplies(groups, advantages, config, entropyFactor);
 
     // 4. Update: a step of the optimizer for each minibatch of each epoch.
     await fillReferenceLogProbs(workers, { tree, groups: credited }, config);
-    const learningRate = this.#learningRate(), steps: Step[] = [];
+    const steps: Step[] = [];
     for (let epoch = 0; epoch < update.epochs; epoch++) {
       for (const minibatch of splitMinibatches(credited, config)) {
         const batch = { tree, groups: minibatch };
@@ -85,11 +89,6 @@ export class Trainer {
       seconds = (performance.now() - started) / 1e3;
     const metrics = { iteration, ...updated, learningRate, ...played, tokens, seconds };
     return { metrics, rollouts };
-  }
-
-  #learningRate(): number {
-    const { update: { learningRate, schedule }, iterations } = this.options.config;
-    return learningRate * (schedule === "cosine" ? warmUpAndDecay(this.iteration, iterations) : 1);
   }
 
   /** A copy of all that a run needs to go on from here. */

@@ -60,7 +60,7 @@ export async function mageIteration(
     // A trial's games are cut short, and with equal rewards every advantage would be 0.
     if (isTrial) groups[0].forEach(({ attempts }, index) => attempts[0].reward = index);
     const advantages = await METHODS.mage.credit(groups, config, backend);
-    credited = creditReplies(groups, advantages, config, 0).flat();
+    credited = creditReplies(groups, advantages, config, 1).flat();
     return advantages;
   };
   const trainer = new Trainer({

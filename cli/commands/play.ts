@@ -18,6 +18,7 @@ import { RunFolder } from "../../trainers/run/folder.ts";
 import { validate } from "../../util/schema.ts";
 import { redact, redactErrors } from "../../util/secrets.ts";
 import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
+import { evaluationMix } from "../../trainers/run/opponents.ts";
 import { readEnvOptions } from "../config/settings.ts";
 import { inform, print, printJson, wrap } from "../output/terminal.ts";
 import { type Frame, Person, showAsText } from "../play/person.ts";
@@ -127,10 +128,10 @@ async function playRun(run: string, flags: Flags): Promise<void> {
   else await watch(table, other);
 }
 
-/** The opponent that a run is evaluated against, else the heaviest of the mix. */
-function mainOpponent({ evaluation, opponents }: Config): string | undefined {
-  const [heaviest] = Object.keys(opponents).sort((a, b) => opponents[b] - opponents[a]);
-  return evaluation.opponent ?? heaviest;
+/** The opponent that a run is evaluated against, or the heaviest of them. */
+function mainOpponent(config: Config): string | undefined {
+  const mix = evaluationMix(config);
+  return Object.keys(mix).sort((a, b) => mix[b] - mix[a])[0];
 }
 
 async function loadOpponent(env: Environment, name: string | undefined): Promise<OpponentFn> {

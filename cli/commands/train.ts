@@ -3,12 +3,11 @@ import { type Config, InputError, type Progress, train, type TrainResult } from 
 import { attemptsTable } from "../../report/results.ts";
 import { listVerdict } from "../../report/verdict.ts";
 import { listSettings } from "../../trainers/config/list.ts";
-import { overlay, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { configSchema } from "../../trainers/config/schema.ts";
 import { parseServer } from "../../trainers/workers/nats/server.ts";
 import { readConfigFile } from "../config/config_file.ts";
 import { addOptions, numberOption, shared, textOption } from "../config/options.ts";
-import { assign, checkSettingNames } from "../config/settings.ts";
+import { applyFlags } from "../config/settings.ts";
 import { ProgressDisplay } from "../output/progress.ts";
 import { ReportRefresher } from "../output/refresh.ts";
 import { tableText } from "../output/table.ts";
@@ -83,23 +82,12 @@ function settingsHelp(): string {
   }`;
 }
 
-async function gatherSettings(
-  file: string | undefined,
-  { set = [], env: name, data, ...flags }: Omit<Flags, "out" | "resume" | "cluster">,
-): Promise<PartialConfig> {
-  let settings = set.reduce(assign, file === undefined ? {} : await readConfigFile(file));
-  if (name) settings = overlay(settings, { env: { name } });
-  if (data) settings = overlay(settings, { env: { data } });
-  checkSettingNames(settings);
-  return overlay(settings, flags);
-}
-
 async function runTrain(
   file: string | undefined,
   { out, resume, cluster, ...flags }: Flags,
 ): Promise<void> {
   if (resume && out === undefined) throw new InputError("--resume needs the run folder, as --out");
-  const settings = await gatherSettings(file, flags);
+  const settings = applyFlags(file === undefined ? {} : await readConfigFile(file), flags);
 
   using display = new ProgressDisplay();
   using interrupt = new Interrupt();

@@ -44,7 +44,7 @@ export const shared = {
   env: (): Option =>
     textOption(
       "--env <name>",
-      "tictactoe (default), kuhn, sokoban, alfworld, webshop, dataset, openspiel:GAME, textarena:GAME, gym:ID, a module (.ts, .js, .py), or ws://…",
+      "tictactoe (default), kuhn, sokoban, minesweeper, alfworld, webshop, dataset, openspiel:GAME, textarena:GAME, gym:ID, a module (.ts, .js, .py), or ws://…",
     ),
   movedModel: (): Option => textOption("--model <id|dir>", "the new place of the run's base model"),
   set: (flags: string, help: string): Option =>

@@ -13,20 +13,47 @@ export function withEnvSection(settings: PartialConfig): PartialConfig {
   return typeof settings.env === "string" ? { ...settings, env: { name: settings.env } } : settings;
 }
 
+/** The parts of a dotted key. An opponent's name may hold dots of its own, as a module's does. */
+export function splitKey(key: string): string[] {
+  return key.startsWith("opponents.") ? key.split(/\.(.*)/s, 2) : key.split(".");
+}
+
 /** The settings after one `--set KEY=VALUE`. */
 export function assign(settings: PartialConfig, assignment: string): PartialConfig {
   const [key, value] = assignment.split(/=(.*)/s).map((part) => part.trim());
-  // An opponent's name may hold dots of its own, as a module's does.
-  const path = key.startsWith("opponents.") ? key.split(/\.(.*)/s, 2) : key.split(".");
+  const path = splitKey(key);
   if (value === undefined || path.includes("") || path.length > MAX_NESTING) {
     // What follows the key is not repeated, as it may be a secret.
     const start = assignment.replace(/(?<=[=:\s]).+/s, "…");
     throw new InputError(`--set takes KEY=VALUE, such as update.entropy=0.2, not "${start}"`);
   }
-  const parsed = parseValue(value, `--set ${redact(key)}`);
+  return withSetting(settings, key, parseValue(value, `--set ${redact(key)}`));
+}
+
+/** The settings with a value at a dotted key. */
+export function withSetting(settings: PartialConfig, key: string, value: unknown): PartialConfig {
   return key === "env"
-    ? overlay(settings, withEnvSection({ env: parsed }))
-    : setAt(settings, path, parsed);
+    ? overlay(settings, withEnvSection({ env: value }))
+    : setAt(settings, splitKey(key), value);
+}
+
+/** The flags that give settings. Any other key is a setting's own name. */
+export interface SettingFlags {
+  set?: string[];
+  env?: string;
+  data?: string;
+}
+
+/** A config file's settings, under `--set`, under the other flags. */
+export function applyFlags(
+  fromFile: PartialConfig,
+  { set = [], env: name, data, ...flags }: SettingFlags,
+): PartialConfig {
+  let settings = set.reduce(assign, fromFile);
+  if (name) settings = overlay(settings, { env: { name } });
+  if (data) settings = overlay(settings, { env: { data } });
+  checkSettingNames(settings);
+  return overlay(settings, flags);
 }
 
 /** The options of the environment that `--set` and `--data` give to a command that does not train. */
@@ -54,7 +81,7 @@ function setAt(
 }
 
 /** Reads a value as JSON, else as TOML, else as plain text. */
-function parseValue(text: string, source: string): unknown {
+export function parseValue(text: string, source: string): unknown {
   const readers = [
     (): unknown => parseJsonc(text, source),
     (): unknown => parseToml(`value = ${text}`, source).value,
@@ -80,6 +107,9 @@ function parseValue(text: string, source: string): unknown {
 /** Refuses what `train` would take for one of its other options, such as `out` or `signal`. */
 export function checkSettingNames(settings: PartialConfig): void {
   const unknown = Object.keys(settings).find((key) => !Object.hasOwn(configSchema.shape, key));
+  if (unknown === "sweep") {
+    throw new InputError("a config with a sweep section is for deno task sweep");
+  }
   if (unknown !== undefined) {
     const keys = listSchemaKeys(configSchema);
     const hint = keys.includes(unknown)

@@ -10,7 +10,7 @@ export function invocation(): string {
 /** Rewrites the commands in a message of the library, which names each as `deno task NAME`. */
 export function asInvoked(message: string): string {
   return message.replace(
-    /deno task(?= (train|eval|play|export|data|worker|report|doctor)\b)/g,
+    /deno task(?= (train|sweep|eval|play|export|data|worker|report|doctor)\b)/g,
     invocation,
   );
 }

@@ -20,5 +20,5 @@ export function prepareProcess(): void {
   Deno.env.delete(TASK_ORIGIN);
   if (origin) Deno.chdir(origin);
 
-  if (["train", "eval"].includes(Deno.args[0])) watchForLoops();
+  if (["train", "sweep", "eval"].includes(Deno.args[0])) watchForLoops();
 }

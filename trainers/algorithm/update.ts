@@ -33,23 +33,22 @@ export interface MinibatchGradient {
 
 /**
  * Checks a credit rule's result, and gives each reply its advantage and its tokens their targets.
- * The entropy bonus in those falls over the run, to `entropyDecay` of its first value.
+ * The entropy bonus in those is its setting times `entropyFactor`.
  */
 export function creditReplies(
   groups: readonly (readonly Rollout[])[],
   advantages: Advantages,
   config: Config,
-  iteration: number,
+  entropyFactor: number,
 ): CreditedReply[][] {
-  const { update, reflection, iterations } = config;
-  const anneal = 1 - (1 - update.entropyDecay) * iteration / iterations;
+  const { update, reflection } = config;
   const credit = (
     rollout: Rollout,
     reply: ScoredReply["reply"],
     advantage: number,
   ): CreditedReply => {
     const isMove = "turn" in reply, { entropy, kl: klWeight } = isMove ? update : reflection;
-    const entropyWeight = anneal * entropy;
+    const entropyWeight = entropyFactor * entropy;
     const targets = (isMove || reflection.train ? reply.decisions : []).map((
       { node, allowed, token, logProb },
     ) => ({

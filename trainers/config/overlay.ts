@@ -15,7 +15,7 @@ export function overlay(under: PartialConfig, over: PartialConfig): PartialConfi
     if (value === undefined) continue;
     merged.set(
       key,
-      key !== "opponents" && isPartialConfig(below) && isPartialConfig(value)
+      !/^opponents?$/.test(key) && isPartialConfig(below) && isPartialConfig(value)
         ? overlay(below, value)
         : value,
     );

@@ -42,6 +42,7 @@ const PATH_SETTINGS: Readonly<Record<string, Classify>> = {
   "demonstrations.from": fileUnless("environment"),
   "opponents.*": opponent,
   "evaluation.opponent": opponent,
+  "evaluation.opponent.*": opponent,
 };
 
 function isThere(path: string): boolean {

@@ -66,7 +66,7 @@ export type DraftPlan = Omit<Plan, "folder"> & { folder?: RunFolder };
 
 /** Settings that a resumed run may change. */
 const FREE_ON_RESUME =
-  /^(backend|threads|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*)$/;
+  /^(backend|threads|memoryBudget|stepTimeout|shards|groupsPerJob|onRollouts|iterations|checkpointEvery|evaluation\..*|update\.(learningRate|schedule|entropy|entropyDecay)|reflection\.entropy)$/;
 
 /** `isRemote` is for a chat model on a server, which the settings do not name. */
 export async function planRun(options: RunOptions, isRemote = false): Promise<DraftPlan> {

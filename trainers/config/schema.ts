@@ -241,8 +241,8 @@ export const configSchema = z.strictObject({
     checkpointInstances: whole(0, 65_536).default(128).describe(
       "Instances on which each checkpoint is validated, to keep the best one. 0 turns that off.",
     ),
-    opponent: z.string().nullable().default(null).describe(
-      "The evaluation's one opponent, or `null` for the run's mix.",
+    opponent: z.union([z.string(), fields.population]).nullable().default(null).describe(
+      "The evaluation's one opponent, or weights by name, or `null` for the run's mix.",
     ),
     seat: fields.seat.nullable().default(null).describe(
       "Its one seat, or `null` for the run's seats.",

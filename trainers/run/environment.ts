@@ -28,7 +28,7 @@ export function isCopyable(env: Environment, { config, envInCode }: SavedConfig)
   if (envInCode) return false;
   // Two copies could not share one limit on open attempts.
   if (isModule(name) || isLibraryGame(name)) return !!env.copyable && env.concurrency === undefined;
-  return ["tictactoe", "kuhn", "sokoban"].includes(name) && data === undefined;
+  return ["tictactoe", "kuhn", "sokoban", "minesweeper"].includes(name) && data === undefined;
 }
 
 /** A saved run with another name or other options for its environment, such as a module's new place. */

@@ -113,7 +113,7 @@ export async function fingerprintRun(input: FingerprintInput): Promise<Fingerpri
   const modules = new Map<string, string>();
   mapPathSettings(config, (value, key) => {
     const part = key === "env.name" ? "the environment's" : `${portableName(value)}'s`;
-    const isPlayed = !["evaluation.opponent", "onRollouts"].includes(key) &&
+    const isPlayed = !key.startsWith("evaluation.") && key !== "onRollouts" &&
       !(envInCode && key === "env.name");
     if (isPlayed && value.startsWith("file:")) modules.set(`${part} code`, value);
     return value;

@@ -7,10 +7,18 @@ import type { Model } from "../../models/model.ts";
 import { InputError } from "../../util/errors.ts";
 import type { WeightedOpponent } from "../algorithm/population.ts";
 import { RUN_PREFIX } from "../config/paths.ts";
+import type { Config } from "../config/schema.ts";
 import { textStyle } from "../rollout/create_player.ts";
 import { checkVocabulary } from "../rollout/random_play.ts";
 import { RunFolder } from "./folder.ts";
 import { agentToDevice, readAgent } from "./saved_agent.ts";
+
+/** The opponents of a run's closing evaluation, with their weights. */
+export function evaluationMix(
+  { evaluation: { opponent }, opponents }: Config,
+): Config["opponents"] {
+  return typeof opponent === "string" ? { [opponent]: 1 } : opponent ?? opponents;
+}
 
 /** Loads `NAME[:ARGUMENT]`, `run:FOLDER` and modules. The weights come back summing to 1. */
 export async function loadPopulation(
