@@ -82,8 +82,8 @@ export function pairedTables(all: readonly Pool[]): Table[] {
     `difference: from ${
       pools[0].label
     }, seed by seed. ±: the 95% interval over seeds (Student's t).`,
-    "A verdict is higher or lower only where the difference's interval leaves out 0. By chance " +
-    "alone, one in twenty does.",
+    "A verdict is higher or lower only where the difference's interval leaves out 0. Of equal " +
+    "variants, one in twenty gets such a verdict by chance.",
   ];
   return OUTCOMES.map(({ measure, name, caption }, index) => {
     const values = pools.map((pool) => bySeed(pool, atLast(measure)));

@@ -110,7 +110,7 @@ function introduction(): string {
     cpus()[0].model.trim()
   }, with Deno ${Deno.version.deno}.
 
-- Each figure is a mean over seeds, ± its 95% interval (Student's t). A difference is from MAGE, seed by seed. Its verdict is \`higher\` or \`lower\` only where its interval leaves out 0, as one in twenty does by chance.
+- Each figure is a mean over seeds, ± its 95% interval (Student's t). A difference is from MAGE, seed by seed. Its verdict is \`higher\` or \`lower\` only where its interval leaves out 0. Of equal variants, one in twenty gets such a verdict by chance.
 - Every trained variant may play the same number of attempts. The results of the default budgets are in [results.md](results.md).
 - The control is the same agent with its memory wiped between attempts. Exploitability is that of the first attempt, in the game's reward units. Seconds are those of a run's iterations.
 - The paper's figures are ${PAPER_CAVEAT}`;

@@ -150,7 +150,7 @@ export async function readGrid(
     throw new InputError(`this sweep has ${runs} runs, and the limit is ${MAX_RUNS}`);
   }
 
-  const base = { parts: [], settings: applyFlags(fromFile, settingFlags) };
+  const base = { parts: [], settings: resolvePaths(applyFlags(fromFile, settingFlags)) };
   const starts = named.map(([name, own]) =>
     extend(base, name, withEnvSection(own), dirname(file!))
   );

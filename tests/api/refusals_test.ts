@@ -93,8 +93,8 @@ Deno.test("resuming with a changed setting is refused, and the setting named", a
   const changes: [TrainOptions, RegExp][] = [
     [{ seed: 5 }, /changed seed:/],
     [
-      { update: { learningRate: 0.5 }, lora: { rank: 9 } },
-      /changed update\.learningRate, lora\.rank:/,
+      { update: { clip: 0.5 }, lora: { rank: 9 } },
+      /changed update\.clip, lora\.rank:/,
     ],
     [{ opponents: { aggressive: 1 } }, /changed opponents\./],
     [{ env: "tictactoe" }, /changed env\.name/],

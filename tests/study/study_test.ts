@@ -1,75 +1,68 @@
 import assert from "node:assert/strict";
-import { difference, estimate, verdict } from "../../bench/study/estimate.ts";
-import { runJob } from "../../bench/study/job.ts";
-import { writePage } from "../../bench/study/page.ts";
-import { GAMES, jobFor, MAGE, UNTRAINED, VARIANTS } from "../../bench/study/plan.ts";
+import { listConfigs, writePage } from "../../bench/study/page.ts";
+import { readGrid } from "../../cli/sweep/grid.ts";
+import { listRealChanges } from "../../report/pool.ts";
+import { readRecord } from "../../report/record.ts";
 import { playsOneAttempt } from "../../trainers/algorithm/credit.ts";
 import { planRun } from "../../trainers/config/resolve.ts";
-import { temporaryFolder } from "../support/folders.ts";
-import { TINY } from "../support/training.ts";
+import { evaluationMix } from "../../trainers/run/opponents.ts";
+import { workspace } from "../support/training.ts";
 
-Deno.test("three seeds give Student's interval, and a lead is taken seed by seed", () => {
-  // scipy.stats.t.interval(0.95, 2, 2, 1 / sqrt(3))
-  const { low, high } = estimate([1, 2, 3]);
-  assert.ok(Math.abs(low + 0.484138) < 1e-5 && Math.abs(high - 4.484138) < 1e-5);
-  assert.equal(verdict(difference([1.1, 2.1, 3.11], [1, 2, 3])), "better");
-  assert.equal(verdict(difference([1, 2, 3], [1.1, 2.1, 3.11])), "worse");
-  assert.equal(verdict(difference([1.5, 1.9, 3.2], [1, 2, 3])), "unclear");
-});
-
-Deno.test("every variant is a valid config of its own, with the same budget", async () => {
-  using folder = temporaryFolder();
-  for (const game of GAMES) {
-    const distinct = new Set(), budgets = new Set();
-    for (const variant of VARIANTS) {
-      const { config } = await planRun(jobFor(folder.path, game, variant, 1).training);
+Deno.test("a study's variants are distinct, with the same budget and the same evaluation", async () => {
+  assert.ok(listConfigs().length > 0);
+  for (const file of listConfigs()) {
+    const { variants } = await readGrid(file, {});
+    const plans = await Promise.all(variants.map(({ settings }) => planRun(settings)));
+    const configs = plans.map(({ config }) => config), budgets = new Set(), evaluations = new Set();
+    assert.deepEqual(variants[0].parts, ["mage"]);
+    for (const config of configs) {
       const { iterations, groups, groupSize, attempts, method, memory } = config;
-      distinct.add(JSON.stringify({ ...config, model: "" }));
+      assert.equal(
+        configs.filter((other) => listRealChanges(config, other).length === 0).length,
+        1,
+      );
       if (iterations > 0) budgets.add(iterations * groups * groupSize * attempts);
       if (playsOneAttempt(method)) assert.equal(memory, "none");
+      evaluations.add(JSON.stringify([config.evaluation, evaluationMix(config)]));
     }
-    assert.deepEqual([distinct.size, budgets.size], [VARIANTS.length, 1]);
+    assert.deepEqual([budgets.size, evaluations.size], [1, 1], file);
+    const [first] = configs, isMet = (name: string) => name in first.opponents;
+    if (file.includes("held_out")) assert.ok(!Object.keys(evaluationMix(first)).some(isMet));
   }
 });
 
-function tinyJob(folder: string) {
-  const { training, evaluation } = jobFor(folder, GAMES[0], UNTRAINED, 1);
-  return {
-    training: { ...training, iterations: 2, groups: 2, builtin: TINY.builtin },
-    evaluation: { ...evaluation, instances: 16 },
-  };
-}
-
-Deno.test("a finished job is not run again, unless it has changed", async () => {
-  using folder = temporaryFolder();
-  const job = tinyJob(folder.path);
-  const finding = await runJob(job);
-  const evaluation = { ...job.evaluation, instances: 8 };
-  assert.equal((await runJob({ ...job, evaluation })).evaluation.instances, 8);
-  assert.deepEqual(await runJob(job), finding);
-  await Deno.remove(`${job.training.out}/base`, { recursive: true });
-  await Deno.remove(`${job.training.out}/config.json`);
-  assert.deepEqual(await runJob(job), finding);
-});
-
 Deno.test("the page says where MAGE does not win, and quotes the paper beside it", async () => {
-  using folder = temporaryFolder();
-  const { evaluation } = await runJob(tinyJob(folder.path));
-  const scores: Record<string, number[]> = {
-    [MAGE.id]: [0.5, 0.6, 0.7],
+  using space = await workspace();
+  const { run } = await space.train("run", {
+    env: "tictactoe",
+    model: undefined,
+    iterations: 0,
+    stopOnWin: true,
+    evaluation: { opponent: "mcts:100", seat: "first", solve: false },
+  });
+  const record = await readRecord(run);
+  const scores = {
+    mage: [0.5, 0.6, 0.7],
     lamer: [0.7, 0.8, 0.91],
+    gigpo: [0.1, 0.2, 0.31],
     grpo: [0.7, 0.5, 0.6],
   };
-  await writePage(folder.path, (_, { id }) =>
-    (scores[id] ?? [0.1, 0.2, 0.31]).map((score) => {
-      const perAttempt = [0, 0, score];
-      return { seconds: 1, evaluation: { ...evaluation, success: perAttempt, reward: perAttempt } };
-    }));
-  const page = Deno.readTextFileSync(folder.file("ablations.md"));
-  assert.match(page, /MAGE beats:\*\* GiGPO; Reflexion/);
-  assert.match(page, /MAGE does not clearly beat:\*\* GRPO\.\n/);
-  assert.match(page, /MAGE loses to:\*\* LaMer\.\n/);
-  assert.match(page, /on every seed: LaMer\. MAGE's own seeds gave 0\.500, 0\.600, 0\.700\./);
-  assert.match(page, /\| MAGE .* 0\.600 ± 0\.248 .* 0\.672 +\|/);
-  assert.match(Deno.readTextFileSync(folder.file("plots", "kuhn.svg")), /^<svg.*GiGPO/s);
+  const pools = Object.entries(scores).map(([label, bySeed]) => ({
+    label,
+    repeats: [],
+    runs: bySeed.map((score, seed) => ({
+      ...record,
+      config: { ...record.config, method: label, seed },
+      evaluation: { ...record.evaluation!, success: [0, 0, score] },
+    })),
+  }));
+  const config = listConfigs().find((file) => file.endsWith("tictactoe.toml"))!;
+  const page = Deno.readTextFileSync(await writePage(space.path, [{ config, pools }]));
+  assert.match(page, /^## Tic-tac-toe\n\nEvery variant is evaluated against MCTS-100/m);
+  assert.match(page, /\| mage .* 0\.600 ± 0\.248 /);
+  assert.match(page, /\| lamer .* 0\.203 ± 0\.014 +\| higher /);
+  assert.match(page, /\| gigpo .* lower /);
+  assert.match(page, /\| grpo .* 0\.000 ± 0\.430 +\| unclear /);
+  assert.match(page, /\| mage .* 0\.672 +\|/);
+  assert.match(Deno.readTextFileSync(space.file("plots", "tictactoe.svg")), /^<svg.*gigpo/s);
 });
