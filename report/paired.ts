@@ -9,6 +9,8 @@ import { type Estimate, overSeeds, type Pool } from "./pool.ts";
 import type { SavedEvaluation } from "./record.ts";
 import type { Table } from "./table.ts";
 
+const ROUNDING = 1e-9;
+
 type Reader = (evaluation: SavedEvaluation) => number | null | undefined;
 
 /** A value for each seed whose run has finished and has one. */
@@ -43,6 +45,8 @@ export function withMargin(estimate: Estimate | undefined): string {
 function verdict(difference: Estimate | undefined): string {
   if (!difference?.interval) return "-";
   const [low, high] = difference.interval;
+  // Where few seeds happen to differ by the very same amount, the interval shows nothing.
+  if (high - low < ROUNDING) return "-";
   return low > 0 ? "higher" : high < 0 ? "lower" : "unclear";
 }
 

@@ -7,6 +7,9 @@ const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 /** Signals this close count as one: `deno task` forwards a Ctrl-C that the terminal also sends. */
 const DUPLICATE_MILLISECONDS = 250;
 
+/** Set for a run of a sweep. It may get one signal twice, at any distance, and the sweep can kill it. */
+export const IGNORE_REPEATS = "REMATCH_IGNORE_REPEATED_SIGNALS";
+
 export class Interrupt implements Disposable {
   readonly #controller = new AbortController();
   readonly #listeners = new DisposableStack();
@@ -26,7 +29,9 @@ export class Interrupt implements Disposable {
       this.#receivedAt = performance.now();
       Deno.exitCode = exitCode;
       this.#controller.abort();
-    } else if (performance.now() - this.#receivedAt > DUPLICATE_MILLISECONDS) {
+    } else if (
+      !Deno.env.has(IGNORE_REPEATS) && performance.now() - this.#receivedAt > DUPLICATE_MILLISECONDS
+    ) {
       Deno.exit(exitCode);
     }
   }

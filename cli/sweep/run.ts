@@ -9,6 +9,7 @@ import type { Config } from "../../trainers/config/schema.ts";
 import { RunFolder } from "../../trainers/run/folder.ts";
 import { createAtomically, exists } from "../../util/fs.ts";
 import { listHeldSecrets } from "../../util/secrets.ts";
+import { IGNORE_REPEATS } from "../process/interrupt.ts";
 import type { SweepRun } from "./plan.ts";
 
 /** All that the run's latest process printed. */
@@ -60,7 +61,12 @@ export async function trainRun(
     folder.path,
   ], {
     stdio: ["ignore", log, log],
-    env: { ...Deno.env.toObject(), ...Object.fromEntries(listHeldSecrets()), NO_COLOR: "1" },
+    env: {
+      ...Deno.env.toObject(),
+      ...Object.fromEntries(listHeldSecrets()),
+      [IGNORE_REPEATS]: "1",
+      NO_COLOR: "1",
+    },
   });
   const listeners = { signal: cleanup.adopt(new AbortController(), (own) => own.abort()).signal };
   signal.addEventListener("abort", () => child.kill("SIGTERM"), listeners);

@@ -5,6 +5,7 @@ import { listActions, playBoard } from "../../envs/minesweeper/game.ts";
 import { minesweeper } from "../../envs/minesweeper/mod.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { checkEnvironment, InputError } from "../../mod.ts";
+import { actionNamed } from "../../trainers/rollout/prompts.ts";
 import { workspace } from "../support/training.ts";
 import { assertNear, attempt, ceilingOf } from "./support.ts";
 
@@ -44,6 +45,7 @@ Deno.test("a game has LaMer's text and rewards", () => {
   };
   const won = play("(6, 6)", "(6, 6)", "(2, 1)", "(1, 1)", "(2, 3)", "(3, 2)");
   assert.deepEqual(won.map(({ reward }) => reward), [0, 2, -1, 0.5, 2, 0.5, 10]);
+  assert.equal(actionNamed(won[0] as Turn, "(2,3)"), "(2, 3)");
   const lost = play("(6, 6)", "(3, 1)").at(-1);
   assert.deepEqual(lost, {
     observation: [
@@ -131,7 +133,7 @@ Deno.test("training never meets an evaluation's layout, even turned or mirrored"
 });
 
 Deno.test("on a small board, the ceilings agree with a search of every strategy", async () => {
-  const size = 4, count = 2, cells = cellsOf(size);
+  const size = 5, count = 2, cells = cellsOf(size);
   const starts = listLayouts(size, count).filter((mines) => new Board(size, mines).isHeldOut())
     .flatMap((mines) => {
       const firsts = cells.filter((cell) =>
@@ -162,7 +164,7 @@ Deno.test("on a small board, the ceilings agree with a search of every strategy"
     }
     return won;
   };
-  for (const clicks of [2, 3]) {
+  for (const clicks of [1, 2]) {
     const env = minesweeper({ size, mines: count, clicks });
     const { success, winnable } = await ceilingOf(env, {}, { attempts: 12 });
     const seeing = starts.reduce((sum, start) => sum + best([start], clicks), 0);

@@ -46,6 +46,7 @@ Deno.test("the page says where MAGE does not win, and quotes the paper beside it
     lamer: [0.7, 0.8, 0.91],
     gigpo: [0.1, 0.2, 0.31],
     grpo: [0.7, 0.5, 0.6],
+    final: [0.6, 0.7, 0.8],
   };
   const pools = Object.entries(scores).map(([label, bySeed]) => ({
     label,
@@ -61,6 +62,7 @@ Deno.test("the page says where MAGE does not win, and quotes the paper beside it
   assert.match(page, /^## Tic-tac-toe\n\nEvery variant is evaluated against MCTS-100/m);
   assert.match(page, /\| mage .* 0\.600 ± 0\.248 /);
   assert.match(page, /\| lamer .* 0\.203 ± 0\.014 +\| higher /);
+  assert.match(page, /\| final .* 0\.100 ± 0\.000 +\| - /);
   assert.match(page, /\| gigpo .* lower /);
   assert.match(page, /\| grpo .* 0\.000 ± 0\.430 +\| unclear /);
   assert.match(page, /\| mage .* 0\.672 +\|/);

@@ -85,7 +85,9 @@ export function actionNamed(turn: Turn, text: string): string | undefined {
   if (isLegal(turn, text)) return text;
   const plain = (action: string): string => action.toLowerCase().replace(/\s+/g, " ").trim();
   const wanted = plain(text);
+  const tight = (action: string): string => plain(action).replace(/ ?, ?/g, ",");
   return turn.actions.find((action) => plain(action) === wanted) ??
+    turn.actions.find((action) => tight(action) === tight(text)) ??
     (turn.numbers && readNumbers(turn.numbers, text)) ??
     (isLegal(turn, wanted) ? wanted : turn.lenient ? text : undefined);
 }
