@@ -54,6 +54,7 @@ async function checkVariant(
       const plan = await planRun(settings), { config, env } = plan;
       await using _env = closing(env);
       using owner = new DisposableStack();
+      // This also fits the lengths in `config` to the task, and every seed keeps them.
       const { fingerprint, found } = await preflight(plan, owner, watchers);
       // Planning has made any secrets known, so they can now be taken out.
       const names = parts.length > 0 ? parts.map(redact) : ["run"];

@@ -32,7 +32,7 @@ const game = (prize = 1) =>
   },
 });`;
 const project = (files = {}) => workspace({ "c.toml": CONFIG, "game.ts": game(), ...files });
-const ADAPTER = "adapter/adapter_model.safetensors";
+const WEIGHTS = "model/model.safetensors";
 
 Deno.test("a grid is every variant with every value, and a file's paths start at the file", async () => {
   using here = await workspace({
@@ -211,8 +211,8 @@ Deno.test("sweep", async (t) => {
       assert.deepEqual(made, [true, false, true, false]);
       await succeeds(["train", "c.toml", "--method=lamer", "--seed=8", "--out=alone"], here);
       assert.equal(
-        digestOf(here.path(`alone/${ADAPTER}`)),
-        digestOf(here.path(run("lamer", 8, ADAPTER))),
+        digestOf(here.path(`alone/${WEIGHTS}`)),
+        digestOf(here.path(run("lamer", 8, WEIGHTS))),
       );
     },
   );
@@ -298,7 +298,16 @@ Deno.test("a stopped sweep saves its runs and goes on, and a run that fails stop
   const { config } = await train({ out: here.path("out/method=mage-seed0"), resume: true });
   await train({ ...config, onRollouts: undefined, out: here.path("alone") });
   assert.equal(
-    digestOf(here.path(`alone/${ADAPTER}`)),
-    digestOf(here.path(`out/method=mage-seed0/${ADAPTER}`)),
+    digestOf(here.path(`alone/${WEIGHTS}`)),
+    digestOf(here.path(`out/method=mage-seed0/${WEIGHTS}`)),
   );
+});
+
+Deno.test("a length that follows the task is fitted once for a variant's seeds", async () => {
+  using here = await project();
+  const flags = { env: here.path("game.ts"), vary: ["groups=512,1024"], seeds: 2 };
+  const { runs } = await planSweep(await readGrid(undefined, flags), () => here.path("out"), {});
+  const [a, b, ...secondSeed] = runs.map(({ config }) => config.iterations);
+  assert.deepEqual(secondSeed, [a, b]);
+  assert.ok(a > b, `${a}, ${b}`);
 });
