@@ -88,9 +88,9 @@ testOnCpu(
       },
     };
     const config = resolveConfig(env, { mode: "free", attempts: 1, memory: "none" }, true);
-    const { decisions } = await formatPhase(env, config, model).nextBatch();
+    const { targets } = await formatPhase(env, config, model).nextBatch();
     assert.equal(
-      model.tokenizer.decode(decisions.map(({ token }) => token)),
+      model.tokenizer.decode(targets.map(({ token }) => token)),
       "<action></action><|close|>".repeat(config.demonstrations.batch),
     );
   },

@@ -34,7 +34,7 @@ testOnBackends(
     assert.equal(printed, "hidden_goal\n");
     assert.equal(readJsonFile(folder.file("run", "device.json")).backend, name);
     assert.match(Deno.readTextFileSync(folder.file("run", "report.html")), /color-scheme.*<svg /s);
-    assert.ok(filesIn(folder.path).includes("run/adapter/adapter_model.safetensors"));
+    assert.ok(filesIn(folder.path).includes("run/model/model.safetensors"));
   },
 );
 

@@ -30,7 +30,8 @@ function stopAfter(phase: "warm-start" | "train", done: number): TrainOptions {
 Deno.test("a run reports its phases in order, and leaves its files", async () => {
   using space = await workspace();
   const phases: string[] = [];
-  const onProgress = ({ phase }: Progress) => phases.push(phase);
+  const onProgress = ({ phase }: Progress) =>
+    (phase !== "warm-start" || phases.at(-1) !== phase) && phases.push(phase);
   const { run, evaluation } = await space.train("run", {
     ...WARM_STARTED,
     checkpointEvery: 2,

@@ -34,7 +34,7 @@ Deno.test("eval", async (t) => {
       backend: "cpu",
     });
     const cells = row(text, "3")!;
-    assert.deepEqual([cells[4], cells[5], cells[9]], ["0.617", "0.656", "0.450"]);
+    assert.deepEqual([cells[5], cells[6], cells[11]], ["0.617", "0.656", "0.450"]);
     assert.match(text, /^paper: second-hand, and our setting differs/m);
     assert.equal(row(text.split("Draws and losses")[1], "2")![3], losses[1]!.toFixed(3));
     const { instances, success } = opponents.aggressive;

@@ -1,12 +1,11 @@
 /** Fits a run of the built-in model to its task, so that long and short tasks take about equal time. */
 
 import type { Environment } from "../../envs/environment.ts";
-import { joinPassage } from "../../models/tokenizers/phrases.ts";
 import { clamp } from "../../util/clamp.ts";
 import { mean } from "../metrics/statistics.ts";
 import { warningsTo, type Watchers } from "../progress.ts";
 import type { Attempt } from "../rollout/attempts.ts";
-import { playAtRandom } from "../rollout/random_play.ts";
+import { listPassages, playAtRandom } from "../rollout/random_play.ts";
 import { TextSample } from "../supervised/text_sample.ts";
 import { overlay, type PartialConfig } from "./overlay.ts";
 import type { Config } from "./schema.ts";
@@ -19,6 +18,8 @@ const ITERATIONS = { min: 50, max: 1000 };
 const MIN_INSTANCES = 128;
 /** The moves of random play on which a rollout's length is measured. */
 const SAMPLE_MOVES = 2000;
+/** Fewer moves are measured if they have more text than this. */
+const SAMPLE_LETTERS = 2 ** 19;
 /** A slow environment gets this share of every budget, and a third of the search. */
 const SLOW = { share: 1 / 4, search: 3 };
 /** An environment that does not say is slow if even its quickest rollout takes this long a move. */
@@ -80,11 +81,15 @@ async function measureLength(
   const sample = new TextSample(env, config), rollouts: Attempt[][] = [];
   await sample.play(moves, { signal, onRollout: (attempts) => rollouts.push(attempts) });
   const tokenizer = sample.learnTokenizer();
-  const measure = ({ moves, outcome }: Attempt): number =>
-    [...moves.map(({ turn }) => turn), outcome].reduce((sum, { observation }, step) => {
-      return sum + tokenizer.encode(joinPassage(moves[step - 1]?.text, observation)).length;
-    }, moves.length + 1);
-  return mean(rollouts.map((attempts) => attempts.reduce((sum, own) => sum + measure(own), 0)));
+  const lengths: number[] = [];
+  let letters = 0;
+  for (const attempts of rollouts) {
+    const passages = attempts.flatMap(listPassages);
+    lengths.push(passages.reduce((sum, text) => sum + 1 + tokenizer.encode(text).length, 0));
+    letters += passages.reduce((sum, text) => sum + text.length, 0);
+    if (letters > SAMPLE_LETTERS) break;
+  }
+  return mean(lengths);
 }
 
 async function measureSlowness(

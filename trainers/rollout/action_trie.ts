@@ -79,7 +79,7 @@ class TrieCache {
     ({ size }, key) => size + Math.ceil(key.length / LETTERS_PER_TOKEN),
   );
   readonly #encode = memoize((text): Prefix => ({
-    tokens: encodePart(this.tokenizer, "", text),
+    tokens: encodeReply(this.tokenizer, text),
     text,
   }));
 
@@ -128,12 +128,10 @@ function buildTrie(
   };
 }
 
-/** Encodes the part of an action that comes after the text `before`. */
+/** Encodes the part of an open action that comes after the text `before`. */
 function encodePart(tokenizer: TextTokenizer, before: string, text: string): readonly number[] {
   // The built-in tokenizer puts a space before any text.
-  if (tokenizer instanceof WordTokenizer && before !== "") {
-    return tokenizer.encode(text.trimStart());
-  }
+  if (tokenizer instanceof WordTokenizer) return tokenizer.encode(text.trim());
   return before === "" && text !== "" ? encodeReply(tokenizer, text) : tokenizer.encode(text);
 }
 
@@ -191,7 +189,7 @@ function encodeAction(
   turn: Turn,
   action: string,
 ): readonly number[] | undefined {
-  if (turn.actions.includes(action)) return encodePart(tokenizer, "", action);
+  if (turn.actions.includes(action)) return encodeReply(tokenizer, action);
   if (isNumbers(turn, action)) return encodeNumbers(tokenizer, action);
   const words = openText(turn.open, action)?.split(" ").map((word, n) => n > 0 ? ` ${word}` : word);
   const pieces = words && [turn.open!.prefix, ...words, turn.open!.suffix];

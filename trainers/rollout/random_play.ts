@@ -68,12 +68,10 @@ export async function playAtRandom(
   return await playRollout(env, config, { instance, seat, key }, player, () => opponent);
 }
 
-/** The parts of an attempt's recap. By default they are its passages, as a transcript has them. */
-function recapTexts(env: Environment, attempt: Attempt): string[] {
-  const line = toLine(attempt), { outcome } = attempt;
-  if (env.recap) return [env.recap(line, outcome)];
-  return [...line.turns, outcome]
-    .map(({ observation }, index) => joinPassage(line.actions[index - 1], observation));
+/** An attempt's text as a transcript has it: each observation, after the action that led to it. */
+export function listPassages({ moves, outcome }: Attempt): string[] {
+  return [...moves.map(({ turn }) => turn), outcome]
+    .map(({ observation }, index) => joinPassage(moves[index - 1]?.text, observation));
 }
 
 /** An attempt's recap as a reflection. One that is too long keeps its end, where the outcome is. */
@@ -83,7 +81,8 @@ export function recapReflection(
   tokenizer: TextTokenizer,
   { maxTokens }: { maxTokens: number },
 ): { tokens: number[]; maxTokens: number } {
-  const recap = recapTexts(env, attempt).flatMap((text) => tokenizer.encode(text));
+  const texts = env.recap ? [env.recap(toLine(attempt), attempt.outcome)] : listPassages(attempt);
+  const recap = texts.flatMap((text) => tokenizer.encode(text));
   return { tokens: recap.slice(Math.max(0, recap.length - (maxTokens - 1))), maxTokens };
 }
 

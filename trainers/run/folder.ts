@@ -11,7 +11,7 @@ import { validate } from "../../util/schema.ts";
 import { concealSettings, relativizePaths, resolvePaths } from "../config/paths.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 
-/** Format 1 had absolute paths, secrets in clear and no fingerprints. */
+/** Format 1 had absolute paths, secrets in clear, no fingerprints, and LoRA as the default. */
 export const FORMAT_VERSION = 2;
 
 /** The environment's rules as the agent read them, for an export's model card. */
@@ -140,6 +140,7 @@ export class RunFolder {
         `${this.path} has format ${formatVersion}; this Rematch reads up to ${FORMAT_VERSION}, so upgrade it`,
       );
     }
+    if (formatVersion === 1) settings.weights ??= "lora";
     const saved = { config: validate(configSchema, settings, path), envInCode };
     // A run that was moved without its project finds its modules from where it was saved.
     const open = (config: Config): Config =>

@@ -12,9 +12,8 @@ import type { BaseModel } from "../run/base_model.ts";
 import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
 import { openWorkers } from "../workers/thread_pool.ts";
 import { createBuiltinModel } from "./builtin_model.ts";
-import type { Demonstrations } from "./demonstrations.ts";
 import { fit } from "./fit.ts";
-import { imitation } from "./imitation.ts";
+import { type Demonstrations, imitation } from "./imitation.ts";
 import { warmStart } from "./warm_start.ts";
 
 /** Makes the built-in model unless one was `found`, teaches it any new demonstrations, and saves it. */

@@ -7,7 +7,7 @@ import { clamp } from "../../util/clamp.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
-import type { Demonstrations } from "./demonstrations.ts";
+import type { Demonstrations } from "./imitation.ts";
 import { TextSample } from "./text_sample.ts";
 
 export const MAX_POSITIONS = 8192;

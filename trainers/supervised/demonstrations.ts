@@ -21,7 +21,8 @@ import { noOpponent } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
 import type { Player } from "../rollout/player.ts";
 import { actionNamed } from "../rollout/prompts.ts";
-import { type Exchange, isChat, parseChat } from "./chat_demonstrations.ts";
+import { isChat, parseChat } from "./chat_demonstrations.ts";
+import type { Demonstration, Demonstrations } from "./imitation.ts";
 import { reviewDemonstrations, type Student } from "./review.ts";
 
 /** The value of `demonstrations.from` that asks the environment. */
@@ -30,17 +31,6 @@ export const FROM_ENVIRONMENT = "environment";
 const MAX_MISSES = 1000;
 /** How many of the environment's demonstrations are looked at for flaws. */
 const REVIEWED = 16;
-
-export interface Demonstration extends Line {
-  /** The instance that was played. It is absent if the file gave the turns themselves. */
-  instance?: number;
-  outcome?: Outcome;
-  /** A chat's replies, which take the place of `turns` and `actions`. */
-  chat?: readonly Exchange[];
-}
-
-/** Draws one demonstration for each key. */
-export type Demonstrations = (key: number) => Promise<Demonstration>;
 
 const playedSchema = z.object({
   instance: z.int().min(0).lt(FIRST_HELD_OUT, "instances from 2³¹ on are held out for evaluation"),

@@ -1,6 +1,6 @@
 /** Trains a model to repeat demonstrations, before MAGE starts. */
 
-import type { Environment } from "../../envs/environment.ts";
+import type { Environment, Line, Outcome } from "../../envs/environment.ts";
 import { hash } from "../../kernels/random.ts";
 import { type Decision, imitate } from "../../models/loss.ts";
 import type { Model } from "../../models/model.ts";
@@ -15,8 +15,18 @@ import { playAtRandom, recapReflection } from "../rollout/random_play.ts";
 import { freeText, replay, replayAttempt } from "../rollout/replay.ts";
 import type { Context } from "../rollout/transcript.ts";
 import type { Exchange } from "./chat_demonstrations.ts";
-import type { Demonstration, Demonstrations } from "./demonstrations.ts";
 import type { SupervisedPhase } from "./fit.ts";
+
+export interface Demonstration extends Line {
+  /** The instance that was played. It is absent if the file gave the turns themselves. */
+  instance?: number;
+  outcome?: Outcome;
+  /** A chat's replies, which take the place of `turns` and `actions`. */
+  chat?: readonly Exchange[];
+}
+
+/** Draws one demonstration for each key. */
+export type Demonstrations = (key: number) => Promise<Demonstration>;
 
 /** Training on the actions of demonstrations. It is counted in steps. */
 export function imitation(

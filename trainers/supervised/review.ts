@@ -9,8 +9,7 @@ import { warningsTo, type Watchers } from "../progress.ts";
 import { TIMEOUT } from "../rollout/attempts.ts";
 import { createTranscript } from "../rollout/create_player.ts";
 import type { BaseModel, PretrainedModel } from "../run/base_model.ts";
-import type { Demonstration } from "./demonstrations.ts";
-import { teach } from "./imitation.ts";
+import { type Demonstration, teach } from "./imitation.ts";
 
 const FLAWS = {
   empty: "teach nothing, as they have no reply or no choice of action",
