@@ -1,13 +1,7 @@
 /** Demonstrations, from the environment's own solver or from a JSON Lines file. */
 
 import { z } from "npm:zod@4.6.7";
-import {
-  type Environment,
-  FIRST_HELD_OUT,
-  type Line,
-  type Outcome,
-  type Turn,
-} from "../../envs/environment.ts";
+import { type Environment, FIRST_HELD_OUT, type Turn } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
 import { isFreeText, listChoices } from "../../envs/turns.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
