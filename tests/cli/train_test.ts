@@ -12,7 +12,7 @@ Deno.test("the train task works where the user stands, and closes with the run's
   assert.match(stderr, /^warm start 2,000\/2,000 tokens, 0s left, loss \d/m);
   assert.match(stderr, /^training 2\/2 iterations, 0s left, success@3 \d/m);
 
-  const { success, intervals, control, reward, transcript } = here.json(
+  const { success, intervals, control, chance, reward, transcript } = here.json(
     "runs/kuhn-1/evaluation.json",
   );
   const [low, high] = intervals.reward[2];
@@ -22,10 +22,12 @@ Deno.test("the train task works where the user stands, and closes with the run's
     shown(success[2]),
     intervals.success[2].map(shown).join(" to "),
     shown(control.success[2]),
+    shown(chance.success[2]),
     "0.583",
     shown(reward[2]),
     shown((high - low) / 2),
     shown(control.reward[2]),
+    shown(chance.reward[2]),
     "0.383",
   ]);
   assert.ok(stdout.includes(transcript));
