@@ -34,6 +34,7 @@ const factsSchema = z.object({
   presets: z.record(z.string(), table).optional(),
   concurrency: z.int().min(1).optional(),
   copyable: z.boolean().optional(),
+  slow: z.boolean().default(true),
   freeText: z.string().optional(),
   heldOutInstances: z.int().min(1).optional(),
   opponents: z.array(z.string()).optional(),

@@ -25,6 +25,11 @@ const MAX_LETTERS = MAX_PIECE_BYTES / 4;
 /** A phrase gets a token if it occurs once in this many moves, within a sentence or across some. */
 const MOVES_PER_PHRASE = { within: 500, across: 50 };
 const MIN_PHRASE_COUNT = 5;
+/**
+ * A phrase of an opening must also occur once in this many rollouts. Each question of a small data
+ * set would otherwise become one token, from which nothing carries over to a new question.
+ */
+const ROLLOUTS_PER_OPENING = 50;
 /** The most tokens that join an action to its result, and that join a question to those. */
 const MAX_JOINED = { results: 2048, questions: 512 };
 /** Rare pairs get tokens only if those then cover this share of all pairs. */
@@ -42,8 +47,9 @@ export interface Passage {
 
 export interface Corpus {
   passages: readonly Passage[];
-  /** How many moves the passages come from. */
+  /** How many moves and rollouts the passages come from. */
   moves: number;
+  rollouts: number;
   /** More texts whose words the model should know, such as the actions that were on offer. */
   listed?: Iterable<string>;
   /** Texts that never vary, such as the rules. Each becomes one token. */
@@ -84,10 +90,14 @@ export function learnWords(corpus: Corpus): WordTokenizer {
 }
 
 export function learnPhrases(corpus: Corpus): WordTokenizer {
-  const { passages, moves, constants = [] } = corpus;
+  const { moves, rollouts, constants = [] } = corpus;
   const [within, across] = [MOVES_PER_PHRASE.within, MOVES_PER_PHRASE.across]
     .map((every) => Math.max(MIN_PHRASE_COUNT, moves / every));
-  const words = listWords(corpus, WORD, within), pieces = [...words];
+  const openingWeight = Math.min(1, within * ROLLOUTS_PER_OPENING / rollouts);
+  const passages = corpus.passages.map((passage) =>
+    passage.action ? passage : { ...passage, count: Math.ceil(passage.count * openingWeight) }
+  );
+  const words = listWords({ ...corpus, passages }, WORD, within), pieces = [...words];
   const idOf = new Map(words.map((word, id) => [word, id]));
 
   // 1. Phrases within a sentence. An action counts as a sentence.
@@ -108,8 +118,8 @@ export function learnPhrases(corpus: Corpus): WordTokenizer {
   mergePairs([...sentences.values()], pieces, { minCount: within, maxLetters: MAX_LETTERS });
 
   // 2. Phrases across the sentences of an observation.
-  const results = parsed.map(({ sentences, count }) => (
-    { ids: sentences.flatMap(({ ids }) => ids), count }
+  const results = parsed.map(({ sentences }, at) => (
+    { ids: sentences.flatMap(({ ids }) => ids), count: corpus.passages[at].count }
   ));
   mergePairs(results, pieces, { minCount: across, maxLetters: MAX_LETTERS });
 

@@ -141,9 +141,10 @@ testWithNats(
     Deno.writeTextFileSync(site.file("rows.csv"), ["prompt,choices", ...rows].join("\n"));
     Deno.writeTextFileSync(site.file("score.py"), 'def reward(answer, row): return answer == "a"');
     const dataset = { name: "dataset", data: site.file("rows.csv"), reward: site.file("score.py") };
+    const fresh = { ...SHORT, model: undefined, league: { every: 0 }, builtin: { tokens: 0 } };
     const runs = [
-      site.learn("game", { ...SHORT, env: "openspiel:kuhn_poker", opponents: { "cfr:5": 1 } }),
-      site.learn("rows", { ...SHORT, env: dataset }),
+      site.learn("game", { ...fresh, env: "openspiel:kuhn_poker", opponents: { "cfr:5": 1 } }),
+      site.learn("rows", { ...fresh, env: dataset }),
     ];
     {
       await using _bare = await site.worker(["--data=rows.csv"]);

@@ -259,9 +259,10 @@ Deno.test("the built-in model learns a rule from choices, and each held-out row 
     env: { name: "dataset", data: site.path("a.csv") },
     out: site.path("run"),
     attempts: 1,
-    iterations: 30,
-    groups: 8,
-    builtin: { tokens: 20_000, layers: 1 },
+    iterations: undefined,
+    groups: undefined,
+    builtin: undefined,
+    effort: 0.1,
     evaluation: { instances: 1000 },
   });
   assert.equal(evaluation.instances, 40);

@@ -140,7 +140,7 @@ testWithOracle("threads, each with its own Python, train the same weights as one
     const out = folder.file(`${threads}`),
       model = threads > 1 ? folder.file("1", "base") : undefined;
     await train({ ...TINY, env: "openspiel:leduc_poker", groups: 16, threads, out, model });
-    weights.push(digestOf(`${out}/adapter/adapter_model.safetensors`));
+    weights.push(digestOf(`${out}/model/model.safetensors`));
   }
   assert.equal(weights[0], weights[1]);
 });

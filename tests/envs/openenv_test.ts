@@ -262,7 +262,7 @@ Deno.test("a run whose connections are cut trains the same weights as one left a
       evaluation: { instances: 8 },
     });
     assert.equal(server.sockets.size, 0, "the run gives its sessions back");
-    return digestOf(folder.file(out, "adapter", "adapter_model.safetensors"));
+    return digestOf(folder.file(out, "model", "model.safetensors"));
   };
   const whole = await weightsAfter("whole", Infinity);
   assert.equal(await weightsAfter("cut", 101, folder.file("whole", "base")), whole);

@@ -16,7 +16,7 @@ Deno.test("no first throw gains on the rivals, but an answer to their last throw
         const seed = 2 * game + index;
         const { outcome } = await attempt(rival, { opponent, seed, agent: () => own });
         wins[index] += Number(outcome.won) / games;
-        own = BEATEN_BY[outcome.observation.replace("saw-", "")];
+        own = BEATEN_BY[outcome.observation.match(/throws (\w+)/)![1]];
       }
     }
     // Two throws of one rival agree with chance 0.8² + 0.1² + 0.1².

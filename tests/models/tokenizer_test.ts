@@ -21,7 +21,7 @@ const passages = [
   ...[...SKIES, AWKWARD.join(" "), CONTROL_WORDS.join(" ")]
     .map((observation) => ({ question: "", action: "", observation })),
 ].map((passage) => ({ ...passage, count: 50 }));
-const corpus = { passages, moves: 400, constants: ["Stay dry, and travel light."] };
+const corpus = { passages, moves: 400, rollouts: 100, constants: ["Stay dry, and travel light."] };
 const phrases = learnPhrases(corpus), words = learnWords(corpus);
 
 /** Texts that mix learned phrases, control tokens and anything else. */

@@ -23,6 +23,7 @@ const BATCH = 32;
 
 export class TextSample {
   #moves = 0;
+  #rollouts = 0;
   /** The length of all its texts. */
   #letters = 0;
   readonly #passages = new Map<string, Passage>();
@@ -53,6 +54,7 @@ export class TextSample {
   /** Adds a rollout. A passage counts once, however many of its attempts repeat it. */
   add(lines: readonly (Line & { outcome?: Outcome })[]): void {
     const met = new Set<Passage>();
+    this.#rollouts++;
     for (const { turns, actions, outcome } of lines) {
       this.#moves += Math.max(1, turns.length);
       met.add(this.#passage("", "", turns[0]?.task ?? ""));
@@ -71,7 +73,8 @@ export class TextSample {
   learnTokenizer(): WordTokenizer {
     const learn = this.config.builtin.phrases ? learnPhrases : learnWords;
     const passages = [...this.#passages.values()], constants = [rulesText(this.env)];
-    return learn({ passages, moves: this.#moves, listed: this.#listed, constants });
+    const counts = { moves: this.#moves, rollouts: this.#rollouts };
+    return learn({ passages, ...counts, listed: this.#listed, constants });
   }
 
   #list(text: string): void {
