@@ -45,6 +45,7 @@ FACTS = [
     "presets",
     "concurrency",
     "copyable",
+    "slow",
     "freeText",
     "heldOutInstances",
 ]

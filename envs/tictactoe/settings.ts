@@ -15,7 +15,6 @@ export const defaults = {
   maxTurns: 8,
   timeoutReward: -1,
   opponents,
-  iterations: 600,
   // With less entropy the agent settles on the centre opening, which MCTS-100 seldom loses to.
   update: { entropy: 0.25, entropyDecay: 0.25 },
   // A search against MCTS is slow, and finds only its luck.
