@@ -1,11 +1,12 @@
 /**
  * Trains the built-in model on tasks in plain words, with default settings, and prints one table.
  *
- *     deno task bench:tasks [TASK…] [--seeds 101,102] [--scale 100] [--threads 1]
+ *     deno task bench:tasks [TASK…] [--seeds 101,102] [--scale 100] [--set KEY=VALUE]…
  */
 
 import { cpuUsage, resourceUsage } from "node:process";
 import { parseArgs } from "node:util";
+import { assign } from "../../cli/config/settings.ts";
 import { type Environment, type Results, train } from "../../mod.ts";
 import { refuse } from "../support/refuse.ts";
 import { scaleRewards, type Task, TASKS } from "./tasks.ts";
@@ -29,7 +30,7 @@ const { values, positionals } = parseArgs({
   options: {
     seeds: { type: "string", default: "101" },
     scale: { type: "string", default: "1" },
-    threads: { type: "string" },
+    set: { type: "string", multiple: true, default: [] },
   },
 });
 
@@ -39,11 +40,11 @@ function printRow(cells: readonly (string | number)[]): void {
 
 /** Trains one agent, and returns its row. Rewards are in the task's own units, by the last attempt. */
 async function measure({ name, path, ceiling: known }: Task, seed: number): Promise<string[]> {
-  const scale = Number(values.scale), threads = values.threads ? Number(values.threads) : undefined;
+  const scale = Number(values.scale), settings = values.set.reduce(assign, {});
   const env: Environment = (await import(path)).default, out = await Deno.makeTempDir();
   const started = performance.now(), cpuBefore = cpuUsage();
   try {
-    const { evaluation } = await train({ env: scaleRewards(env, scale), seed, threads, out });
+    const { evaluation } = await train({ ...settings, env: scaleRewards(env, scale), seed, out });
     const seconds = (performance.now() - started) / 1e3, { user, system } = cpuUsage(cpuBefore);
     const last = ({ latestReward }: Results): number => latestReward.at(-1)! / scale;
     const [chance, warmStart, agent, control] = [

@@ -15,6 +15,9 @@ export const defaults = {
   maxTurns: 8,
   timeoutReward: -1,
   opponents,
+  // The general budget does not count the time that MCTS takes.
+  iterations: 500,
+  groups: 32,
   // With less entropy the agent settles on the centre opening, which MCTS-100 seldom loses to.
   update: { entropy: 0.25, entropyDecay: 0.25 },
   // A search against MCTS is slow, and finds only its luck.

@@ -15,6 +15,8 @@ const BUDGET = { training: 5_000_000, evaluation: 150_000 };
 /** At this length, attention costs a rollout as much as all else does. */
 const ATTENTION_LENGTH = 250;
 const ITERATIONS = { min: 50, max: 1000 };
+/** A budget that would buy more iterations buys larger batches instead, up to this many groups. */
+const MAX_GROUPS = 64;
 const MIN_INSTANCES = 128;
 /** The moves of random play on which a rollout's length is measured. */
 const SAMPLE_MOVES = 2000;
@@ -25,24 +27,32 @@ const SLOW = { share: 1 / 4, search: 3 };
 /** An environment that does not say is slow if even its quickest rollout takes this long a move. */
 const SLOW_MILLISECONDS = 1;
 const TIMED_ROLLOUTS = 4;
+/** The entropy bonus of a one-move attempt. More moves share it, as each has less say in the reward. */
+const ATTEMPT_ENTROPY = 0.25;
 
-/** Replaces the defaults of a run's length. What `chosen` sets is kept. */
+/** Replaces the defaults of a run's length, batch and entropy bonus. What `chosen` sets is kept. */
 export async function fitBudget(
   env: Environment,
   config: Config,
   chosen: PartialConfig,
   watchers: Watchers,
 ): Promise<Config> {
-  const { effort, groups, groupSize, builtin, evaluation } = config;
+  const { effort, groupSize, builtin, evaluation, update } = config;
   const isSlow = env.slow ?? await measureSlowness(env, config, watchers);
   const share = isSlow ? SLOW.share : 1;
-  const length = await measureLength(env, config, share * SAMPLE_MOVES, watchers.signal);
+  const { length, moves } = await measurePlay(env, config, share * SAMPLE_MOVES, watchers.signal);
   const cost = length * (1 + length / ATTENTION_LENGTH);
-  const iterations = BUDGET.training / (groups * groupSize * cost);
+  const totalGroups = BUDGET.training / (groupSize * cost);
+  const canGrow = chosen.groups === undefined && chosen.iterations === undefined;
+  let { groups } = config;
+  while (canGrow && groups < MAX_GROUPS && totalGroups / groups > ITERATIONS.max) groups *= 2;
+  const iterations = totalGroups / groups;
   const budget = {
+    groups,
     iterations: Math.ceil(
       effort * share * roundToTens(clamp(iterations, ITERATIONS.min, ITERATIONS.max)),
     ),
+    update: { entropy: Math.max(update.entropy, Number((ATTEMPT_ENTROPY / moves).toFixed(2))) },
     builtin: {
       tokens: Math.ceil(share * builtin.tokens),
       search: isSlow ? SLOW.search : builtin.search,
@@ -71,13 +81,13 @@ function withoutChosen(values: PartialConfig, chosen: PartialConfig = {}): Parti
   );
 }
 
-/** The mean number of moves and tokens in a rollout of random play. */
-async function measureLength(
+/** In random play, the mean number of moves and tokens in a rollout, and of moves in an attempt. */
+async function measurePlay(
   env: Environment,
   config: Config,
   moves: number,
   signal?: AbortSignal,
-): Promise<number> {
+): Promise<{ length: number; moves: number }> {
   const sample = new TextSample(env, config), rollouts: Attempt[][] = [];
   await sample.play(moves, { signal, onRollout: (attempts) => rollouts.push(attempts) });
   const tokenizer = sample.learnTokenizer();
@@ -89,7 +99,8 @@ async function measureLength(
     letters += passages.reduce((sum, text) => sum + text.length, 0);
     if (letters > SAMPLE_LETTERS) break;
   }
-  return mean(lengths);
+  const counts = rollouts.flat().map((attempt) => Math.max(1, attempt.moves.length));
+  return { length: mean(lengths), moves: mean(counts) };
 }
 
 async function measureSlowness(

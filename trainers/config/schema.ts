@@ -87,7 +87,9 @@ export const configSchema = z.strictObject({
     "Iterations between checkpoints and sample transcripts.",
   ),
 
-  groups: whole(1, 4096).default(16).describe("Groups per iteration, at most 4,096."),
+  groups: whole(1, 4096).default(16).describe(
+    "Groups per iteration, at most 4,096. By default, the built-in model gets up to 64 on a short task.",
+  ),
   groupSize: whole(2, 1024).default(8).describe("Rollouts per group, from 2 to 1,024."),
   shards: whole(1, 64).default(2).describe(
     "The most shards that a batch of the built-in model is cut into, each for a thread of its own. Raise it on a machine with more cores. It changes nothing but rounding.",
@@ -198,7 +200,7 @@ export const configSchema = z.strictObject({
       "The bound on the ratio where the advantage is negative.",
     ),
     entropy: amount.default(0.05).describe(
-      "The entropy bonus on moves at the start. Raise it if the agent settles too early.",
+      "The entropy bonus on moves at the start. Raise it if the agent settles too early. By default, the built-in model gets more for attempts of under five moves.",
     ),
     entropyDecay: fraction.default(0.1).describe(
       "The share of both entropy bonuses that is left at the end.",
