@@ -17,6 +17,8 @@ const ATTENTION_LENGTH = 250;
 const ITERATIONS = { min: 50, max: 1000 };
 /** A budget that would buy more iterations buys larger batches instead, up to this many groups. */
 const MAX_GROUPS = 64;
+/** The warm start of a long task has up to `most` times the tokens, so as to read about so many rollouts. */
+const WARM_START = { rollouts: 15_000, most: 4 };
 const MIN_INSTANCES = 128;
 /** The moves of random play on which a rollout's length is measured. */
 const SAMPLE_MOVES = 2000;
@@ -47,6 +49,11 @@ export async function fitBudget(
   let { groups } = config;
   while (canGrow && groups < MAX_GROUPS && totalGroups / groups > ITERATIONS.max) groups *= 2;
   const iterations = totalGroups / groups;
+  const stretch = clamp(
+    Math.round(effort * WARM_START.rollouts * length / builtin.tokens),
+    1,
+    WARM_START.most,
+  );
   const budget = {
     groups,
     iterations: Math.ceil(
@@ -54,7 +61,7 @@ export async function fitBudget(
     ),
     update: { entropy: Math.max(update.entropy, Number((ATTEMPT_ENTROPY / moves).toFixed(2))) },
     builtin: {
-      tokens: Math.ceil(share * builtin.tokens),
+      tokens: Math.ceil(share * stretch * builtin.tokens),
       search: isSlow ? SLOW.search : builtin.search,
     },
     evaluation: {

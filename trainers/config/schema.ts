@@ -227,7 +227,7 @@ export const configSchema = z.strictObject({
       "Whether common phrases become tokens. If not, each word between spaces is one, which suits text that is written as a code.",
     ),
     tokens: whole(0, 2 ** 32).default(1_000_000).describe(
-      "The length of the warm start, in tokens.",
+      "The length of the warm start, in tokens. By default, a long task gets up to four times this.",
     ),
     search: amount.max(1000).default(9).describe(
       "Moves that the warm start spends on search for each that it trains on. With 0, it learns only to predict random play.",

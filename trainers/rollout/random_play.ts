@@ -20,15 +20,21 @@ import {
 } from "./attempts.ts";
 import type { Player, Reply } from "./player.ts";
 
-/** An open action and numbers each count as one action. With nothing to choose from, it passes. */
-export function randomAction(turn: Turn, random: RandomStream): string {
+/**
+ * An open action and numbers each count as one action. With nothing to choose from, it passes.
+ * `openWords` fixes the length of an open action.
+ */
+export function randomAction(turn: Turn, random: RandomStream, openWords?: number): string {
   if (isFreeText(turn)) return "pass";
   const { actions, open, numbers } = turn;
   const index = random.int(actions.length + (numbers ? 1 : 0) + (open?.words.length ? 1 : 0));
   if (index < actions.length) return actions[index];
   if (numbers && index === actions.length) return randomNumbers(numbers, random);
   const { prefix, suffix, words, maxWords = DEFAULT_OPEN_WORDS } = open!;
-  const picked = Array.from({ length: 1 + random.int(maxWords) }, () => random.pick(words));
+  const picked = Array.from(
+    { length: openWords ?? 1 + random.int(maxWords) },
+    () => random.pick(words),
+  );
   return prefix + picked.join(" ") + suffix;
 }
 

@@ -27,11 +27,12 @@ export function canChoose(turn: Turn, action: string | undefined): action is str
   return words?.every((word) => turn.open!.words.includes(word)) ?? isLegal(turn, action);
 }
 
-/** A random legal action. An open one is mostly short, as a long one is hardly ever right. */
+/** A random legal action. An open one is mostly one word, or a list of the most words if those are few. */
 export function exploringAction(turn: Turn, random: RandomStream): string {
   if (!turn.open) return randomAction(turn, random);
-  const maxWords = random.float() < 0.75 ? 1 : turn.open.maxWords;
-  return randomAction({ ...turn, open: { ...turn.open, maxWords } }, random);
+  const { maxWords = DEFAULT_OPEN_WORDS } = turn.open;
+  const isShort = random.float() < 0.5, isFull = random.int(maxWords) < 2;
+  return randomAction(turn, random, isShort ? 1 : isFull ? maxWords : undefined);
 }
 
 /** A random action whose first word is drawn first, so a few "Ask …" weigh as much as many "Fetch …". */
