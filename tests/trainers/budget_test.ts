@@ -6,6 +6,15 @@ import { mergeSettings, resolveConfig } from "../../trainers/config/defaults.ts"
 import type { Settings } from "../../trainers/config/schema.ts";
 import { MISS, PICK } from "../support/toys.ts";
 
+const SHORT = {
+  iterations: 1000,
+  groups: 64,
+  entropy: 0.25,
+  tokens: 1_000_000,
+  search: 9,
+  instances: 1024,
+};
+
 function lasting(moves: number, more: Partial<Environment> = {}): Environment {
   return {
     name: "walk",
@@ -27,12 +36,20 @@ async function budgetOf(env: Environment, settings: Settings = {}) {
     {},
   );
   const { iterations, builtin: { tokens, search }, evaluation: { instances } } = config;
-  return { iterations, tokens, search, instances };
+  return {
+    iterations,
+    groups: config.groups,
+    entropy: config.update.entropy,
+    tokens,
+    search,
+    instances,
+  };
 }
 
 Deno.test("a longer task gets fewer iterations and a smaller evaluation, alike each time", async () => {
   const [short, long] = [await budgetOf(lasting(1)), await budgetOf(lasting(60))];
-  assert.deepEqual(short, { iterations: 1000, tokens: 1_000_000, search: 9, instances: 1024 });
+  assert.deepEqual(short, SHORT);
+  assert.deepEqual([long.groups, long.entropy, long.tokens], [16, 0.0042, 4_000_000]);
   assert.ok(long.iterations < 200 && long.instances < short.instances);
   assert.deepEqual(await budgetOf(lasting(60)), long);
 });
@@ -46,9 +63,14 @@ Deno.test("effort multiplies the task's budget and an environment's own, but not
   assert.deepEqual([mixed.iterations, mixed.tokens], [21, 5]);
 });
 
+Deno.test("the batch grows only if neither it nor the iterations are set", async () => {
+  assert.equal((await budgetOf(lasting(1), { iterations: 5 })).groups, 16);
+  assert.equal((await budgetOf(lasting(1), { groups: 8 })).groups, 8);
+});
+
 Deno.test("a slow environment gets a smaller budget, whether it says so or is found to be", async () => {
   const declared = await budgetOf(lasting(1, { slow: true }));
-  assert.deepEqual(declared, { iterations: 250, tokens: 250_000, search: 3, instances: 1024 });
+  assert.deepEqual(declared, { ...SHORT, iterations: 250, tokens: 250_000, search: 3 });
   const waiting = lasting(1, {
     slow: undefined,
     async *play() {

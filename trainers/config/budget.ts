@@ -39,7 +39,7 @@ export async function fitBudget(
   chosen: PartialConfig,
   watchers: Watchers,
 ): Promise<Config> {
-  const { effort, groupSize, builtin, evaluation, update } = config;
+  const { effort, groupSize, builtin, evaluation } = config;
   const isSlow = env.slow ?? await measureSlowness(env, config, watchers);
   const share = isSlow ? SLOW.share : 1;
   const { length, moves } = await measurePlay(env, config, share * SAMPLE_MOVES, watchers.signal);
@@ -59,7 +59,7 @@ export async function fitBudget(
     iterations: Math.ceil(
       effort * share * roundToTens(clamp(iterations, ITERATIONS.min, ITERATIONS.max)),
     ),
-    update: { entropy: Math.max(update.entropy, Number((ATTEMPT_ENTROPY / moves).toFixed(2))) },
+    update: { entropy: Number((ATTEMPT_ENTROPY / moves).toPrecision(2)) },
     builtin: {
       tokens: Math.ceil(share * stretch * builtin.tokens),
       search: isSlow ? SLOW.search : builtin.search,

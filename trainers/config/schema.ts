@@ -200,7 +200,7 @@ export const configSchema = z.strictObject({
       "The bound on the ratio where the advantage is negative.",
     ),
     entropy: amount.default(0.05).describe(
-      "The entropy bonus on moves at the start. Raise it if the agent settles too early. By default, the built-in model gets more for attempts of under five moves.",
+      "The entropy bonus on moves at the start. Raise it if the agent settles too early. By default, the built-in model gets 0.25 over the moves of an attempt.",
     ),
     entropyDecay: fraction.default(0.1).describe(
       "The share of both entropy bonuses that is left at the end.",
