@@ -7,7 +7,7 @@ import type { Settings } from "../../trainers/config/schema.ts";
 import { MISS, PICK } from "../support/toys.ts";
 
 const SHORT = {
-  iterations: 1000,
+  iterations: 610,
   groups: 64,
   entropy: 0.25,
   tokens: 1_000_000,
@@ -70,7 +70,7 @@ Deno.test("the batch grows only if neither it nor the iterations are set", async
 
 Deno.test("a slow environment gets a smaller budget, whether it says so or is found to be", async () => {
   const declared = await budgetOf(lasting(1, { slow: true }));
-  assert.deepEqual(declared, { ...SHORT, iterations: 250, tokens: 250_000, search: 3 });
+  assert.deepEqual(declared, { ...SHORT, iterations: 153, tokens: 250_000, search: 3 });
   const waiting = lasting(1, {
     slow: undefined,
     async *play() {
