@@ -124,8 +124,7 @@ async function evaluateLocally(
   const opponents = await loadOpponents(subject, choice, backend, text);
   const run = { envInCode, config: { ...config, threads: choice.threads } };
   await using workers = await openWorkers(run, base, { agent, env, opponents }, watchers);
-  const isTrained = saved.adapter || config.weights === "all";
-  const target = { env, config, agent, base: isTrained ? base : undefined, workers, opponents };
+  const target = { env, config, agent, base: subject.start, workers, opponents };
   const retry = createRetry(backend, limits, warningsTo(watchers));
   return await retry(() => evaluateModel(target, choice, watchers));
 }

@@ -115,6 +115,8 @@ def load_game(name: str, parameters: dict[str, Any]) -> Any:
 
 
 class OpenSpielGame:
+    slow = False
+
     def __init__(self, name: str, /, winReward: float | None = None, **parameters: Any) -> None:
         if not isinstance(winReward, int | float | None):
             raise Refusal("env.winReward must be a number")

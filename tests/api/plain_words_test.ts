@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { scaleRewards } from "../../bench/tasks/tasks.ts";
 import bandit from "../../examples/bandit.ts";
 import mastermind from "../../examples/mastermind.ts";
-import { type Environment, train, type TrainOptions } from "../../mod.ts";
+import { type Environment, evaluate, train, type TrainOptions } from "../../mod.ts";
 import { listVerdict } from "../../report/verdict.ts";
 import { temporaryFolder } from "../support/folders.ts";
 
@@ -33,6 +33,21 @@ Deno.test("Mastermind is learned from its prose, and the verdict says so", async
     verdict,
     /beats chance: \+.*\nMemory helps: \+.*\nThe warm start reached 0\.\d+, and MAGE added/,
   );
+});
+
+Deno.test("a saved run is compared with its own warm start, or with none if that is gone", async () => {
+  using folder = temporaryFolder();
+  const out = folder.file("run"), options = { instances: 256, threads: 1 };
+  await train({ env: mastermind, out, threads: 1, builtin: { tokens: 50_000 }, iterations: 10 });
+  const trained = await evaluate(out, { ...options, env: mastermind });
+  const start = await evaluate({ env: mastermind, model: folder.file("run", "base") }, options);
+  assert.deepEqual(trained.warmStart!.success, start.success);
+  assert.notDeepEqual(trained.success, start.success);
+  assert.equal(start.warmStart, null);
+
+  await Deno.remove(folder.file("run", "base"), { recursive: true });
+  const alone = await evaluate(out, { ...options, env: mastermind });
+  assert.deepEqual([alone.success, alone.warmStart], [trained.success, null]);
 });
 
 Deno.test("a task that cannot be learned gets a verdict that says what to try", async () => {

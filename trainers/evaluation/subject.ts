@@ -8,13 +8,14 @@ import { planRun, type RunOptions } from "../config/resolve.ts";
 import { announce, type Watchers } from "../progress.ts";
 import { textStyle } from "../rollout/create_player.ts";
 import { checkVocabulary } from "../rollout/random_play.ts";
-import { openBaseModel } from "../run/base_model.ts";
+import { type BaseModel, openBaseModel } from "../run/base_model.ts";
 import { loadRunEnvironment, withEnvironment } from "../run/environment.ts";
 import { type FingerprintInput, fingerprintRun, listChanges } from "../run/fingerprint.ts";
 import { RunFolder, type SavedConfig } from "../run/folder.ts";
 import {
   downloadWatchers,
   readAgent,
+  readBase,
   readDemonstrationSource,
   type SavedAgent,
 } from "../run/saved_agent.ts";
@@ -43,6 +44,8 @@ export interface Subject extends SavedConfig, Pick<SavedAgent, "iteration" | "wa
   env: Environment;
   /** Its weights, or the address of its endpoint. */
   model: SavedAgent | string;
+  /** The model that it was trained from, if that is known. */
+  start?: BaseModel;
   /** Where the demonstrations that it learned from came from. */
   demonstrations: string | null;
 }
@@ -80,6 +83,7 @@ export async function openRun(
   return {
     ...opened,
     model: agent,
+    start: await readStart(folder, agent),
     iteration: agent.iteration,
     warnings: [
       ...agent.warnings,
@@ -88,6 +92,14 @@ export async function openRun(
     demonstrations: config.demonstrations.from ??
       await readDemonstrationSource(folder.file("base")),
   };
+}
+
+/** An agent of all weights stands alone, so the model that it started from may be gone. */
+async function readStart(folder: RunFolder, agent: SavedAgent): Promise<BaseModel | undefined> {
+  if (agent.adapter || agent.tensors) return agent.base;
+  if (agent.base.kind !== "builtin") return undefined;
+  return await readBase(folder, agent.config)
+    .catch((error) => error instanceof InputError ? undefined : Promise.reject(error));
 }
 
 /** A warning if the environment is not the one that the run was trained on. */
@@ -128,6 +140,7 @@ export async function openModel(
   return {
     ...opened,
     model: { ...opened, base, adapter: tensors && { ...lora, tensors } },
+    start: tensors && base,
     demonstrations: await readDemonstrationSource(config.model!),
   };
 }
