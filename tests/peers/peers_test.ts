@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
 import { type Peer, race, ratioOf } from "../../bench/peers/race.ts";
 import { describe, describePeaks, ratiosOf } from "../../bench/peers/report.ts";
+import type { Tensors } from "../../models/parameters.ts";
 import { HEADED, writeChatModel } from "../support/chat.ts";
 import { temporaryFolder } from "../support/folders.ts";
 import { testWithOracle } from "../support/oracle.ts";
@@ -101,10 +102,19 @@ Deno.test("bench:peers refuses an unknown name and a bad number", async () => {
   }
 });
 
+/** Has a model write only the letters d to z. Like a real model's text, they encode as they were sampled. */
+function favourLetters(tensors: Tensors) {
+  const { data, shape: [tokens, width] } = tensors.get("model.embed_tokens.weight")!;
+  for (let token = 0; token < tokens; token++) {
+    data[token * width] = 1;
+    if (token >= 100 && token <= 122) tensors.get("lm_head.weight")!.data[token * width] = 3;
+  }
+}
+
 testWithOracle("both PyTorch trainers compute the loss of Rematch's iteration", async () => {
   using folder = temporaryFolder();
   const names = ["mage-rows", "mage-merged"],
-    model = await writeChatModel(folder.file("model"), HEADED);
+    model = await writeChatModel(folder.file("model"), HEADED, "f32", favourLetters);
   const options = ["--json", "--rounds", "1", "--threads", "1", "--model", model];
   const { code, out, errors } = await benchPeers(...names, ...options);
   assert.equal(code, 0, errors);

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import type { WeightFormat } from "../../kernels/backend.ts";
 import { baseShapes, freshWeights } from "../../models/decoder/architecture.ts";
+import type { Tensors } from "../../models/parameters.ts";
 import { toHfConfig } from "../../models/hf/config.ts";
 import { llama, writePretrained } from "./models.ts";
 
@@ -68,12 +69,14 @@ export async function writeChatModel(
   folder: string,
   chat_template = THINKING,
   format?: WeightFormat,
+  edit?: (tensors: Tensors) => void,
 ) {
   const architecture = { ...llama, vocabulary: 280, width: 32, layers: 1, maxPositions: 2048 };
   const tokenizer = tokenizerJson();
   const save = (name: string, value: unknown) =>
     Deno.writeTextFileSync(join(folder, name), JSON.stringify(value));
   const tensors = freshWeights(baseShapes(architecture), 1);
+  edit?.(tensors);
   await writePretrained(folder, architecture, { format, tensors });
   save("config.json", { ...toHfConfig(architecture), eos_token_id: tokenizer.added_tokens[2].id });
   save("tokenizer.json", tokenizer);
