@@ -202,5 +202,6 @@ function paperNotes(
   const figures = paperFiguresFor(evaluation, config)
     .filter((found) => found.measure === measure && found.attempt <= evaluation.success.length)
     .map(({ attempt, value }) => `${decimal(value)} by attempt ${attempt}`);
-  return figures.length > 0 ? [`paper: ${measure} ${figures.join(", ")}. ${PAPER_CAVEAT}`] : [];
+  if (figures.length === 0) return [];
+  return [`paper: ${measure} ${figures.join(", ")}. Figures from the paper are ${PAPER_CAVEAT}`];
 }

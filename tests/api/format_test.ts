@@ -16,11 +16,17 @@ async function copyOfFormat1() {
 Deno.test("a run of format 1 evaluates as it did when it was saved", async () => {
   using run = await copyOfFormat1();
   const saved = readJsonFile(run.file("evaluation.json"));
-  const { reward, exploitability, iteration } = await evaluate(run.path, {
-    instances: saved.instances,
+  // These rewards are the release's own. With one opponent and blank reflections, they depend on
+  // neither how opponents are drawn nor which tokens a reflection may have.
+  const { reward, control, exploitability, iteration } = await evaluate(run.path, {
+    instances: 64,
+    opponent: "intermediate",
+    reflections: "blank",
     backend: "cpu",
   });
-  assert.deepEqual([reward, iteration], [saved.reward, 4]);
+  assert.deepEqual(reward, [-0.5625, -0.71875, -0.453125]);
+  assert.deepEqual(control.reward, [-0.5625, -0.65625, -0.5]);
+  assert.equal(iteration, 4);
   assert.ok(Math.abs(exploitability! - saved.exploitability) < 1e-5);
 
   using agent = await loadAgent(run.path, { backend: "cpu" });

@@ -34,8 +34,11 @@ Deno.test("eval", async (t) => {
       backend: "cpu",
     });
     const cells = row(text, "3")!;
-    assert.deepEqual([cells[5], cells[6], cells[11]], ["0.617", "0.656", "0.450"]);
-    assert.match(text, /^paper: second-hand, and our setting differs/m);
+    assert.deepEqual([cells[5], cells[10]], ["0.617", "0.450"]);
+    assert.match(
+      text,
+      /^paper: success 0\.656 by attempt 3\. Figures from the paper are second-hand/m,
+    );
     assert.equal(row(text.split("Draws and losses")[1], "2")![3], losses[1]!.toFixed(3));
     const { instances, success } = opponents.aggressive;
     assert.deepEqual(row(text, "aggressive")!.slice(1, 3), [`${instances}`, success[0].toFixed(3)]);

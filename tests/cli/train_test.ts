@@ -30,7 +30,8 @@ Deno.test("the train task works where the user stands, and closes with the run's
     shown(chance.reward[2]),
     "0.383",
   ]);
-  assert.ok(stdout.includes(transcript));
+  const unwrapped = (text: string) => text.replace(/\s+/g, " ");
+  assert.ok(unwrapped(stdout).includes(unwrapped(transcript)));
   assert.ok(stdout.endsWith(`${here.path("runs/kuhn-1")}\n`));
   assert.ok(here.read("runs/kuhn-1/report.html").includes(`<td>${shown(success[2])}</td>`));
 });
