@@ -1,6 +1,7 @@
 /**
- * Checks that an agent plays in llama.cpp as it does here. It trains examples/smollm2_reflection.toml unless
- * `--run` holds a run already, exports that as GGUF, and evaluates the served file beside the adapter.
+ * Checks that an agent plays in llama.cpp as it does here. It trains
+ * examples/smollm2_reflection.toml unless `--run` holds a run already, exports that as GGUF, and
+ * evaluates the served file beside the adapter.
  * It exits with 1 if a served reward is outside the adapter's 95% interval.
  */
 

@@ -1,4 +1,4 @@
-/** The tasks in plain words. The defaults were tuned on the examples and the tuning set alone. */
+/** The tasks in plain words. docs/results.md says which of them had a part in choosing the defaults. */
 
 import type { Environment } from "../../mod.ts";
 

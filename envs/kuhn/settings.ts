@@ -22,7 +22,10 @@ export const presets = {
     freshInstances: false,
     memory: "reflection",
     credit: { rewardScale: 5, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 2 },
-    // The default bonus, in the paper's reward units.
-    update: { entropy: 0.75 },
+    // These three are not the paper's. With all weights training on groups this few, the agent
+    // settles early on folding, and misses deals that it could win.
+    weights: "lora",
+    iterations: 2000,
+    update: { entropy: 1.5 },
   },
 };

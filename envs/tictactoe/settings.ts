@@ -41,8 +41,11 @@ export const presets = {
       stepGamma: 0.95,
       attemptGamma: 0.6,
       invalidPenalty: 0.5,
+      standardize: true,
     },
-    // The default bonus, in the paper's reward units.
-    update: { entropy: 5 },
+    // Half the default groups, so twice the iterations.
+    iterations: 1000,
+    // The bonus is relative to the standardized advantages. With less, some seeds settle early.
+    update: { minibatches: 4, entropy: 0.6 },
   },
 };
