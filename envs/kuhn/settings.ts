@@ -22,8 +22,8 @@ export const presets = {
     freshInstances: false,
     memory: "reflection",
     credit: { rewardScale: 5, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 2 },
-    // These three are not the paper's. With all weights training on groups this few, the agent
-    // settles early on folding, and misses deals that it could win.
+    // The settings below are ours, not the paper's. If all weights train on so few groups, the
+    // agent settles early and misses deals that it could win.
     weights: "lora",
     iterations: 2000,
     update: { entropy: 1.5 },

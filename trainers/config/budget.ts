@@ -17,8 +17,8 @@ const ATTENTION_LENGTH = 250;
 const ITERATIONS = { min: 50, max: 1000 };
 /** A budget that would buy more iterations buys larger batches instead, up to this many groups. */
 const MAX_GROUPS = 64;
-/** The warm start of a long task has up to `most` times the tokens, so as to read about so many rollouts. */
-const WARM_START = { rollouts: 15_000, most: 4 };
+/** The warm start's tokens are multiplied by up to `maxFactor`, so that it reads about `rollouts`. */
+const WARM_START = { rollouts: 15_000, maxFactor: 4 };
 const MIN_INSTANCES = 128;
 /** The moves of random play on which a rollout's length is measured. */
 const SAMPLE_MOVES = 2000;
@@ -29,7 +29,7 @@ const SLOW = { share: 1 / 4, search: 3 };
 /** An environment that does not say is slow if even its quickest rollout takes this long a move. */
 const SLOW_MILLISECONDS = 1;
 const TIMED_ROLLOUTS = 4;
-/** The entropy bonus of a one-move attempt. More moves share it, as each has less say in the reward. */
+/** The entropy bonus is this divided by the moves of an attempt, as more moves each affect the reward less. */
 const ATTEMPT_ENTROPY = 0.25;
 
 /** Replaces the defaults of a run's length, batch and entropy bonus. What `chosen` sets is kept. */
@@ -42,26 +42,31 @@ export async function fitBudget(
   const { effort, groupSize, builtin, evaluation } = config;
   const isSlow = env.slow ?? await measureSlowness(env, config, watchers);
   const share = isSlow ? SLOW.share : 1;
-  const { length, moves } = await measurePlay(env, config, share * SAMPLE_MOVES, watchers.signal);
+  const { length, movesPerAttempt } = await measurePlay(
+    env,
+    config,
+    share * SAMPLE_MOVES,
+    watchers.signal,
+  );
   const cost = length * (1 + length / ATTENTION_LENGTH);
   const totalGroups = BUDGET.training / (groupSize * cost);
   const canGrow = chosen.groups === undefined && chosen.iterations === undefined;
   let { groups } = config;
   while (canGrow && groups < MAX_GROUPS && totalGroups / groups > ITERATIONS.max) groups *= 2;
   const iterations = totalGroups / groups;
-  const stretch = clamp(
+  const tokenFactor = clamp(
     Math.round(effort * WARM_START.rollouts * length / builtin.tokens),
     1,
-    WARM_START.most,
+    WARM_START.maxFactor,
   );
   const budget = {
     groups,
     iterations: Math.ceil(
       effort * share * roundToTens(clamp(iterations, ITERATIONS.min, ITERATIONS.max)),
     ),
-    update: { entropy: Number((ATTEMPT_ENTROPY / moves).toPrecision(2)) },
+    update: { entropy: Number((ATTEMPT_ENTROPY / movesPerAttempt).toPrecision(2)) },
     builtin: {
-      tokens: Math.ceil(share * stretch * builtin.tokens),
+      tokens: Math.ceil(share * tokenFactor * builtin.tokens),
       search: isSlow ? SLOW.search : builtin.search,
     },
     evaluation: {
@@ -94,7 +99,7 @@ async function measurePlay(
   config: Config,
   moves: number,
   signal?: AbortSignal,
-): Promise<{ length: number; moves: number }> {
+): Promise<{ length: number; movesPerAttempt: number }> {
   const sample = new TextSample(env, config), rollouts: Attempt[][] = [];
   await sample.play(moves, { signal, onRollout: (attempts) => rollouts.push(attempts) });
   const tokenizer = sample.learnTokenizer();
@@ -107,7 +112,7 @@ async function measurePlay(
     if (letters > SAMPLE_LETTERS) break;
   }
   const counts = rollouts.flat().map((attempt) => Math.max(1, attempt.moves.length));
-  return { length: mean(lengths), moves: mean(counts) };
+  return { length: mean(lengths), movesPerAttempt: mean(counts) };
 }
 
 async function measureSlowness(

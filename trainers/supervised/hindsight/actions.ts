@@ -27,7 +27,10 @@ export function canChoose(turn: Turn, action: string | undefined): action is str
   return words?.every((word) => turn.open!.words.includes(word)) ?? isLegal(turn, action);
 }
 
-/** A random legal action. An open one is mostly one word, or a list of the most words if those are few. */
+/**
+ * A random legal action. Half of the open ones have one word. Of the rest, the smaller `maxWords`
+ * is, the more have exactly that many, as a short limit often asks for a full list.
+ */
 export function exploringAction(turn: Turn, random: RandomStream): string {
   if (!turn.open) return randomAction(turn, random);
   const { maxWords = DEFAULT_OPEN_WORDS } = turn.open;
