@@ -55,6 +55,7 @@ export type { Gain, Interval, Results } from "./trainers/metrics/statistics.ts";
 export type {
   Ceiling,
   Contest,
+  DemonstratedActions,
   Environment,
   History,
   Line,

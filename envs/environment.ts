@@ -156,6 +156,9 @@ export interface Ceiling {
 /** For each line in `terse` text, the chance of each action of its last turn in a first attempt. */
 export type Policy = (lines: readonly Line[]) => Promise<number[][]>;
 
+/** The actions of one attempt, or a list of them for each of several attempts at one instance. */
+export type DemonstratedActions = readonly string[] | readonly (readonly string[])[];
+
 /** A task or game that an agent plays in text. */
 export interface Environment {
   /** Names it in results. */
@@ -186,11 +189,12 @@ export interface Environment {
   vocabulary?(): Iterable<string>;
   /**
    * The actions of a good attempt at an instance, for `demonstrations.from = "environment"`.
-   * Undefined if it has none for this one.
+   * Several lists are attempts in a row, which can show how to use what an earlier one revealed.
+   * Undefined if it has none for this instance.
    */
   demonstrate?(
     setup: Pick<Setup, "instance" | "random" | "text">,
-  ): readonly string[] | undefined | Promise<readonly string[] | undefined>;
+  ): DemonstratedActions | undefined | Promise<DemonstratedActions | undefined>;
   /**
    * Whether a step costs far more than a function call, as one in another process does. A run then
    * gets a smaller budget. Default: whether a step takes over a millisecond.

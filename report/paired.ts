@@ -42,7 +42,7 @@ export function withMargin(estimate: Estimate | undefined): string {
   return decimal(estimate?.value) + margin;
 }
 
-function verdict(difference: Estimate | undefined): string {
+export function verdict(difference: Estimate | undefined): string {
   if (!difference?.interval) return "-";
   const [low, high] = difference.interval;
   // Where few seeds happen to differ by the very same amount, the interval shows nothing.

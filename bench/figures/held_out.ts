@@ -8,7 +8,6 @@ import { dot, sum } from "../../envs/numbers.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { evaluate } from "../../mod.ts";
 
-export const ATTEMPTS = 3;
 const MIN_ROLLOUTS = 8, RESAMPLES = 4000;
 
 /** Each unit's instances. */
@@ -16,11 +15,16 @@ export type Units = readonly (readonly number[])[];
 /** For each unit, the share of its rollouts won within 1, 2, … attempts. */
 export type Successes = number[][];
 
+interface Protocol {
+  seed: number;
+  attempts: number;
+}
+
 async function playRun(
   run: string,
   env: Environment,
   units: Units,
-  seed: number,
+  protocol: Protocol,
 ): Promise<[agent: Successes, control: Successes]> {
   const agent: Successes = [], control: Successes = [];
   for (const unit of units) {
@@ -28,9 +32,8 @@ async function playRun(
       env.play({ ...setup, instance: unit[setup.instance % unit.length] });
     const result = await evaluate(run, {
       env: { ...env, play },
-      attempts: ATTEMPTS,
+      ...protocol,
       instances: Math.max(MIN_ROLLOUTS, unit.length),
-      seed,
       solve: false,
       backend: "cpu",
       threads: 1,
@@ -56,11 +59,15 @@ function estimate(values: readonly number[], weights: readonly number[]): string
   return `${meanOf([...values.keys()]).toFixed(3)} [${low.toFixed(3)}, ${high.toFixed(3)}]`;
 }
 
+export function heading(attempts: number): string {
+  return ["who", ...Array.from({ length: attempts }, (_, at) => `success@${at + 1}`)].join(" | ");
+}
+
 /** Prints success within each attempt, with every instance weighted equally. */
 export function report(name: string, successes: Successes, units: Units): void {
   const sizes = units.map(({ length }) => length);
   const cells = Array.from(
-    { length: ATTEMPTS },
+    successes[0],
     (_, attempt) => estimate(successes.map((row) => row[attempt]), sizes),
   );
   console.log([name, ...cells].join(" | "));
@@ -75,11 +82,11 @@ export async function compareRuns(
   runs: readonly string[],
   env: Environment,
   units: Units,
-  seed: number,
+  protocol: Protocol,
 ): Promise<void> {
   let first: Successes | undefined;
   for (const run of runs) {
-    const [agent, control] = await playRun(run, env, units, seed);
+    const [agent, control] = await playRun(run, env, units, protocol);
     report(run, agent, units);
     report("  its control", control, units);
     report("  minus its control", difference(agent, control), units);

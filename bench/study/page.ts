@@ -3,12 +3,13 @@
 import { cpus } from "node:os";
 import { basename, join } from "node:path";
 import { rowsChart } from "../../report/charts.ts";
-import { decimal } from "../../report/numbers.ts";
-import { atLast, bySeed, estimate, pairedTables, withMargin } from "../../report/paired.ts";
-import { PAPER_CAVEAT, paperFiguresFor } from "../../report/paper.ts";
+import { count, decimal } from "../../report/numbers.ts";
+import { atLast, bySeed, estimate, pairedTables } from "../../report/paired.ts";
 import type { Pool } from "../../report/pool.ts";
-import type { Table } from "../../report/table.ts";
+import type { RunRecord } from "../../report/record.ts";
+import type { Column, Table } from "../../report/table.ts";
 import { mean } from "../../trainers/metrics/statistics.ts";
+import { answerClaims, claimsTable } from "./claims.ts";
 
 /** A finished sweep. Its config opens with two lines of comment: a title and a description. */
 export interface Study {
@@ -33,87 +34,89 @@ function markdown({ caption, columns, warnings = [] }: Table): string {
   return [`### ${caption}`, table, ...warnings.map((text) => `**Warning:** ${text}`)].join("\n\n");
 }
 
-function detailsTable(pools: readonly Pool[]): Table {
-  const overPools = (read: Parameters<typeof bySeed>[1]): string[] =>
-    pools.map((pool) => withMargin(estimate(bySeed(pool, read).values())));
-  const seconds = ({ runs }: Pool): string =>
-    mean(
-      runs.map(({ iterations }) => iterations.reduce((sum, line) => sum + (line.seconds ?? 0), 0)),
-    )
-      .toFixed(0);
-  const paper = ({ runs: [{ evaluation, config }] }: Pool): string =>
-    decimal(
-      paperFiguresFor(evaluation!, config).find(({ measure, attempt }) =>
-        measure === "success" && attempt === config.attempts
-      )?.value,
-    );
+/** The paired table of rewards, with each variant's first attempt, chosen settings and cost. */
+function resultsTable(pools: readonly Pool[]): Table {
+  const paired = pairedTables(pools).at(-1)!;
+  const column = (heading: string, read: (pool: Pool) => string | number): Column => (
+    { heading, cells: pools.map((pool) => `${read(pool)}`) }
+  );
+  const overSeeds = (pool: Pool, read: Parameters<typeof bySeed>[1]): string =>
+    decimal(estimate(bySeed(pool, read).values())?.value);
+  const seconds = ({ iterations }: RunRecord): number =>
+    iterations.reduce((sum, line) => sum + (line.seconds ?? 0), 0);
   const columns = [
-    { heading: "variant", cells: pools.map(({ label }) => label) },
-    { heading: "success, attempt 1", cells: overPools(({ success }) => success[0]) },
-    { heading: "reward, attempt 1", cells: overPools(({ latestReward }) => latestReward[0]) },
-    { heading: "exploitability", cells: overPools(({ exploitability }) => exploitability) },
-    { heading: "seconds", cells: pools.map(seconds) },
-    // An ablation has MAGE's method, but the paper's figure is not for it.
-    {
-      heading: "the paper's last success",
-      cells: pools.map((pool) => pool.label === pool.runs[0].config.method ? paper(pool) : "-"),
-    },
+    ...paired.columns.filter(({ heading }) => heading !== "seeds"),
+    column("attempt 1", (pool) => overSeeds(pool, ({ latestReward }) => latestReward[0])),
+    column(
+      "warm start",
+      (pool) => overSeeds(pool, ({ warmStart }) => warmStart?.latestReward.at(-1)),
+    ),
+    column("rate", ({ runs }) => runs[0].config.update.learningRate),
+    column("entropy", ({ runs }) => runs[0].config.update.entropy),
+    column("seconds", ({ runs }) => mean(runs.map(seconds)).toFixed(0)),
   ];
-  return {
-    caption: "First attempt and cost",
-    columns: columns.filter(({ cells }) => cells.some((cell) => cell !== "-")),
-    notes: [],
-  };
+  return { ...paired, columns };
+}
+
+function readHeading(config: string): { title: string; description: string } {
+  const [title, description] = Deno.readTextFileSync(config).split("\n", 2).map((line) =>
+    line.slice(2)
+  );
+  return { title, description };
 }
 
 /** Writes the study's plot, and returns its section. */
 async function section(folder: string, { config: file, pools }: Study): Promise<string> {
-  const [title, description] = (await Deno.readTextFile(file)).split("\n", 2).map((line) =>
-    line.slice(2)
-  );
+  const { title, description } = readHeading(file);
   const { runs } = pools[0], [{ config, evaluation }] = runs, name = basename(file, ".toml");
-  // Where a win does not end a rollout, nearly all are won at some attempt.
-  const [measure, unit] = config.stopOnWin
-    ? ["success", "success"] as const
-    : ["latestReward", "reward"] as const;
   const series = (["agent", "control"] as const).map((whose) => ({
     name: whose,
-    estimates: pools.map((pool) => estimate(bySeed(pool, atLast(measure, whose)).values()) ?? null),
+    estimates: pools.map((pool) =>
+      estimate(bySeed(pool, atLast("latestReward", whose)).values()) ?? null
+    ),
   }));
   const plot = rowsChart(pools.map(({ label }) => label), series, false)!;
   await Deno.writeTextFile(join(folder, "plots", `${name}.svg`), plot.source);
 
-  const ceiling = evaluation!.ceiling?.[unit]?.at(-1);
+  const ceiling = evaluation!.ceiling?.reward?.at(-1);
   const facts = [
     description,
     `A run has ${config.iterations} iterations of ${config.groups} groups, and plays ${
-      evaluation!.instances
+      count(evaluation!.instances)
     } held-out instances.`,
     `The seeds are ${runs.map(({ config }) => config.seed).join(", ")}.`,
-    ...ceiling === undefined
-      ? []
-      : [`The ceiling of the last attempt's ${unit} is ${decimal(ceiling)}.`],
+    ...ceiling === undefined ? [] : [`The last attempt's ceiling is ${decimal(ceiling)}.`],
     `[\`${name}.toml\`](../bench/study/${name}.toml) defines the variants.`,
   ];
   return [
     `## ${title}`,
     facts.join(" "),
-    `![${title}: each variant's ${unit} at the last attempt, with its control](plots/${name}.svg)`,
-    ...[...pairedTables(pools), detailsTable(pools)].map(markdown),
+    `![${title}: each variant's reward at the last attempt, with its control](plots/${name}.svg)`,
+    markdown(resultsTable(pools)),
   ].join("\n\n");
 }
 
-function introduction(): string {
+function introduction(studies: readonly Study[]): string {
+  const tasks = studies.map(({ config, pools }) => ({ title: readHeading(config).title, pools }));
   return `# Methods and ablations
 
-\`deno task results\` writes this page. It runs a [sweep](sweeps.md) for each task, which trains the built-in model with each variant of [the method](method.md#baselines-and-ablations), and resumes if it is stopped. These runs were on ${
+This page tests the paper's three claims on the built-in model, with the variants of [the method](method.md#baselines-and-ablations). A model of 0.1M weights may answer otherwise than one of 4B.
+
+${answerClaims(tasks).map((answer) => `- ${answer}`).join("\n")}
+
+${markdown(claimsTable(tasks))}
+
+## How it is measured
+
+\`deno task results\` runs two [sweeps](sweeps.md) for each task and writes this page. It resumes if it is stopped. These runs were on ${
     cpus()[0].model.trim()
   }, with Deno ${Deno.version.deno}.
 
-- Each figure is a mean over seeds, ± its 95% interval (Student's t). A difference is from MAGE, seed by seed. Its verdict is \`higher\` or \`lower\` only where its interval leaves out 0. Of equal variants, one in twenty gets such a verdict by chance.
-- Every trained variant may play the same number of attempts. The results of the default budgets are in [results.md](results.md).
-- The control is the same agent with its memory wiped between attempts. Exploitability is that of the first attempt, in the game's reward units. Seconds are those of a run's iterations.
-- The paper's figures are ${PAPER_CAVEAT}`;
+- **Tuning.** Every variant tries the same two rates and two entropy bonuses on one seed of its own. It keeps the pair that scores best on training instances, against the opponents that it trained on. The intervals leave out the luck of that choice.
+- **Budget.** Every variant may play the same number of attempts, and too few to reach the ceiling. A seed's variants share one warm start, except that \`gigpo\` and \`grpo\` share one with no memory, and \`single-opponent\` has its own.
+- **Figures.** Each is a mean over seeds, ± its 95% interval (Student's t). A difference is taken seed by seed, and is clear only where its interval leaves out 0. Of equal variants, one pair in twenty differs clearly by chance. The control is the same agent with its memory wiped between attempts.
+- **Returns.** Both discounts are 1, where the paper has 0.95 and 0.6. Where every failure earns the same and a win ends the rollout, \`mage\` and \`lamer\` are one rule, and differ by exactly 0.
+- **Normalization.** A group of \`mage\` meets one opponent, so its baseline is that opponent's already. Only groups that mix opponents can lack the agent-specific normalization.`;
 }
 
 /** Returns the page's path. */
@@ -121,7 +124,7 @@ export async function writePage(folder: string, studies: readonly Study[]): Prom
   await Deno.mkdir(join(folder, "plots"), { recursive: true });
   const sections = await Promise.all(studies.map((study) => section(folder, study)));
   const path = join(folder, "ablations.md");
-  await Deno.writeTextFile(path, `${[introduction(), ...sections].join("\n\n")}\n`);
+  await Deno.writeTextFile(path, `${[introduction(studies), ...sections].join("\n\n")}\n`);
   await new Deno.Command(Deno.execPath(), { args: ["fmt", "--quiet", path] }).output();
   return path;
 }

@@ -1,6 +1,7 @@
 /** Reads the CONFIG of `train`. */
 
 import { dirname, extname } from "node:path";
+import { upgradeFormat1 } from "../../trainers/config/format_1.ts";
 import { isPartialConfig, type PartialConfig } from "../../trainers/config/overlay.ts";
 import { resolvePaths } from "../../trainers/config/paths.ts";
 import { InputError, messageOf } from "../../util/errors.ts";
@@ -17,8 +18,8 @@ export async function readConfigFile(path: string): Promise<PartialConfig> {
   const content = isJson(path, text) ? parseJsonc(text, path) : parseToml(text, path);
   if (!isPartialConfig(content)) throw new InputError(`${path} must hold one object of settings`);
   // The first key is for editors, and a run's own config.json has the other three.
-  const { $schema: _schema, formatVersion: _version, envInCode: _inCode, savedIn, ...settings } =
-    content;
+  const { $schema: _schema, formatVersion, envInCode, savedIn, ...written } = content;
+  const settings = formatVersion === 1 ? upgradeFormat1(written, !!envInCode) : written;
   try {
     const fallback = typeof savedIn === "string" ? savedIn : undefined;
     return resolvePaths(withEnvSection(settings), dirname(path), fallback);

@@ -114,15 +114,51 @@ export class Game {
     );
   }
 
-  /** Makes a game in the same room, with another opening text and other constants in its goal. */
-  retasked(text: string, constants: ReadonlyMap<string, string>): Game {
-    const { condition, types } = this.parts.goal;
+  /** Makes a game in the same room, with another opening text, and `model`'s goal with other constants. */
+  retasked(text: string, model: Game, constants: ReadonlyMap<string, string>): Game {
+    const { condition, types } = model.parts.goal;
     return new Game({
       ...this.parts,
       goal: { condition: substitute(condition, constants), types },
       opening: [{ kind: "text", text }],
       walkthrough: undefined,
     });
+  }
+
+  /** Makes a game in which some objects start in other receptacles. Both are given by name. */
+  rearranged(places: ReadonlyMap<string, string>): Game {
+    const { entities: { names }, room } = this.parts, facts = new Map(this.parts.facts);
+    for (const [name, place] of places) {
+      const object = names.indexOf(name);
+      const old = (facts.get("inreceptacle") ?? []).filter(([inside]) => inside === object);
+      for (const tuple of old) setFact(facts, "inreceptacle", tuple, false);
+      setFact(facts, "inreceptacle", [object, names.indexOf(place)], true);
+    }
+    return new Game({ ...this.parts, facts, room: room === undefined ? room : rooms++ });
+  }
+
+  /** Makes a game whose text has other words for some kinds of thing. */
+  renamed(words: ReadonlyMap<string, string>): Game {
+    const { entities, actions, room } = this.parts;
+    const rename = (text: string): string =>
+      text.replace(/\b[a-z]+?(?=(type)?\b)/g, (word) => words.get(word) ?? word);
+    return new Game({
+      ...this.parts,
+      entities: { ...entities, names: entities.names.map(rename) },
+      actions: actions.map((action) => ({ ...action, commands: action.commands && new Map() })),
+      room: room === undefined ? room : rooms++,
+      opening: [{ kind: "text", text: rename(this.start.text) }],
+      walkthrough: undefined,
+    });
+  }
+
+  /** Every kind of object and of receptacle, which each game declares as `AppleType` and so on. */
+  declaredKinds(): Record<"objects" | "receptacles", string[]> {
+    const { members, ids } = this.entities;
+    const [objects, receptacles] = ["otype", "rtype"].map((type) =>
+      (members.get(type) ?? []).map((entity) => ids[entity].replace(/type$/, ""))
+    );
+    return { objects, receptacles };
   }
 
   /** The names in each of a predicate's facts. */

@@ -5,13 +5,20 @@ import { Cache } from "../../util/cache.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { requireData } from "../data_folder.ts";
-import { type Environment, FIRST_HELD_OUT, type Outcome, type Turn } from "../environment.ts";
+import {
+  type Environment,
+  FIRST_HELD_OUT,
+  type Outcome,
+  type Setup,
+  type Turn,
+} from "../environment.ts";
+import { styleOf, viewSchema } from "../view.ts";
 import { findGames, isFolder, SPLITS, TASK_TYPES } from "./catalogue.ts";
-import { plan, walkthrough } from "./expert.ts";
+import { plan, planAttempts, walkthrough } from "./expert.ts";
 import { compileGame, type Game } from "./game.ts";
 import { readGameFile } from "./game_file.ts";
 import { withNewTask } from "./new_tasks.ts";
-import { defaults, presets } from "./settings.ts";
+import { defaults, MAX_TURNS, presets } from "./settings.ts";
 import { recap, TERSE_WORDS, TerseView } from "./terse.ts";
 
 const MAX_LOADED_GAMES = 1024;
@@ -22,6 +29,7 @@ const NUMBERS = Array.from({ length: 50 }, (_, index) => String(index + 1));
 
 const optionsSchema = z.strictObject({
   data: z.string().min(1).optional(),
+  view: viewSchema.default("original"),
   trainSplits: z.array(z.enum(SPLITS)).min(1).default(["train", "valid_train", "valid_seen"]),
   split: z.enum(SPLITS).default("valid_unseen"),
   taskTypes: z.array(z.enum(TASK_TYPES)).min(1).default([...TASK_TYPES]),
@@ -65,33 +73,45 @@ export async function alfworld(options: AlfworldOptions = {}): Promise<Environme
     );
   };
   const { newTasks = training.length > 1 && training.length < FEW_GAMES } = settings;
-  const invented = new Cache<number, Game>(MAX_LOADED_GAMES);
-  const gameOf = async (instance: number): Promise<Game> => {
+  const makeGame = async (
+    { instance, random }: Pick<Setup, "instance" | "random">,
+  ): Promise<Game> => {
     const game = await original(instance);
     if (!newTasks || instance < training.length || instance >= FIRST_HELD_OUT) return game;
-    return invented.get(instance, () => withNewTask(game, Math.floor(instance / training.length)));
+    const model = await original(random.int(training.length));
+    return withNewTask(game, model, random) ?? withNewTask(game, game, random) ?? game;
   };
-  const { entities } = await load(training[0] ?? evaluation[0]);
+  const games = new Cache<number, Promise<Game>>(MAX_LOADED_GAMES);
+  const first = await load(training[0] ?? evaluation[0]);
+
+  const { view } = settings;
 
   return {
     name: "alfworld",
-    rules,
-    async *play({ instance, text }) {
-      const game = await gameOf(instance);
-      return yield* (text === "full" ? playInFull(game) : playTersely(game));
+    rules: view === "original" ? rules.full : rules,
+    async *play(setup) {
+      const game = await games.get(setup.instance, () => makeGame(setup));
+      return yield* (styleOf(view, setup.text) === "full" ? playInFull(game) : playTersely(game));
     },
-    async demonstrate({ instance, random, text }) {
-      const game = await gameOf(instance);
-      return (settings.demonstrator === "search" ? plan(game, random) : walkthrough(game))?.[text];
+    async demonstrate(setup) {
+      // A cached game would leave `random` in another state, and so change the search.
+      const game = await makeGame(setup),
+        { instance, random, text } = setup,
+        style = styleOf(view, text);
+      games.get(instance, () => Promise.resolve(game));
+      if (settings.demonstrator === "walkthrough") return walkthrough(game)?.[style];
+      // Several attempts would outgrow a pretrained model's context.
+      if (text === "full") return plan(game, random)?.full;
+      return planAttempts(game, random, MAX_TURNS)?.map((attempt) => attempt[style]);
     },
-    // Every game declares every kind of object and receptacle, as `AppleType` and so on.
-    vocabulary: () => [
-      ...TERSE_WORDS,
-      ...NUMBERS,
-      ...entities.ids.flatMap((id) => /^(.+)type$/.exec(id)?.[1] ?? []),
-    ],
-    recap,
-    defaults,
+    vocabulary() {
+      const kinds = Object.values(first.declaredKinds()).flat();
+      return view === "summary"
+        ? [...TERSE_WORDS, ...NUMBERS, ...kinds]
+        : NUMBERS.slice(0, 3).flatMap((number) => kinds.map((kind) => `${kind} ${number}`));
+    },
+    recap: view === "summary" ? recap : undefined,
+    defaults: defaults[view],
     presets,
   };
 }

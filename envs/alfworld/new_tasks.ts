@@ -1,7 +1,12 @@
-/** More tasks from few games: the same room and type of task, with another object and target. */
+/**
+ * More tasks from few games: one game's room, another's type of task, and any object and target. The
+ * object is usually moved too. A model could otherwise tell the room, and recall the rest by heart.
+ */
 
-import { plan } from "./expert.ts";
+import type { Random } from "../environment.ts";
+import { APPLIANCES, plan } from "./expert.ts";
 import type { Game } from "./game.ts";
+import { drawPlace, listPlaces } from "./places.ts";
 import { describeTask, kindOf, type Task, taskOf } from "./task.ts";
 
 const ABILITIES: Partial<Record<Task["verb"], string>> = {
@@ -10,24 +15,57 @@ const ABILITIES: Partial<Record<Task["verb"], string>> = {
   cool: "coolable",
 };
 
-const listed = new WeakMap<Game, Task[]>();
+/** The things that a task uses for what they do, which keep their names. */
+const TOOLS = [...Object.values(APPLIANCES), "desklamp"];
 
-/** The task numbered `index` among those the room allows, or the next that can be won. */
-export function withNewTask(game: Game, index: number): Game {
-  const { text } = game.start, task = taskOf(text), sentence = describeTask(text);
-  if (!task) return game;
-  if (!listed.has(game)) listed.set(game, tasksIn(game, task));
-  const tasks = listed.get(game)!;
-  for (let tried = 0; tried < tasks.length; tried++) {
-    const { object, target } = tasks[(index + tried) % tasks.length];
-    const swaps = new Map([[task.object, object], [task.target, target]]);
-    const other = game.retasked(
-      text.replace(sentence, () => sentence.replace(/\w+/g, (word) => swaps.get(word) ?? word)),
+/** Some tasks keep the room as it is, which teaches where each kind of object is usually found. */
+const KEEP_PLACES_ONE_IN = 4;
+const RENAMED_SHARE = 0.5;
+const MAX_TRIES = 3;
+
+/** A random task in `game`'s room, of the type of `model`'s. Undefined if it finds none to be won. */
+export function withNewTask(game: Game, model: Game, random: Random): Game | undefined {
+  const { text } = game.start, task = taskOf(model.start.text);
+  const tasks = task && taskOf(text) ? tasksIn(game, task) : [];
+  for (let tried = 0; tried < Math.min(tasks.length, MAX_TRIES); tried++) {
+    const drawn = random.pick(tasks);
+    const swaps = new Map([[task!.object, drawn.object], [task!.target, drawn.target]]);
+    const sentence = describeTask(model.start.text).replace(
+      /\w+/g,
+      (word) => swaps.get(word) ?? word,
+    );
+    const room = random.int(KEEP_PLACES_ONE_IN) === 0 ? game : moveObjects(game, drawn, random);
+    const other = room.retasked(
+      text.replace(describeTask(text), () => sentence),
+      model,
       new Map([...swaps].map(([from, to]) => [`${from}type`, `${to}type`])),
     );
-    if (!other.start.won && plan(other)) return other;
+    if (!other.start.won && plan(other)) {
+      return random.float() < RENAMED_SHARE ? shuffleNames(other, random) : other;
+    }
   }
-  return game;
+}
+
+/** Moves every object of the task's kind, but not to where that would do a part of the task. */
+function moveObjects(game: Game, { verb, object, target }: Task, random: Random): Game {
+  const places = listPlaces(game, object)
+    .filter(({ name }) => verb in ABILITIES || kindOf(name) !== target);
+  if (places.length === 0) return game;
+  const moved = game.namedFacts(game.start, "pickupable").filter(([name]) =>
+    kindOf(name) === object
+  );
+  return game.rearranged(new Map(moved.map(([name]) => [name, drawPlace(places, random)])));
+}
+
+/** Gives each kind of thing the name of another, so that every name is met in every role. */
+function shuffleNames(game: Game, random: Random): Game {
+  const { objects, receptacles } = game.declaredKinds();
+  const words = [objects.filter((kind) => !receptacles.includes(kind)), receptacles]
+    .flatMap((all) => {
+      const kinds = all.filter((kind) => !TOOLS.includes(kind)), left = [...kinds];
+      return kinds.map((kind) => [kind, left.splice(random.int(left.length), 1)[0]] as const);
+    });
+  return game.renamed(new Map(words));
 }
 
 function tasksIn(game: Game, { verb, target }: Task): Task[] {

@@ -50,6 +50,13 @@ export class Board {
     return this.#regions[clicked]!;
   }
 
+  /** Whether a shortest win may click a cell: it is blank, or it is safe and no blank cell opens it. */
+  isNeeded(cell: number): boolean {
+    const { counts } = this;
+    return counts[cell] === 0 ||
+      (counts[cell] !== MINE && this.around(cell).every((next) => counts[next] !== 0));
+  }
+
   /** The cells on which the game may make its own first click: safe ones that do not win at once. */
   firstClicks(): number[] {
     return [...this.counts.keys()]

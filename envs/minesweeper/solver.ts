@@ -17,7 +17,6 @@ const MINE_COST = 4;
 /** A board, with what the solver asks of it often. */
 class Layout {
   readonly isHeldOut: boolean;
-  /** For each cell, whether a shortest win may click it: it is blank, or no blank cell opens it. */
   readonly isNeeded: boolean[];
   /** The clicks of a shortest win from a closed board, which players call its 3BV. */
   readonly fewestClicks: number;
@@ -26,11 +25,7 @@ class Layout {
   constructor(readonly board: Board) {
     const { counts } = board;
     this.isHeldOut = board.isHeldOut();
-    this.isNeeded = Array.from(
-      counts,
-      (count, cell) =>
-        count === 0 || (count !== MINE && board.around(cell).every((next) => counts[next] !== 0)),
-    );
+    this.isNeeded = Array.from(counts, (_, cell) => board.isNeeded(cell));
     const needed = [...counts.keys()].filter((cell) => this.isNeeded[cell]);
     this.fewestClicks = new Set(needed.map((cell) => this.view(cell))).size;
   }

@@ -1,11 +1,14 @@
 /** One attempt at a level, with gym-sokoban's rewards. */
 
 import type { Outcome, TextStyle, Turn } from "../environment.ts";
+import { styleOf, type View } from "../view.ts";
 import { advance, type Level, MOVES, type Position, positionKey, type Room } from "./level.ts";
 import type { Solver } from "./solver.ts";
 import { Narrator, terseWords } from "./terse.ts";
 
 export interface Rules {
+  /** What the built-in model reads: the paper's board, or a summary of the nearest box. */
+  view: View;
   maxMoves: number;
   movesPerTurn: Readonly<Record<TextStyle, number>>;
 }
@@ -28,7 +31,7 @@ while (ACTIONS.length <= MAX_MOVES_PER_TURN) {
   ACTIONS.push([...MOVES, ...longer]);
 }
 
-export function rulesText({ maxMoves, movesPerTurn }: Rules): Record<TextStyle, string> {
+export function rulesText({ view, maxMoves, movesPerTurn }: Rules): Record<TextStyle, string> {
   const full = [
     "You are playing Sokoban. Push every box onto a target.",
     "On the board, # is a wall, _ is floor, O is a target, X is a box, √ is a box on a target, P is you, and S is you on a target.",
@@ -39,11 +42,22 @@ export function rulesText({ maxMoves, movesPerTurn }: Rules): Record<TextStyle, 
       maxMoves < Infinity ? `, or after ${maxMoves} moves` : ""
     }.`,
   ];
-  return { terse: "sokoban", full: full.filter(Boolean).join("\n") };
+  const terse = view === "summary" ? "sokoban" : "Push every box onto a target.";
+  return { terse, full: full.filter(Boolean).join("\n") };
 }
 
-export function vocabulary(): string[] {
-  return [...terseWords(), ...MOVES, ...Object.keys(ENDINGS)];
+export function vocabulary(view: View): string[] {
+  if (view === "summary") return [...terseWords(), ...MOVES, ...Object.keys(ENDINGS)];
+  return [...listRows(), ...Object.values(ENDINGS)].map((line) => `\n${line}`);
+}
+
+/** Every inner row of a 6×6 room, so that a model can read levels with more boxes than it has met. */
+function listRows(): string[] {
+  let rows = [""];
+  for (let cell = 0; cell < 4; cell++) {
+    rows = rows.flatMap((row) => [..."#_OX√PS"].map((symbol) => `${row} ${symbol}`));
+  }
+  return rows.filter((row) => !/[PS].*[PS]/.test(row)).map((row) => `1: #${row} #`);
 }
 
 function draw(room: Room, { player, boxes }: Position): string {
@@ -61,14 +75,14 @@ function draw(room: Room, { player, boxes }: Position): string {
 export function* playLevel(
   { room, start }: Level,
   solver: Solver,
-  { maxMoves, movesPerTurn }: Rules,
+  { view, maxMoves, movesPerTurn }: Rules,
   text: TextStyle,
 ): Generator<Turn, Outcome, string> {
-  const narrator = new Narrator(room);
+  const narrator = styleOf(view, text) === "terse" ? new Narrator(room) : undefined;
   let position = start, tenths = 0, moves = 0;
   for (;;) {
     const action = yield {
-      observation: text === "terse" ? narrator.tell(position) : draw(room, position),
+      observation: narrator?.tell(position) ?? draw(room, position),
       actions: ACTIONS[movesPerTurn[text]],
       reward: tenths / 10,
       state: positionKey(position),
@@ -89,7 +103,7 @@ export function* playLevel(
       if (!ending) continue;
       const won = ending === "solved";
       return {
-        observation: text === "terse" ? ending : `${draw(room, position)}\n${ENDINGS[ending]}`,
+        observation: narrator ? ending : `${draw(room, position)}\n${ENDINGS[ending]}`,
         reward: (tenths + (won ? REWARD.solved : 0)) / 10,
         won,
       };

@@ -3,6 +3,7 @@ import { Cache } from "../../util/cache.ts";
 import { InputError } from "../../util/errors.ts";
 import { validate } from "../../util/schema.ts";
 import { type Environment, FIRST_HELD_OUT, type Setup } from "../environment.ts";
+import { viewSchema } from "../view.ts";
 import { Collection } from "./collection.ts";
 import { MAX_MOVES_PER_TURN, playLevel, rulesText, vocabulary } from "./game.ts";
 import { generate } from "./generator.ts";
@@ -19,6 +20,7 @@ const GENERATOR_OPTIONS = ["width", "height", "boxes", "minMoves"] as const;
 const side = z.int().min(4).max(32).optional();
 const optionsSchema = z.strictObject({
   data: z.string().min(1).optional(),
+  view: viewSchema.optional(),
   width: side,
   height: side,
   boxes: z.int().min(1).max(32).optional(),
@@ -34,9 +36,16 @@ const optionsSchema = z.strictObject({
 export async function sokoban(given: z.input<typeof optionsSchema> = {}): Promise<Environment> {
   const options = validate(optionsSchema, given, "bad setting: env");
   const { data, width = 6, height = 6, boxes = 2, minMoves = 5, movesPerTurn } = options;
+  const isSmall = !data && width * height <= 36;
+  // A larger room has too many different rows for each to be a token.
+  const { view = isSmall ? "original" : "summary" } = options;
   // The paper's limit for its rooms, and gym-sokoban's for larger ones.
-  const maxMoves = options.maxMoves ?? (data ? Infinity : width * height <= 36 ? 21 : 120);
-  const rules = { maxMoves, movesPerTurn: { terse: movesPerTurn ?? 1, full: movesPerTurn ?? 3 } };
+  const maxMoves = options.maxMoves ?? (data ? Infinity : isSmall ? 21 : 120);
+  const rules = {
+    view,
+    maxMoves,
+    movesPerTurn: { terse: movesPerTurn ?? 1, full: movesPerTurn ?? 3 },
+  };
   if (!data && minMoves > maxMoves) {
     throw new InputError(`env.minMoves is ${minMoves}, but env.maxMoves is ${maxMoves}`);
   }
@@ -61,9 +70,9 @@ export async function sokoban(given: z.input<typeof optionsSchema> = {}): Promis
       const { level, solver } = open(setup);
       return playLevel(level, solver, rules, setup.text);
     },
-    defaults: { ...defaults, maxTurns },
+    defaults: { ...defaults[view], maxTurns },
     presets: presets(Math.ceil(maxTurns / rules.movesPerTurn.terse)),
-    vocabulary,
+    vocabulary: () => vocabulary(view),
     demonstrate(setup) {
       const { level, solver } = open(setup);
       const search = (greed: number): readonly number[] | undefined => {

@@ -3,18 +3,19 @@
 import { z } from "npm:zod@4.6.7";
 import { validate } from "../../util/schema.ts";
 import { requireData } from "../data_folder.ts";
-import type { Environment, Line, Outcome, Setup } from "../environment.ts";
+import type { Environment, Line, Outcome } from "../environment.ts";
+import { styleOf, viewSchema } from "../view.ts";
 import { loadCatalogue } from "./catalogue.ts";
 import { ceiling } from "./ceiling.ts";
-import { type Goal, Goals } from "./goals.ts";
-import { BUY, click, NEXT } from "./pages.ts";
-import { Reading } from "./reading.ts";
-import { PER_PAGE, Session, Shop } from "./session.ts";
+import { buyOwnProduct, planAttempts } from "./demonstrator.ts";
+import { Goals } from "./goals.ts";
+import { Session, Shop } from "./session.ts";
 import { defaults, presets } from "./settings.ts";
 import { terseVocabulary, wordingFor } from "./wording.ts";
 
 export const webshopOptions = z.strictObject({
   data: z.string().min(1).optional(),
+  view: viewSchema.default("summary"),
   goals: z.enum(["synthetic", "human"]).default("synthetic"),
   split: z.enum(["validation", "tuning", "all"]).default("validation"),
   reward: z.enum(["win", "score"]).default("win"),
@@ -30,7 +31,7 @@ const rules = {
 };
 
 export async function webshop(options: unknown = {}): Promise<Environment> {
-  const { data, goals: kind, split, reward } = validate(
+  const { data, view, goals: kind, split, reward } = validate(
     webshopOptions,
     options,
     "bad setting: env",
@@ -39,10 +40,11 @@ export async function webshop(options: unknown = {}): Promise<Environment> {
   const goals = new Goals(catalogue, split), shop = new Shop(catalogue.products);
   return {
     name: "webshop",
-    rules,
+    rules: view === "original" ? rules.full : rules,
     *play({ instance, random, text }) {
       const goal = goals.of(instance);
-      const session = new Session(shop, goal, random), wording = wordingFor(text, goal.text);
+      const session = new Session(shop, goal, random),
+        wording = wordingFor(styleOf(view, text), goal.text);
       for (;;) {
         const action = yield {
           ...wording.show(session.page, session.chosen),
@@ -55,40 +57,15 @@ export async function webshop(options: unknown = {}): Promise<Environment> {
         return { observation, won, reward: reward === "win" ? Number(won) : receipt.score };
       }
     },
-    demonstrate: (setup) => demonstrate(shop, goals.of(setup.instance), setup),
+    demonstrate: ({ instance, random, text }) =>
+      styleOf(view, text) === "terse"
+        ? planAttempts(shop, goals.of(instance), random)
+        : buyOwnProduct(shop, goals.of(instance), random, "full"),
     ceiling: () => ceiling(goals.evaluation, catalogue.products),
-    recap,
-    vocabulary: terseVocabulary,
-    defaults,
+    ...view === "summary" && { recap, vocabulary: terseVocabulary },
+    defaults: defaults[view],
     presets,
   };
-}
-
-/** Searches for the goal's words, and buys its own product and options. Undefined unless that wins. */
-function demonstrate(
-  shop: Shop,
-  goal: Goal,
-  { random, text }: Pick<Setup, "random" | "text">,
-): string[] | undefined {
-  const { query } = new Reading(goal.text);
-  const rank = shop.find(query, random).indexOf(goal.product);
-  if (rank < 0) return undefined;
-  const plan = [
-    `search[${query}]`,
-    ...Array<string>(Math.floor(rank / PER_PAGE)).fill(click(NEXT)),
-    click(goal.product.asin),
-    ...goal.options.map(({ value }) => click(value)),
-    click(BUY),
-  ];
-  const session = new Session(shop, goal, random), wording = wordingFor(text, goal.text);
-  const actions: string[] = [];
-  for (const real of plan) {
-    wording.show(session.page, session.chosen);
-    const action = wording.nameOf(real);
-    if (action === undefined) return undefined;
-    actions.push(action);
-    if (session.act(wording.take(action))?.score === 1) return actions;
-  }
 }
 
 /** The last product opened, and how the attempt ended. */

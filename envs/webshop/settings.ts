@@ -1,7 +1,8 @@
 /** The paper's limit on the turns of an attempt. */
-const MAX_TURNS = 12;
+export const MAX_TURNS = 12;
 
-export const defaults = {
+const summary = {
+  env: { view: "summary" },
   iterations: 900,
   groups: 48,
   groupSize: 4,
@@ -9,11 +10,29 @@ export const defaults = {
   memory: "history",
   reflection: { maxTokens: 4 },
   // Random play is mostly clicks on options, and teaches little more than the words.
-  builtin: { tokens: 40_000, phrases: false, search: 0 },
+  builtin: { tokens: 40_000, tokenizer: "words", search: 0 },
   demonstrations: { steps: 400 },
   update: { learningRate: 2e-3, entropy: 0.03 },
   credit: { stepGamma: 0.95, attemptGamma: 0.7, standardize: true },
 };
+
+const original = {
+  ...summary,
+  env: { view: "original" },
+  iterations: 0,
+  builtin: {
+    width: 96,
+    layers: 3,
+    heads: 3,
+    kvHeads: 3,
+    tokenizer: "clauses",
+    tokens: 0,
+    search: 0,
+  },
+  demonstrations: { from: "environment", steps: 600, batch: 4 },
+};
+
+export const defaults = { original, summary };
 
 export const presets = {
   paper: {

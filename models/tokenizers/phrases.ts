@@ -9,7 +9,7 @@ import { mergePairs, type Row } from "./merges.ts";
 import { MAX_PIECE_BYTES, type TextTokenizer, WordTokenizer } from "./word.ts";
 
 /** A word, a number or a mark, with any space before it; or some other white space. */
-const WORD = / ?[\p{L}\p{M}]+| ?\d+| ?\S|\s/gu;
+export const WORD = / ?[\p{L}\p{M}]+| ?\d+| ?\S|\s/gu;
 /** The same, where only white space separates words. */
 const SPACED_WORD = / ?\S+|\s/gu;
 const NUMBER = /^ ?\d+$/;
@@ -17,11 +17,11 @@ const NUMBER = /^ ?\d+$/;
 const SENTENCE_END = /(?<=[.!?]["”']?)(?<!\b(?:[DM]r|Mr?s|St|Prof)\.)(?=\s)|(?<=\n)/;
 
 /** Any number can be spelled with these and the bytes. */
-const DIGITS = Array.from("0123456789", withSpace);
+export const DIGITS = Array.from("0123456789", withSpace);
 export const MAX_OBSERVATION_LETTERS = 2 ** 16;
 const MAX_WORDS = 8192;
 /** A character takes at most 4 bytes. */
-const MAX_LETTERS = MAX_PIECE_BYTES / 4;
+export const MAX_LETTERS = MAX_PIECE_BYTES / 4;
 /** A phrase gets a token if it occurs once in this many moves, within a sentence or across some. */
 const MOVES_PER_PHRASE = { within: 500, across: 50 };
 const MIN_PHRASE_COUNT = 5;
@@ -29,7 +29,7 @@ const MIN_PHRASE_COUNT = 5;
  * A phrase of an opening must also occur once in this many rollouts. Each question of a small data
  * set would otherwise become one token, from which nothing carries over to a new question.
  */
-const ROLLOUTS_PER_OPENING = 50;
+export const ROLLOUTS_PER_OPENING = 50;
 /** The most tokens that join an action to its result, and that join a question to those. */
 const MAX_JOINED = { results: 2048, questions: 512 };
 /** Rare pairs get tokens only if those then cover this share of all pairs. */
@@ -151,12 +151,12 @@ export function learnPhrases(corpus: Corpus): WordTokenizer {
 }
 
 /** A text as the tokenizer sees it. */
-function withSpace(text: string): string {
+export function withSpace(text: string): string {
   return text && ` ${text}`;
 }
 
 /** The words that get a token. One that occurs once, such as an id, is spelled; so is a rare number. */
-function listWords(
+export function listWords(
   { passages, listed = [], constants = [] }: Corpus,
   pattern: RegExp,
   minNumberCount: number,

@@ -3,12 +3,13 @@
 import assert from "node:assert/strict";
 import { cp } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
+import { readConfigFile } from "../../cli/config/config_file.ts";
 import { evaluate, loadAgent, train } from "../../mod.ts";
-import { readJsonFile, temporaryFolder } from "../support/folders.ts";
+import { assertRefused, readJsonFile, temporaryFolder } from "../support/folders.ts";
 
-async function copyOfFormat1() {
+async function copyOfFormat1(name = "format-1") {
   const folder = temporaryFolder();
-  const fixture = fileURLToPath(new URL("../fixtures/format-1", import.meta.url));
+  const fixture = fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
   await cp(fixture, folder.path, { recursive: true });
   return folder;
 }
@@ -46,4 +47,20 @@ Deno.test("a run of format 1 resumes, with its league", async () => {
   assert.deepEqual(Object.keys(readJsonFile(run.file("fingerprints.json"))), ["run", "base"]);
   const { iteration, warnings } = await evaluate(run.path, { instances: 4, backend: "cpu" });
   assert.deepEqual([iteration, warnings], [6, []]);
+});
+
+Deno.test("a Sokoban run of format 1 goes on reading the summary that it was trained on", async () => {
+  using run = await copyOfFormat1("format-1-sokoban");
+  const saved = readJsonFile(run.file("evaluation.json"));
+  const again = await evaluate(run.path, { instances: 64, backend: "cpu" });
+  assert.deepEqual([again.success, again.reward], [saved.success, saved.reward]);
+  const env = { name: "sokoban", boxes: 1, view: "summary" };
+  assert.deepEqual((await readConfigFile(run.file("config.json"))).env, env);
+
+  const { evaluation } = await train({ out: run.path, resume: true, iterations: 3 });
+  assert.match(evaluation.transcript, /walls:\S+ box:/);
+  assert.deepEqual(readJsonFile(run.file("config.json")).env, env);
+
+  const onBoard = train({ env: "sokoban", model: run.file("base"), out: run.file("new") });
+  await assertRefused(onBoard, /made for another text.*set env.view to summary/);
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { plan, walkthrough } from "../../envs/alfworld/expert.ts";
+import { plan, planAttempts, walkthrough } from "../../envs/alfworld/expert.ts";
 import { compileGame } from "../../envs/alfworld/game.ts";
 import { alfworld } from "../../envs/alfworld/mod.ts";
 import { recap, TerseView } from "../../envs/alfworld/terse.ts";
@@ -95,7 +95,10 @@ Deno.test("a state is the same however it was reached", () => {
 
 Deno.test("terse ALFWorld text names only the task's objects, once they are seen", async () => {
   using folder = temporaryFolder();
-  const env = await alfworld({ data: saveGame(folder.file("game.tw-pddl"), kitchen()) });
+  const env = await alfworld({
+    data: saveGame(folder.file("game.tw-pddl"), kitchen()),
+    view: "summary",
+  });
   const agent = scripted("shelf 2", "shelf 1", "fridge 1", "open", "take egg", "shelf 2", "put");
   const { turns, actions, observations, outcome } = await attempt(env, { agent });
   assert.equal(turns[0].task, "put egg shelf");
@@ -142,9 +145,35 @@ Deno.test("a walkthrough is translated from ids, and a plan replaces one that fa
 Deno.test("a searching demonstration sometimes looks in the wrong place first", () => {
   const lines = Array.from({ length: 40 }, (_, seed) => plan(game, new RandomStream(seed))!.terse);
   assert.deepEqual([...new Set(lines.map((line) => line.join(", ")))].sort(), [
-    "fridge 1, open, take egg, shelf 2, put",
-    "shelf 2, shelf 1, fridge 1, open, take egg, shelf 2, put",
+    "fridge 1, open, take egg, shelf 1, put",
+    "shelf 1, fridge 1, open, take egg, shelf 1, put",
+    "shelf 1, shelf 2, fridge 1, open, take egg, shelf 1, put",
+    "shelf 2, fridge 1, open, take egg, shelf 1, put",
+    "shelf 2, shelf 1, fridge 1, open, take egg, shelf 1, put",
   ]);
+});
+
+Deno.test("a demonstration's later attempt never searches a place again", () => {
+  const lengths = new Set();
+  for (let seed = 0; seed < 40; seed++) {
+    const attempts = planAttempts(game, new RandomStream(seed), 5)!.map(({ full }) => full);
+    lengths.add(attempts.length);
+    assert.deepEqual(attempts.at(-1), SOLUTION);
+    assert.ok(attempts.every(({ length }) => length === 5));
+  }
+  assert.deepEqual(lengths, new Set([1, 2]));
+});
+
+Deno.test("the built-in model reads ALFWorld's own text by default", async () => {
+  using folder = temporaryFolder();
+  const env = await alfworld({ data: saveGame(folder.file("game.tw-pddl"), kitchen()) });
+  const [terse, full] = await Promise.all(
+    (["terse", "full"] as const).map((text) =>
+      attempt(env, { text, agent: scripted(...SOLUTION) })
+    ),
+  );
+  assert.deepEqual(terse, full);
+  assert.equal(terse.turns[0].task, OPENING);
 });
 
 Deno.test("no ALFWorld game is on both sides of the split, or counted twice", async () => {
@@ -194,8 +223,13 @@ Deno.test("new ALFWorld tasks replace no original, and never reach evaluation", 
     }
     return [...sentences].sort();
   };
-  // The egg starts in the fridge, so that task would be won already.
-  assert.deepEqual(await tasks(0, 20), ["put some egg on shelf.", "put some mug on fridge."]);
+  // Objects move and change names, so any of the two goes to any of the two.
+  assert.deepEqual(
+    await tasks(0, 60),
+    ["egg on fridge", "egg on shelf", "mug on fridge", "mug on shelf"].map((end) =>
+      `put some ${end}.`
+    ),
+  );
   for (const only of [await tasks(0, 2), await tasks(HELD_OUT, 20), await tasks(0, 20, false)]) {
     assert.deepEqual(only, ["put some egg on shelf."]);
   }
@@ -233,7 +267,7 @@ Deno.test("the built-in model learns an ALFWorld game from demonstrations", asyn
     iterations: 1,
     groups: 2,
     builtin: { tokens: 0, layers: 1 },
-    demonstrations: { steps: 60, batch: 4, learningRate: 1e-2 },
+    demonstrations: { steps: 60, batch: 4 },
   });
   const { success, unknownWords } = await evaluate(run, {
     instances: 64,

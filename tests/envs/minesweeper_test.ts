@@ -7,7 +7,7 @@ import { RandomStream } from "../../kernels/random.ts";
 import { checkEnvironment, InputError } from "../../mod.ts";
 import { actionNamed } from "../../trainers/rollout/prompts.ts";
 import { workspace } from "../support/training.ts";
-import { assertNear, attempt, ceilingOf } from "./support.ts";
+import { assertNear, attempt, ceilingOf, scripted } from "./support.ts";
 
 const symbolsOf = (text: string) => text.match(/(?<=^Row \d+: .*)\S/gm)!;
 const cellsOf = (size: number) => [...new Array(size * size).keys()];
@@ -196,7 +196,30 @@ Deno.test("bad options are refused, and the game passes the check and trains", a
     model: undefined,
     preset: "lamer",
     iterations: 1,
+    demonstrations: { steps: 2, batch: 2 },
   });
   assert.equal(evaluation.unknownWords, 0);
   assert.equal(evaluation.ceiling!.success!.length, 3);
+});
+
+Deno.test("a demonstration loses on a new mine each time, and then wins with no click wasted", async () => {
+  const env = minesweeper(), lengths = new Set();
+  for (let instance = 0; instance < 100; instance++) {
+    const attempts = await env.demonstrate!({
+      instance,
+      random: new RandomStream(instance),
+      text: "terse",
+    });
+    lengths.add(attempts?.length);
+    for (const actions of attempts ?? []) {
+      const { outcome, observations } = await attempt(env, {
+        instance,
+        agent: scripted(...actions),
+      });
+      assert.match(outcome.observation, actions === attempts.at(-1) ? /You win/ : /hit a mine/);
+      assert.equal(new Set(observations).size, actions.length + 1);
+    }
+    assert.equal(new Set(attempts?.map((actions) => actions.at(-1))).size, attempts?.length ?? 0);
+  }
+  assert.deepEqual(lengths, new Set([undefined, 1, 2, 3]));
 });

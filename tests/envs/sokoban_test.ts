@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import { sokoban } from "../../envs/sokoban/mod.ts";
 import { resolveConfig } from "../../trainers/config/defaults.ts";
-import { assertRefused } from "../support/folders.ts";
+import { train } from "../../mod.ts";
+import { assertRefused, readJsonFile, temporaryFolder } from "../support/folders.ts";
 import { runOracle, testWithOracle } from "../support/oracle.ts";
 import {
   boardOf,
@@ -77,7 +78,8 @@ Deno.test("generated Sokoban levels keep to their recipe, and demonstrations are
   const instances = fc.integer({ min: 0, max: 2 ** 31 - 1 });
   await fc.assert(
     fc.asyncProperty(recipes, instances, fc.boolean(), async (recipe, number, heldOut) => {
-      const env = await sokoban(recipe), instance = number + (heldOut ? HELD_OUT : 0);
+      const env = await sokoban({ ...recipe, view: "summary" }),
+        instance = number + (heldOut ? HELD_OUT : 0);
       const board = await opening(env, instance), fewest = fewestMoves(board);
       assert.deepEqual(await opening(await sokoban(recipe), instance), board);
       assert.deepEqual(
@@ -180,4 +182,33 @@ testWithOracle("Sokoban's moves and rewards agree with gym-sokoban on random pla
   const rewards = new Set(expected.flat().map(({ reward }) => reward));
   assert.ok([-1.1, -0.3, -0.1, 0.9, 10.9].every((reward) => rewards.has(reward)));
   assert.deepEqual(await runOracle("sokoban.py", games), expected);
+});
+
+Deno.test("the built-in model reads the paper's board, and a run keeps its view", async () => {
+  const env = await sokoban();
+  const [terse, full] = await Promise.all(
+    (["terse", "full"] as const).map((text) => attempt(env, { text, agent: () => "up" })),
+  );
+  assert.equal(terse.observations[0], full.observations[0]);
+
+  using folder = temporaryFolder();
+  const viewOf = async (name: string, options: object) => {
+    const { evaluation } = await train({
+      env: { name: "sokoban", boxes: 1, ...options },
+      out: folder.file(name),
+      backend: "cpu",
+      threads: 1,
+      iterations: 0,
+      maxTurns: 8,
+      builtin: { width: 16, layers: 1, heads: 2, kvHeads: 1, tokens: 0 },
+      demonstrations: { from: null },
+      evaluation: { instances: 8, checkpointInstances: 0 },
+    });
+    assert.equal(evaluation.unknownWords, 0);
+    return readJsonFile(folder.file(name, "config.json")).env.view;
+  };
+  assert.deepEqual([await viewOf("small", {}), await viewOf("large", { width: 7 })], [
+    "original",
+    "summary",
+  ]);
 });

@@ -62,7 +62,8 @@ testWithData("webshop's demonstrations win with legal actions", "webshop", async
   for (const text of ["terse", "full"] as const) {
     let shown = 0;
     for (let instance = 0; instance < 5000; instance += 50) {
-      const actions = await env.demonstrate!({ instance, random: new RandomStream(0), text });
+      const given = await env.demonstrate!({ instance, random: new RandomStream(0), text });
+      const actions = text === "terse" ? given?.at(-1) : given;
       if (!actions) continue;
       shown++;
       actions.forEach((action, at) => {

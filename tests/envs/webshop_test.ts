@@ -225,9 +225,20 @@ Deno.test("webshop's terse text compares the page with the goal, and marks what 
     ...["option1:other 1", "option1:chosen", "option2:named", "option2:other 1"],
   ]);
   assert.equal(terse("search", "1:fair", "option1:named", "buy").observation, "close");
-  const shown = shop.demonstrate!({ instance: 1, random: new RandomStream(0), text: "terse" });
-  assert.deepEqual(shown, ["search", "1:fair", "option2:named", "option1:named", "buy"]);
+  const [shown] = shop.demonstrate!({ instance: 1, random: new RandomStream(0), text: "terse" });
+  assert.deepEqual(shown, ["search", "1:fair", "option1:named", "option2:named", "buy"]);
   assert.equal(terse(...shown).observation, "right");
+});
+
+Deno.test("with the original view, the built-in model reads webshop's own pages", async () => {
+  using folder = shopFolder();
+  const env = await webshop({ data: folder.catalogue, view: "original" });
+  const actions = env.demonstrate!({ instance: 1, random: new RandomStream(0), text: "terse" });
+  assert.deepEqual(
+    after(env, 1, actions.slice(0, 2), "terse"),
+    after(shop, 1, actions.slice(0, 2), "full"),
+  );
+  assert.ok(after(env, 1, actions, "terse").won);
 });
 
 Deno.test("webshop's terse text is blind to which product and attributes the goal hides", async () => {

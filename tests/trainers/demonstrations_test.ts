@@ -10,8 +10,8 @@ import { openDemonstrations } from "../../trainers/supervised/demonstrations.ts"
 import { teach } from "../../trainers/supervised/imitation.ts";
 import { writeChatModel } from "../support/chat.ts";
 import { assertRefused, temporaryFolder } from "../support/folders.ts";
-import { tokensTo } from "../support/models.ts";
-import { bandit, MISS } from "../support/toys.ts";
+import { base as tiny, tokensTo } from "../support/models.ts";
+import { bandit, MISS, PICK } from "../support/toys.ts";
 
 async function read(text: string) {
   using folder = temporaryFolder();
@@ -70,7 +70,7 @@ async function lesson(records: object[], settings: Settings = { mode: "free" }, 
     progress.phase === "warning" && warnings.push(progress.message);
   const draw = await openDemonstrations(path, { env, config, base, onProgress });
   const transcript = createTranscript(env, { ...base, decoder: base }, tree, config);
-  const decisions = teach(transcript, await draw(0), config);
+  const decisions = teach(transcript, env, await draw(0), config);
   return {
     taught: base.tokenizer.decode(decisions.map(({ token }) => token)),
     context: base.tokenizer.decode(tokensTo(tree, decisions.at(-1)!.node)),
@@ -153,4 +153,34 @@ Deno.test("a demonstration's action may be a number, or any text where the turn 
   Deno.writeTextFileSync(path, JSON.stringify(records[0]));
   const draw = await openDemonstrations(path, { env, config: resolveConfig(env, {}) });
   assert.deepEqual((await draw(0)).actions, ["7"]);
+});
+
+Deno.test("every demonstrated attempt is taught after the ones before it, but for a move that loses", async () => {
+  const env = {
+    ...bandit,
+    *play() {
+      yield PICK;
+      return (yield PICK) === "b" ? { observation: "win", reward: 1, won: true } : MISS;
+    },
+    demonstrate: () => [["c", "a"], ["a"], ["c", "b"]],
+  };
+  const taught = async (memory: string) => {
+    const config = resolveConfig(env, { memory }), tree = new TokenTree();
+    const shown = await (await openDemonstrations("environment", { env, config }))(0);
+    const transcript = createTranscript(env, { ...tiny, decoder: tiny }, tree, config);
+    const decisions = teach(transcript, env, shown, config);
+    const context = tiny.tokenizer.decode(tokensTo(tree, decisions.at(-1)!.node));
+    return [
+      tiny.tokenizer.decode(decisions.map(({ token }) => token)),
+      context.split("<attempt>").length - 1,
+    ];
+  };
+  assert.deepEqual(await taught("history"), ["c a c b", 3]);
+  assert.deepEqual(await taught("none"), ["c", 1]);
+
+  const tooLong = { ...env, demonstrate: () => [["c", "a"], ["c", "b", "a"]] };
+  await assertRefused(
+    openDemonstrations("environment", { env: tooLong, config: resolveConfig(env, {}) }),
+    /attempt 2: the attempt ends after action 2 of 3/,
+  );
 });

@@ -80,9 +80,11 @@ export function resolveConfig(
   pretrained = false,
 ): Config {
   const config = validate(configSchema, mergeSettings(env, settings, pretrained), "bad setting");
-  const { iterations, builtin } = settings as Settings;
+  const { iterations, builtin, demonstrations } = settings as Settings;
   config.iterations = iterations ?? Math.ceil(config.effort * config.iterations);
   config.builtin.tokens = builtin?.tokens ?? Math.ceil(config.effort * config.builtin.tokens);
+  config.demonstrations.steps = demonstrations?.steps ??
+    Math.ceil(config.effort * config.demonstrations.steps);
   if (config.weights === "all" && (config.league.every > 0 || config.adapter)) {
     const other = config.adapter ? "adapter" : "league";
     throw new InputError(`the setting ${other} needs weights = "lora"`);

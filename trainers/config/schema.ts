@@ -78,7 +78,7 @@ export const configSchema = z.strictObject({
   ),
   seed: fields.seed.default(0).describe("Keys every random draw."),
   effort: z.number().min(0.001).max(1000).default(1).describe(
-    "Multiplies the defaults of `iterations` and `builtin.tokens`, and so the time that a run takes.",
+    "Multiplies the defaults of `iterations`, `builtin.tokens` and `demonstrations.steps`, and so the time that a run takes.",
   ),
   iterations: whole(0, 10_000_000).default(300).describe(
     "Unset, it [follows the task](environments.md#the-budget). 0 makes just the warm start and an adapter that changes nothing.",
@@ -223,8 +223,8 @@ export const configSchema = z.strictObject({
     layers: whole(1, 32).default(3).describe("Its layers, at most 32."),
     heads: whole(1, 32).default(4).describe("Query heads."),
     kvHeads: whole(1, 32).default(2).describe("Key and value heads. They must divide `heads`."),
-    phrases: z.boolean().default(true).describe(
-      "Whether common phrases become tokens. If not, each word between spaces is one, which suits text that is written as a code.",
+    tokenizer: z.enum(["phrases", "clauses", "words"]).default("phrases").describe(
+      "[What becomes a token](method.md#its-tokens). `clauses` suits boards and lists of things, and `words` text that is written as a code.",
     ),
     tokens: whole(0, 2 ** 32).default(1_000_000).describe(
       "The length of the warm start, in tokens. By default, a long task gets up to four times this.",
@@ -247,7 +247,7 @@ export const configSchema = z.strictObject({
     steps: whole(1, 10_000_000).default(500).describe("Optimizer steps of imitation."),
     batch: whole(1, 4096).default(16).describe("Demonstrations per step."),
     learningRate: z.number().positive().max(1).default(2e-3).describe(
-      "The peak learning rate of imitation.",
+      "The peak learning rate of imitation. The built-in model's matrices take Muon's steps, at 2.5 times this.",
     ),
   }).prefault({}),
   evaluation: z.strictObject({

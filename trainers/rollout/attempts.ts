@@ -78,6 +78,11 @@ export interface Attempt {
   reward: number;
 }
 
+/** Whether an attempt was cut off by a limit, and not ended by its environment. */
+export function isTimeout({ observation }: Outcome): boolean {
+  return Object.values<string>(TIMEOUT).includes(observation);
+}
+
 export function toLine({ moves }: Attempt): Line {
   return { turns: moves.map(({ turn }) => turn), actions: moves.map(({ text }) => text) };
 }

@@ -119,4 +119,10 @@ export async function checkVocabulary(
       }"`,
     );
   }
+  if (isUnknown(rulesText(env)) && moves.every(({ turn }) => isUnknown(turn.observation))) {
+    throw new InputError(
+      `${source} was made for another text: it has words that it does not know in all of ${env.name}'s turns. ` +
+        "If it was trained on a summary, set env.view to summary",
+    );
+  }
 }

@@ -1,6 +1,6 @@
 /** Writes play that has already happened into a transcript, as `choose` mode would have. */
 
-import type { Line, Turn } from "../../envs/environment.ts";
+import type { Line, Outcome, Turn } from "../../envs/environment.ts";
 import { isFreeText } from "../../envs/turns.ts";
 import type { Choice } from "../../models/decoder/head.ts";
 import type { Decision } from "../../models/loss.ts";
@@ -67,18 +67,33 @@ export function replay(
   return result;
 }
 
+/** A reflection, and the limit within which it was written. */
+interface Recap {
+  tokens: readonly number[];
+  maxTokens: number;
+}
+
 /** Adds a finished attempt, and after it `reflection` if the memory mode has reflections. */
 export function replayAttempt(
   transcript: Context,
   attempt: Attempt & { labels?: Labels },
-  reflection: { tokens: readonly number[]; maxTokens: number } | undefined,
+  reflection: Recap | undefined,
 ): LineDecisions & { reflection: Decision[] } {
   const line = replay(transcript, toLine(attempt), attempt.labels);
-  transcript.conclude(attempt.outcome);
-  if (!reflection || !transcript.reflects) return { ...line, reflection: [] };
+  return { ...line, reflection: concludeAttempt(transcript, attempt.outcome, reflection) };
+}
+
+/** Adds an attempt's outcome. Returns the decisions of `reflection`, if the memory mode adds it. */
+export function concludeAttempt(
+  transcript: Context,
+  outcome: Outcome,
+  reflection: Recap | undefined,
+): Decision[] {
+  transcript.conclude(outcome);
+  if (!reflection || !transcript.reflects) return [];
   const prompt = transcript.reflectionPrompt(reflection.maxTokens);
   transcript.remember(reflection.tokens);
-  return { ...line, reflection: freeText(transcript, prompt, reflection.tokens) };
+  return freeText(transcript, prompt, reflection.tokens);
 }
 
 /** The decisions of a model that writes these tokens after `prompt`, and then ends its reply. */

@@ -8,10 +8,11 @@ import { InputError, messageOf } from "../../util/errors.ts";
 import { exists, readJson, writeAtomically, writeJson } from "../../util/fs.ts";
 import { type Lock, STALE_MILLISECONDS, tryLock } from "../../util/lock.ts";
 import { validate } from "../../util/schema.ts";
+import { upgradeFormat1 } from "../config/format_1.ts";
 import { concealSettings, relativizePaths, resolvePaths } from "../config/paths.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 
-/** Format 1 had absolute paths, secrets in clear, no fingerprints, and LoRA as the default. */
+/** Format 1 had absolute paths, secrets in clear, no fingerprints, and other defaults. */
 export const FORMAT_VERSION = 2;
 
 /** The environment's rules as the agent read them, for an export's model card. */
@@ -140,8 +141,8 @@ export class RunFolder {
         `${this.path} has format ${formatVersion}; this Rematch reads up to ${FORMAT_VERSION}, so upgrade it`,
       );
     }
-    if (formatVersion === 1) settings.weights ??= "lora";
-    const saved = { config: validate(configSchema, settings, path), envInCode };
+    const current = formatVersion === 1 ? upgradeFormat1(settings, envInCode) : settings;
+    const saved = { config: validate(configSchema, current, path), envInCode };
     // A run that was moved without its project finds its modules from where it was saved.
     const open = (config: Config): Config =>
       resolvePaths(concealSettings(config), this.path, savedIn);

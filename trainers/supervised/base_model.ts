@@ -12,7 +12,7 @@ import type { BaseModel } from "../run/base_model.ts";
 import { readDemonstrationSource, writeBase } from "../run/saved_agent.ts";
 import { openWorkers } from "../workers/thread_pool.ts";
 import { createBuiltinModel } from "./builtin_model.ts";
-import { fit } from "./fit.ts";
+import { fit, type SupervisedPhase } from "./fit.ts";
 import { type Demonstrations, imitation } from "./imitation.ts";
 import { warmStart } from "./warm_start.ts";
 
@@ -37,16 +37,14 @@ export async function ensureBaseModel(
     using weights = agent.decoder.weights;
     await using workers = await openWorkers(plan, base, { agent }, watchers);
     const retry = createRetry(backend, limits, warningsTo(watchers));
+    const { tokenizer } = base;
+    const hasClauses = config.builtin.tokenizer === "clauses" && tokenizer.model.type === "Unigram";
+    const composed = hasClauses ? tokenizer : undefined;
+    const learn = (phase: SupervisedPhase): Promise<void> =>
+      fit(workers, weights, { ...phase, composed }, watchers);
     await retry(async () => {
-      if (!found) {
-        await fit(
-          workers,
-          weights,
-          warmStart(env, config, base, { population, ...watchers }),
-          watchers,
-        );
-      }
-      if (unseen) await fit(workers, weights, imitation(env, config, agent, unseen), watchers);
+      if (!found) await learn(warmStart(env, config, base, { population, ...watchers }));
+      if (unseen) await learn(imitation(env, config, agent, unseen));
     }, () => weights.write(base.tensors));
     return { ...base, tensors: await weights.read() };
   };

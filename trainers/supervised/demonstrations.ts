@@ -1,7 +1,11 @@
 /** Demonstrations, from the environment's own solver or from a JSON Lines file. */
 
 import { z } from "npm:zod@4.6.7";
-import { type Environment, FIRST_HELD_OUT, type Turn } from "../../envs/environment.ts";
+import {
+  type DemonstratedActions,
+  type Environment,
+  FIRST_HELD_OUT,
+} from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
 import { isFreeText, listChoices } from "../../envs/turns.ts";
 import { hash, RandomStream } from "../../kernels/random.ts";
@@ -10,11 +14,18 @@ import { readText } from "../../util/fs.ts";
 import { parseJson, validate } from "../../util/schema.ts";
 import { instanceFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
-import { playRollout, type RolloutConfig, toLine } from "../rollout/attempts.ts";
+import {
+  type Attempt,
+  attemptSeed,
+  playAttempt,
+  type RolloutConfig,
+  toLine,
+} from "../rollout/attempts.ts";
 import { noOpponent } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
 import type { Player } from "../rollout/player.ts";
 import { actionNamed } from "../rollout/prompts.ts";
+import { scriptedPlayer } from "../rollout/random_play.ts";
 import { isChat, parseChat } from "./chat_demonstrations.ts";
 import type { Demonstration, Demonstrations } from "./imitation.ts";
 import { reviewDemonstrations, type Student } from "./review.ts";
@@ -114,43 +125,75 @@ function fromEnvironment(env: Environment, config: RolloutConfig): Demonstration
       const random = new RandomStream(hash(instance));
       const actions = await env.demonstrate!({ instance, random, text: config.text ?? "terse" });
       if (!actions?.length) continue;
-      return await replayActions(env, config, { instance, actions }, describeOwn(env, instance));
+      const source = describeOwn(env, instance);
+      if (isOneAttempt(actions)) {
+        return await replayActions(env, config, { instance, actions }, source);
+      }
+      const attempts = await replayAttempts(env, config, instance, actions, source);
+      return { ...toDemonstration(attempts.at(-1)!, instance), earlier: attempts.slice(0, -1) };
     }
     throw new InputError(`${env.name} gave no demonstration for ${MAX_MISSES} instances in a row`);
   };
 }
 
-/** Plays a demonstration's actions in the environment, to record the turns that they answer. */
+function isOneAttempt(actions: DemonstratedActions): actions is readonly string[] {
+  return typeof actions[0] === "string";
+}
+
+function toDemonstration(attempt: Attempt, instance: number): Demonstration {
+  return { ...toLine(attempt), instance, outcome: attempt.outcome };
+}
+
 async function replayActions(
   env: Environment,
   config: RolloutConfig,
   { instance, actions }: { instance: number; actions: readonly string[] },
   source: string,
 ): Promise<Demonstration> {
+  const [attempt] = await replayAttempts(env, config, instance, [actions], source);
+  return toDemonstration(attempt, instance);
+}
+
+/** Plays each attempt's actions in the environment, to record the turns that they answer. */
+async function replayAttempts(
+  env: Environment,
+  config: RolloutConfig,
+  instance: number,
+  actionsByAttempt: readonly (readonly string[])[],
+  source: string,
+): Promise<Attempt[]> {
   if (env.opponents) {
     throw new InputError(`${source}: ${env.name} has opponents, so give the turns themselves`);
   }
-  let step = 0;
-  const player: Player = {
-    act(turn: Turn) {
-      const written = actions[step++];
-      // A lenient environment takes any text, but a demonstration may teach only legal actions.
-      const text = actionNamed({ ...turn, lenient: isFreeText(turn) }, written);
-      if (text !== undefined) return { text, decisions: [], valid: true, freeTokens: 0 };
+  const attempts: Attempt[] = [];
+  for (const [index, actions] of actionsByAttempt.entries()) {
+    const place = actionsByAttempt.length > 1 ? `${source}, attempt ${index + 1}` : source;
+    const seed = attemptSeed({ instance, seat: "first", key: instance }, index, false);
+    const limits = { ...config, maxTurns: actions.length };
+    const attempt = await playAttempt(env, limits, seed, follow(actions, place), noOpponent);
+    const { length } = attempt.moves;
+    if (length < actions.length) {
       throw new InputError(
-        `${source}: action ${step}, ${JSON.stringify(written)}, is not one of ${
-          listChoices(turn).join(", ")
-        }`,
+        `${place}: the attempt ends after action ${length} of ${actions.length}`,
       );
-    },
-    conclude: () => {},
-    reflect: () => undefined,
-  };
-  const once = { ...config, attempts: 1, maxTurns: actions.length };
-  const seed = { instance, seat: "first", key: instance } as const;
-  const [attempt] = await playRollout(env, once, seed, player, () => noOpponent);
-  if (step < actions.length) {
-    throw new InputError(`${source}: the attempt ends after action ${step} of ${actions.length}`);
+    }
+    attempts.push(attempt);
   }
-  return { ...toLine(attempt), instance, outcome: attempt.outcome };
+  return attempts;
+}
+
+/** A player that takes these actions in order, and refuses one that is not legal. */
+function follow(actions: readonly string[], source: string): Player {
+  let step = 0;
+  return scriptedPlayer((turn) => {
+    const written = actions[step++];
+    // A lenient environment takes any text, but a demonstration may teach only legal actions.
+    const text = actionNamed({ ...turn, lenient: isFreeText(turn) }, written);
+    if (text !== undefined) return text;
+    throw new InputError(
+      `${source}: action ${step}, ${JSON.stringify(written)}, is not one of ${
+        listChoices(turn).join(", ")
+      }`,
+    );
+  });
 }

@@ -9,18 +9,24 @@ import { TokenTree } from "../../models/tree.ts";
 import { InputError } from "../../util/errors.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
+import { type Attempt, isTimeout, toLine } from "../rollout/attempts.ts";
 import { createTranscript, textStyle } from "../rollout/create_player.ts";
 import { inTags } from "../rollout/prompts.ts";
 import { playAtRandom, recapReflection } from "../rollout/random_play.ts";
-import { freeText, replay, replayAttempt } from "../rollout/replay.ts";
+import { concludeAttempt, freeText, replay, replayAttempt } from "../rollout/replay.ts";
 import type { Context } from "../rollout/transcript.ts";
 import type { Exchange } from "./chat_demonstrations.ts";
 import type { SupervisedPhase } from "./fit.ts";
+
+/** The built-in model's matrices take Muon's steps, at this many times `learningRate`. */
+const MUON_FACTOR = 2.5;
 
 export interface Demonstration extends Line {
   /** The instance that was played. It is absent if the file gave the turns themselves. */
   instance?: number;
   outcome?: Outcome;
+  /** The attempts before this one, if the environment gave a list of attempts. They are taught too. */
+  earlier?: readonly Attempt[];
   /** A chat's replies, which take the place of `turns` and `actions`. */
   chat?: readonly Exchange[];
 }
@@ -36,6 +42,7 @@ export function imitation(
   demonstrations: Demonstrations,
 ): SupervisedPhase {
   const { steps, batch, learningRate } = config.demonstrations;
+  const isBuiltin = textStyle(model) === "terse";
   let step = 0;
   const nextBatch: SupervisedPhase["nextBatch"] = async () => {
     const tree = new TokenTree(), decisions: Decision[] = [];
@@ -44,16 +51,17 @@ export function imitation(
       const shown = await demonstrations(key),
         transcript = createTranscript(env, model, tree, config);
       // The built-in model would otherwise forget how a later attempt looks, and how to reflect.
-      if (textStyle(model) === "terse" && config.memory !== "none" && index % 2 === 1) {
+      if (isBuiltin && !shown.earlier && config.memory !== "none" && index % 2 === 1) {
         const failures = Math.min(index % 4 === 1 ? 1 : 2, config.attempts - 1);
         decisions.push(...await addRandomAttempts(transcript, env, config, shown, failures, key));
       }
-      decisions.push(...teach(transcript, shown, config));
+      decisions.push(...teach(transcript, env, shown, config));
     }
     step++;
     return { tree, targets: decisions.map(imitate), units: 1 };
   };
-  return { phase: "demonstrations", total: steps, learningRate, nextBatch };
+  const matrixRate = isBuiltin ? MUON_FACTOR * learningRate : undefined;
+  return { phase: "demonstrations", total: steps, learningRate, matrixRate, nextBatch };
 }
 
 /** Adds attempts of random moves, of which only the recaps are imitated. */
@@ -74,13 +82,39 @@ async function addRandomAttempts(
 }
 
 /** Adds a demonstration to a transcript, and returns the decisions to imitate. */
-export function teach(transcript: Context, shown: Demonstration, config: Config): Decision[] {
-  if (!shown.chat && config.mode === "choose") return replay(transcript, shown).moves.flat();
+export function teach(
+  transcript: Context,
+  env: Environment,
+  shown: Demonstration,
+  config: Config,
+): Decision[] {
+  const { earlier = [] } = shown;
+  // A later attempt acts on what the earlier ones revealed, which an agent with no memory cannot.
+  if (config.memory === "none" && earlier.length > 0) {
+    return teachEarlier(transcript, earlier[0], config);
+  }
+  const decisions = earlier.flatMap((attempt) => {
+    const moves = teachEarlier(transcript, attempt, config);
+    const recap = recapReflection(env, attempt, transcript.tokenizer, config.reflection);
+    return [...moves, ...concludeAttempt(transcript, attempt.outcome, recap)];
+  });
+  return [...decisions, ...teachMoves(transcript, shown, config).flat()];
+}
+
+/** A move that loses an earlier attempt is there to be remembered, and is not imitated. */
+function teachEarlier(transcript: Context, attempt: Attempt, config: Config): Decision[] {
+  const moves = teachMoves(transcript, toLine(attempt), config), { outcome } = attempt;
+  const isLost = !outcome.won && !outcome.drawn && !isTimeout(outcome);
+  return (isLost ? moves.slice(0, -1) : moves).flat();
+}
+
+function teachMoves(transcript: Context, shown: Demonstration, config: Config): Decision[][] {
+  if (!shown.chat && config.mode === "choose") return replay(transcript, shown).moves;
   const exchanges = shown.chat ?? shown.actions.map((action, index): Exchange => {
     const reply = inTags(action, "action");
     return { turn: shown.turns[index], taught: reply, kept: reply };
   });
-  return exchanges.flatMap((exchange) => teachReply(transcript, exchange, config));
+  return exchanges.map((exchange) => teachReply(transcript, exchange, config));
 }
 
 function teachReply(

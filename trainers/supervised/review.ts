@@ -6,7 +6,7 @@ import { InputError } from "../../util/errors.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import type { Config } from "../config/schema.ts";
 import { warningsTo, type Watchers } from "../progress.ts";
-import { TIMEOUT } from "../rollout/attempts.ts";
+import { isTimeout } from "../rollout/attempts.ts";
 import { createTranscript } from "../rollout/create_player.ts";
 import type { BaseModel, PretrainedModel } from "../run/base_model.ts";
 import { type Demonstration, teach } from "./imitation.ts";
@@ -61,8 +61,7 @@ function findFlaw(shown: Demonstration, student: Student, source: string): Flaw 
         "Give them as turns, or use a pretrained model",
     );
   } else if (!shown.turns.some(hasChoice)) return "empty";
-  const isUnfinished = Object.values(TIMEOUT).some((text) => text === shown.outcome?.observation);
-  return isUnfinished ? "unfinished" : undefined;
+  return shown.outcome && isTimeout(shown.outcome) ? "unfinished" : undefined;
 }
 
 function hasChoice({ actions, open, numbers }: Turn): boolean {
@@ -77,7 +76,7 @@ function dryRun(
 ): { taughtTokens: number; truncations: number } {
   const transcript = createTranscript(env, { ...base, decoder: base }, new TokenTree(), config);
   try {
-    const taughtTokens = teach(transcript, shown, config).length;
+    const taughtTokens = teach(transcript, env, shown, config).length;
     return { taughtTokens, truncations: transcript.truncations };
   } catch (error) {
     throw error instanceof InputError ? new InputError(`${source}: ${error.message}`) : error;

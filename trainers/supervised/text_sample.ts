@@ -2,6 +2,7 @@
 
 import type { Environment, Line, Outcome } from "../../envs/environment.ts";
 import { rulesText } from "../../envs/registry.ts";
+import { learnClauses } from "../../models/tokenizers/clauses.ts";
 import {
   lastSentence,
   learnPhrases,
@@ -20,6 +21,8 @@ import { playAtRandom } from "../rollout/random_play.ts";
 const MAX_LETTERS = 2 ** 22;
 /** Rollouts that are played together. */
 const BATCH = 32;
+
+const LEARNERS = { phrases: learnPhrases, clauses: learnClauses, words: learnWords };
 
 export class TextSample {
   #moves = 0;
@@ -71,7 +74,7 @@ export class TextSample {
   }
 
   learnTokenizer(): WordTokenizer {
-    const learn = this.config.builtin.phrases ? learnPhrases : learnWords;
+    const learn = LEARNERS[this.config.builtin.tokenizer];
     const passages = [...this.#passages.values()], constants = [rulesText(this.env)];
     const counts = { moves: this.#moves, rollouts: this.#rollouts };
     return learn({ passages, ...counts, listed: this.#listed, constants });
