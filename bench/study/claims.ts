@@ -50,7 +50,7 @@ export function answerClaims(tasks: readonly TitledPools[]): string[] {
       ? "No"
       : 2 * better.length > tested.length
       ? "Yes"
-      : "Seldom";
+      : "Sometimes";
     return `**Does ${part} help?** ${answer}: of ${tested.length} tasks, it is clearly better on ${
       name(better)
     }, and clearly worse on ${name(worse)}.`;

@@ -112,7 +112,7 @@ ${markdown(claimsTable(tasks))}
     cpus()[0].model.trim()
   }, with Deno ${Deno.version.deno}.
 
-- **Tuning.** Every variant tries the same two rates and two entropy bonuses on one seed of its own. It keeps the pair that scores best on training instances, against the opponents that it trained on. The intervals leave out the luck of that choice.
+- **Tuning.** Every variant tries the same two rates and two entropy bonuses on the config's one to three seeds, which the comparison never uses. It keeps the pair that scores best on training instances, against the opponents that it trained on. The intervals leave out the luck of that choice.
 - **Budget.** Every variant may play the same number of attempts, and too few to reach the ceiling. A seed's variants share one warm start, except that \`gigpo\` and \`grpo\` share one with no memory, and \`single-opponent\` has its own.
 - **Figures.** Each is a mean over seeds, ± its 95% interval (Student's t). A difference is taken seed by seed, and is clear only where its interval leaves out 0. Of equal variants, one pair in twenty differs clearly by chance. The control is the same agent with its memory wiped between attempts.
 - **Returns.** Both discounts are 1, where the paper has 0.95 and 0.6. Where every failure earns the same and a win ends the rollout, \`mage\` and \`lamer\` are one rule, and differ by exactly 0.

@@ -1,15 +1,15 @@
-/** Chooses each variant's settings from the same small grid, on a seed that the comparison never uses. */
+/** Chooses each variant's settings from the same small grid, on seeds that the comparison never uses. */
 
 import { readGrid } from "../../cli/sweep/grid.ts";
 import type { Pool } from "../../report/pool.ts";
 import type { RunRecord } from "../../report/record.ts";
 import type { PartialConfig } from "../../trainers/config/overlay.ts";
+import { mean } from "../../trainers/metrics/statistics.ts";
 import { Checkpoints } from "../../trainers/run/checkpoints.ts";
 import { readBase } from "../../trainers/run/saved_agent.ts";
 
 /** A tuning run is validated at its end, on training instances and against its own opponents. */
 export const TUNING = {
-  seeds: 1,
   set: [
     "seed=1",
     "checkpointEvery=1000000",
@@ -33,7 +33,7 @@ export async function chooseSettings(file: string, tuned: readonly Pool[]): Prom
   const variants: Record<string, PartialConfig> = {}, best = new Map<string, number>();
   for (const { parts, settings } of (await readGrid(file, { set })).variants) {
     const [name] = parts, pool = tuned.find(({ label }) => label === parts.join(" "))!;
-    const score = await readScore(pool.runs[0]);
+    const score = mean(await Promise.all(pool.runs.map(readScore)));
     if (score <= (best.get(name) ?? -Infinity)) continue;
     best.set(name, score);
     variants[name] = settings;

@@ -1,38 +1,37 @@
 /** The paper's limit on the turns of an attempt. */
 export const MAX_TURNS = 12;
 
-const summary = {
-  env: { view: "summary" },
-  iterations: 900,
-  groups: 48,
+const shared = {
   groupSize: 4,
   maxTurns: MAX_TURNS,
   memory: "history",
   reflection: { maxTokens: 4 },
-  // Random play is mostly clicks on options, and teaches little more than the words.
-  builtin: { tokens: 40_000, tokenizer: "words", search: 0 },
-  demonstrations: { steps: 400 },
-  update: { learningRate: 2e-3, entropy: 0.03 },
   credit: { stepGamma: 0.95, attemptGamma: 0.7, standardize: true },
 };
 
-const original = {
-  ...summary,
-  env: { view: "original" },
-  iterations: 0,
-  builtin: {
-    width: 96,
-    layers: 3,
-    heads: 3,
-    kvHeads: 3,
-    tokenizer: "clauses",
-    tokens: 0,
-    search: 0,
+/** The defaults for each view. */
+export const defaults = {
+  summary: {
+    ...shared,
+    env: { view: "summary" },
+    // Random play is mostly clicks on options, and teaches little more than the words.
+    builtin: { tokens: 40_000, tokenizer: "words", search: 0 },
+    demonstrations: { steps: 800 },
+    iterations: 900,
+    groups: 48,
+    update: { learningRate: 2e-3, entropy: 0.03 },
   },
-  demonstrations: { from: "environment", steps: 600, batch: 4 },
+  original: {
+    ...shared,
+    env: { view: "original" },
+    builtin: { width: 96, heads: 3, kvHeads: 3, tokenizer: "clauses", tokens: 0 },
+    demonstrations: { from: "environment", steps: 2500, batch: 4 },
+    iterations: 10,
+    groups: 8,
+    update: { learningRate: 1e-4, minibatches: 1, entropy: 0.005 },
+    evaluation: { checkpointInstances: 0 },
+  },
 };
-
-export const defaults = { original, summary };
 
 export const presets = {
   paper: {

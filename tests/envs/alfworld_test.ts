@@ -34,7 +34,7 @@ function saveGames(root: string, paths: string[], changes = {}) {
 }
 
 async function firstTurn(env: Environment, instance: number) {
-  const random = new RandomStream(0), opponent = () => Promise.reject();
+  const random = new RandomStream(instance), opponent = () => Promise.reject();
   const step = await env.play({ instance, random, text: "full", seat: "first", opponent }).next();
   assert.ok(!step.done);
   return step.value;

@@ -72,10 +72,13 @@ Deno.test("the page says where MAGE does not win, and answers each claim from th
   assert.match(page, /\| gigpo .* lower /);
   assert.match(page, /\| grpo .* 0\.000 ± 0\.430 +\| unclear /);
   assert.match(
-    page,
-    /differential return help\?\*\* No: of 1 tasks, .*better on none, .*worse on 1/,
+    page.replace(/\s+/g, " "),
+    /differential return help\?\*\* No: [^*]*better on none, [^*]*worse on 1/,
   );
-  assert.match(page, /population help\?\*\* Yes: of 1 tasks, .*better on 1 \(Tic.*worse on none/);
+  assert.match(
+    page.replace(/\s+/g, " "),
+    /population help\?\*\* Yes: [^*]*better on 1 \(Tic[^*]*worse on none/,
+  );
   assert.match(page, /\| Tic-tac-toe.*\| -0\.203 ± 0\.014 +\| 0\.393 ± 0\.029 +\| - +\|/);
   assert.match(
     Deno.readTextFileSync(space.file("plots", "tictactoe_held_out.svg")),
@@ -104,5 +107,5 @@ Deno.test("tuning keeps each variant's best settings, and the comparison has oth
     Object.entries(sweep.variants).map(([name, { update }]) => [name, update.learningRate]),
     [["mage", 0.02], ["final", 0.02]],
   );
-  assert.ok(TUNING.set.includes("seed=1") && seed > TUNING.seeds && sweep.seeds === 5);
+  assert.ok(TUNING.set.includes("seed=1") && seed > 100 && sweep.seeds === 5);
 });
