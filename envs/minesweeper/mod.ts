@@ -4,6 +4,7 @@ import { type Environment, FIRST_HELD_OUT, type Setup } from "../environment.ts"
 import { type Board, drawBoard } from "./board.ts";
 import { planAttempts } from "./demonstrator.ts";
 import { listActions, playBoard, recap, rulesText, vocabulary } from "./game.ts";
+import { defaults, presets } from "./settings.ts";
 import { solve } from "./solver.ts";
 
 /** With fewer cells or mines there are too few layouts to hold some out. */
@@ -12,15 +13,6 @@ const optionsSchema = z.strictObject({
   mines: z.int().min(2).default(3),
   clicks: z.int().min(1).max(256).default(7),
 }).refine(({ size, mines }) => 2 * mines <= size * size, "mines may fill at most half the board");
-
-/** LaMer's settings for training. Its boards, clicks and rewards are the environment's defaults. */
-const lamer = {
-  iterations: 300,
-  groups: 16,
-  groupSize: 8,
-  memory: "reflection",
-  credit: { rewardScale: 1, stepGamma: 0.95, attemptGamma: 0.6, invalidPenalty: 0.5 },
-};
 
 /** Minesweeper as LaMer plays it. docs/minesweeper.md has the rules and the options. */
 export function minesweeper(options: z.input<typeof optionsSchema> = {}): Environment {
@@ -45,23 +37,8 @@ export function minesweeper(options: z.input<typeof optionsSchema> = {}): Enviro
         ?.map((cells) => cells.map((cell) => actions[cell]));
     },
     // As in LaMer, a reply that names no cell uses up a click.
-    defaults: {
-      attempts: 3,
-      stopOnWin: true,
-      maxTurns: clicks,
-      iterations: 0,
-      builtin: {
-        width: 96,
-        layers: 4,
-        heads: 6,
-        kvHeads: 6,
-        tokenizer: "clauses",
-        tokens: 0,
-        search: 0,
-      },
-      demonstrations: { from: "environment", steps: 1000, batch: 16 },
-    },
-    presets: { lamer },
+    defaults: { ...defaults, maxTurns: clicks },
+    presets,
     recap,
     vocabulary,
     ceiling: (contest) => solve(rules, contest),
