@@ -17,7 +17,7 @@ import { findGames, isFolder, SPLITS, TASK_TYPES } from "./catalogue.ts";
 import { plan, planAttempts, walkthrough } from "./expert.ts";
 import { compileGame, type Game } from "./game.ts";
 import { readGameFile } from "./game_file.ts";
-import { withNewTask } from "./new_tasks.ts";
+import { shuffleNames, withNewTask } from "./new_tasks.ts";
 import { defaults, MAX_TURNS, presets } from "./settings.ts";
 import { recap, TERSE_WORDS, TerseView } from "./terse.ts";
 
@@ -44,6 +44,8 @@ const optionsSchema = z.strictObject({
 /** The `env` settings of ALFWorld. */
 export type AlfworldOptions = z.input<typeof optionsSchema>;
 
+type GameMaker = (setup: Pick<Setup, "instance" | "random" | "text">) => Promise<Game>;
+
 const rules = {
   terse: "house",
   full: "You are in a household, and have a task to do. Each turn, give one command. Things may " +
@@ -52,7 +54,7 @@ const rules = {
 };
 
 export async function alfworld(options: AlfworldOptions = {}): Promise<Environment> {
-  const settings = validate(optionsSchema, options, "bad ALFWorld option");
+  const settings = validate(optionsSchema, options, "bad ALFWorld option"), { view } = settings;
   const data = settings.data ?? await requireData("alfworld");
   const { training, evaluation } = await isFolder(data)
     ? await findGames(data, settings)
@@ -73,47 +75,46 @@ export async function alfworld(options: AlfworldOptions = {}): Promise<Environme
     );
   };
   const { newTasks = training.length > 1 && training.length < FEW_GAMES } = settings;
-  const makeGame = async (
-    { instance, random }: Pick<Setup, "instance" | "random">,
-  ): Promise<Game> => {
+  const makeGame: GameMaker = async ({ instance, random, text }) => {
     const game = await original(instance);
     if (!newTasks || instance < training.length || instance >= FIRST_HELD_OUT) return game;
     const model = await original(random.int(training.length));
-    return withNewTask(game, model, random) ?? withNewTask(game, game, random) ?? game;
+    const made = withNewTask(game, model, random) ?? withNewTask(game, game, random);
+    // A pretrained model knows what the names mean, so they stay right for it.
+    return made && text === "terse" ? shuffleNames(made, random) : made ?? game;
   };
-  const games = new Cache<number, Promise<Game>>(MAX_LOADED_GAMES);
-  const first = await load(training[0] ?? evaluation[0]);
-
-  const { view } = settings;
+  const games = new Cache<string, Promise<Game>>(MAX_LOADED_GAMES);
+  const kinds = Object.values((await load(training[0] ?? evaluation[0])).declaredKinds()).flat();
 
   return {
     name: "alfworld",
     rules: view === "original" ? rules.full : rules,
     async *play(setup) {
-      const game = await games.get(setup.instance, () => makeGame(setup));
+      const game = await games.get(keyOf(setup), () => makeGame(setup));
       return yield* (styleOf(view, setup.text) === "full" ? playInFull(game) : playTersely(game));
     },
     async demonstrate(setup) {
+      const { random, text } = setup, style = styleOf(view, text);
       // A cached game would leave `random` in another state, and so change the search.
-      const game = await makeGame(setup),
-        { instance, random, text } = setup,
-        style = styleOf(view, text);
-      games.get(instance, () => Promise.resolve(game));
+      const game = await makeGame(setup);
+      games.get(keyOf(setup), () => Promise.resolve(game));
       if (settings.demonstrator === "walkthrough") return walkthrough(game)?.[style];
       // Several attempts would outgrow a pretrained model's context.
       if (text === "full") return plan(game, random)?.full;
       return planAttempts(game, random, MAX_TURNS)?.map((attempt) => attempt[style]);
     },
-    vocabulary() {
-      const kinds = Object.values(first.declaredKinds()).flat();
-      return view === "summary"
+    vocabulary: () =>
+      view === "summary"
         ? [...TERSE_WORDS, ...NUMBERS, ...kinds]
-        : NUMBERS.slice(0, 3).flatMap((number) => kinds.map((kind) => `${kind} ${number}`));
-    },
+        : NUMBERS.slice(0, 3).flatMap((number) => kinds.map((kind) => `${kind} ${number}`)),
     recap: view === "summary" ? recap : undefined,
     defaults: defaults[view],
     presets,
   };
+}
+
+function keyOf({ instance, text }: Pick<Setup, "instance" | "text">): string {
+  return `${instance} ${text}`;
 }
 
 function victory(observation: string): Outcome {

@@ -26,23 +26,19 @@ const MAX_TRIES = 3;
 /** A random task in `game`'s room, of the type of `model`'s. Undefined if it finds none to be won. */
 export function withNewTask(game: Game, model: Game, random: Random): Game | undefined {
   const { text } = game.start, task = taskOf(model.start.text);
-  const tasks = task && taskOf(text) ? tasksIn(game, task) : [];
+  if (!task || !taskOf(text)) return undefined;
+  const tasks = tasksIn(game, task), wording = describeTask(model.start.text);
   for (let tried = 0; tried < Math.min(tasks.length, MAX_TRIES); tried++) {
     const drawn = random.pick(tasks);
-    const swaps = new Map([[task!.object, drawn.object], [task!.target, drawn.target]]);
-    const sentence = describeTask(model.start.text).replace(
-      /\w+/g,
-      (word) => swaps.get(word) ?? word,
-    );
+    const swaps = new Map([[task.object, drawn.object], [task.target, drawn.target]]);
+    const sentence = wording.replace(/\w+/g, (word) => swaps.get(word) ?? word);
     const room = random.int(KEEP_PLACES_ONE_IN) === 0 ? game : moveObjects(game, drawn, random);
     const other = room.retasked(
       text.replace(describeTask(text), () => sentence),
       model,
       new Map([...swaps].map(([from, to]) => [`${from}type`, `${to}type`])),
     );
-    if (!other.start.won && plan(other)) {
-      return random.float() < RENAMED_SHARE ? shuffleNames(other, random) : other;
-    }
+    if (!other.start.won && plan(other)) return other;
   }
 }
 
@@ -57,8 +53,9 @@ function moveObjects(game: Game, { verb, object, target }: Task, random: Random)
   return game.rearranged(new Map(moved.map(([name]) => [name, drawPlace(places, random)])));
 }
 
-/** Gives each kind of thing the name of another, so that every name is met in every role. */
-function shuffleNames(game: Game, random: Random): Game {
+/** In some games, gives each kind of thing the name of another, so that every name meets every role. */
+export function shuffleNames(game: Game, random: Random): Game {
+  if (random.float() >= RENAMED_SHARE) return game;
   const { objects, receptacles } = game.declaredKinds();
   const words = [objects.filter((kind) => !receptacles.includes(kind)), receptacles]
     .flatMap((all) => {

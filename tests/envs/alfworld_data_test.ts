@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join, resolve } from "node:path";
 import { plan, walkthrough } from "../../envs/alfworld/expert.ts";
 import { alfworld } from "../../envs/alfworld/mod.ts";
-import { withNewTask } from "../../envs/alfworld/new_tasks.ts";
+import { shuffleNames, withNewTask } from "../../envs/alfworld/new_tasks.ts";
 import { kindOf, taskOf } from "../../envs/alfworld/task.ts";
 import { RandomStream } from "../../kernels/random.ts";
 import { readJsonFile } from "../support/folders.ts";
@@ -94,7 +94,8 @@ testWithData("a new ALFWorld task is won by doing what it says", "alfworld", asy
   for (const [index, path] of paths.entries()) {
     const game = await gameAt(path), model = await gameAt(paths[(index + 1) % paths.length]);
     const random = new RandomStream(index);
-    const other = withNewTask(game, model, random) ?? withNewTask(game, game, random)!;
+    const made = withNewTask(game, model, random) ?? withNewTask(game, game, random)!;
+    const other = shuffleNames(made, random);
     const { verb, object, target } = taskOf(other.start.text)!, commands = plan(other)!.full;
     assert.equal(framesOf(other, commands).findIndex(({ won }) => won), commands.length);
     assert.ok(commands.some((command) => command.startsWith(`take ${object} `)));

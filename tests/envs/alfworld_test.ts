@@ -223,12 +223,10 @@ Deno.test("new ALFWorld tasks replace no original, and never reach evaluation", 
     }
     return [...sentences].sort();
   };
-  // Objects move and change names, so any of the two goes to any of the two.
+  // A mug fits only the fridge, and the egg is moved out of the receptacle that it must reach.
   assert.deepEqual(
     await tasks(0, 60),
-    ["egg on fridge", "egg on shelf", "mug on fridge", "mug on shelf"].map((end) =>
-      `put some ${end}.`
-    ),
+    ["egg on fridge", "egg on shelf", "mug on fridge"].map((end) => `put some ${end}.`),
   );
   for (const only of [await tasks(0, 2), await tasks(HELD_OUT, 20), await tasks(0, 20, false)]) {
     assert.deepEqual(only, ["put some egg on shelf."]);
