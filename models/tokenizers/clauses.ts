@@ -4,6 +4,7 @@
  * reads them starts from [composed embeddings](../composed_embeddings.ts).
  */
 
+import { Buffer } from "node:buffer";
 import {
   type Corpus,
   DIGITS,
@@ -16,7 +17,10 @@ import {
 import { WordTokenizer } from "./word.ts";
 
 const MAX_CLAUSES = 20_000;
+/** The most bytes in all clauses, which keeps `tokenizer.json` far smaller than a pretrained one. */
+const MAX_BYTES = 2 ** 20;
 const MIN_CELLS = 3;
+/** A clause that has been seen with this many different rows or names is given all the others. */
 const MIN_FILLERS = 16;
 /** A numbered name at the end of a clause, such as "mug 1". */
 const NAME = /\p{L}+ \d+(?=\p{P}?$)/u;
@@ -55,6 +59,12 @@ function* recombine(clauses: readonly string[]): Generator<string> {
   }
 }
 
+function withinLimits(clauses: ReadonlySet<string>): string[] {
+  let bytes = 0;
+  return [...clauses].slice(0, MAX_CLAUSES)
+    .filter((clause) => (bytes += Buffer.byteLength(clause)) <= MAX_BYTES);
+}
+
 export function learnClauses(corpus: Corpus): WordTokenizer {
   const { passages, rollouts, listed = [], constants = [] } = corpus;
   const counts = new Map<string, number>(), kept = new Set<string>();
@@ -74,7 +84,7 @@ export function learnClauses(corpus: Corpus): WordTokenizer {
   return WordTokenizer.withPieces([
     ...DIGITS,
     ...listWords(corpus, WORD, 2),
-    ...[...new Set([...clauses, ...recombine(clauses).take(MAX_CLAUSES)])].slice(0, MAX_CLAUSES),
+    ...withinLimits(new Set([...clauses, ...recombine(clauses).take(MAX_CLAUSES)])),
     ...constants.filter((text) => text.length < MAX_LETTERS).map(withSpace),
   ]);
 }

@@ -104,3 +104,9 @@ testOnBackends(
     }
   },
 );
+
+Deno.test("a vocabulary of long clauses stays small enough to be told from a pretrained one", () => {
+  const listed = Array.from({ length: 5000 }, (_, index) => `${"é".repeat(400)}${index}`);
+  const { json } = learnClauses({ passages: [], moves: 1, rollouts: 1, listed });
+  assert.ok(new Blob([JSON.stringify(json, null, 2)]).size < 2 ** 22);
+});
