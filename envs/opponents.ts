@@ -4,6 +4,7 @@ import { InputError } from "../util/errors.ts";
 import { pauseForEvents } from "../util/pause.ts";
 import type { Random, Turn, TurnOpponent } from "./environment.ts";
 import { actionIndex } from "./game.ts";
+import { indexAt } from "./numbers.ts";
 
 /** The chance of each of a turn's actions. */
 export type Strategy = (turn: Turn) => readonly number[];
@@ -18,11 +19,8 @@ export function isExact(opponent: TurnOpponent): opponent is ExactOpponent {
 /** The opponent that draws its actions from `strategy`. */
 export function following(strategy: Strategy): ExactOpponent {
   const opponent: TurnOpponent = (turn, random) => {
-    let rest = random.float();
-    const chances = strategy(turn);
-    const drawn = chances.findIndex((chance) => (rest -= chance) < 0);
-    // Rounding can leave the chances a little short of 1.
-    return turn.actions[drawn >= 0 ? drawn : chances.findLastIndex((chance) => chance > 0)];
+    const position = random.float();
+    return turn.actions[indexAt(strategy(turn), position)];
   };
   return Object.assign(opponent, { strategy });
 }

@@ -114,9 +114,9 @@ export class Game {
     );
   }
 
-  /** Makes a game in the same room, with another opening text, and `model`'s goal with other constants. */
-  retasked(text: string, model: Game, constants: ReadonlyMap<string, string>): Game {
-    const { condition, types } = model.parts.goal;
+  /** Makes a game in the same room, with another opening text, and `template`'s goal with other constants. */
+  retasked(text: string, template: Game, constants: ReadonlyMap<string, string>): Game {
+    const { condition, types } = template.parts.goal;
     return new Game({
       ...this.parts,
       goal: { condition: substitute(condition, constants), types },

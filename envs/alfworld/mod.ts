@@ -78,8 +78,8 @@ export async function alfworld(options: AlfworldOptions = {}): Promise<Environme
   const makeGame: GameMaker = async ({ instance, random, text }) => {
     const game = await original(instance);
     if (!newTasks || instance < training.length || instance >= FIRST_HELD_OUT) return game;
-    const model = await original(random.int(training.length));
-    const made = withNewTask(game, model, random) ?? withNewTask(game, game, random);
+    const template = await original(random.int(training.length));
+    const made = withNewTask(game, template, random) ?? withNewTask(game, game, random);
     // A pretrained model knows what the names mean, so they stay right for it.
     return made && text === "terse" ? shuffleNames(made, random) : made ?? game;
   };

@@ -23,11 +23,11 @@ const KEEP_PLACES_ONE_IN = 4;
 const RENAMED_SHARE = 0.5;
 const MAX_TRIES = 3;
 
-/** A random task in `game`'s room, of the type of `model`'s. Undefined if it finds none to be won. */
-export function withNewTask(game: Game, model: Game, random: Random): Game | undefined {
-  const { text } = game.start, task = taskOf(model.start.text);
+/** A random task in `game`'s room, of the type of `template`'s. Undefined if it finds none to be won. */
+export function withNewTask(game: Game, template: Game, random: Random): Game | undefined {
+  const { text } = game.start, task = taskOf(template.start.text);
   if (!task || !taskOf(text)) return undefined;
-  const tasks = tasksIn(game, task), wording = describeTask(model.start.text);
+  const tasks = tasksIn(game, task), wording = describeTask(template.start.text);
   for (let tried = 0; tried < Math.min(tasks.length, MAX_TRIES); tried++) {
     const drawn = random.pick(tasks);
     const swaps = new Map([[task.object, drawn.object], [task.target, drawn.target]]);
@@ -35,7 +35,7 @@ export function withNewTask(game: Game, model: Game, random: Random): Game | und
     const room = random.int(KEEP_PLACES_ONE_IN) === 0 ? game : moveObjects(game, drawn, random);
     const other = room.retasked(
       text.replace(describeTask(text), () => sentence),
-      model,
+      template,
       new Map([...swaps].map(([from, to]) => [`${from}type`, `${to}type`])),
     );
     if (!other.start.won && plan(other)) return other;

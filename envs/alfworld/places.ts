@@ -1,7 +1,7 @@
 /** Where in a room a kind of object may be, and how likely each place is. */
 
 import type { Random } from "../environment.ts";
-import { sum } from "../numbers.ts";
+import { indexAt, sum } from "../numbers.ts";
 import type { Game } from "./game.ts";
 import { kindOf } from "./task.ts";
 
@@ -35,6 +35,6 @@ export function listPlaces(game: Game, kind: string): Place[] {
 
 /** Draws the name of one of the places, by weight. */
 export function drawPlace(places: readonly Place[], random: Random): string {
-  let left = random.float() * sum(places.map(({ weight }) => weight));
-  return (places.find(({ weight }) => (left -= weight) < 0) ?? places[0]).name;
+  const weights = places.map(({ weight }) => weight);
+  return places[indexAt(weights, random.float() * sum(weights))].name;
 }

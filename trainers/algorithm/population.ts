@@ -1,6 +1,7 @@
 /** A population is a weighted mix of opponents. */
 
 import type { Opponent } from "../../envs/environment.ts";
+import { indexAt, sum } from "../../envs/numbers.ts";
 import type { Model } from "../../models/model.ts";
 
 /** An opponent that is ready to play: a function, or a model that plays each attempt as its first. */
@@ -20,6 +21,6 @@ export function opponentAt(
   opponents: readonly OpponentWeight[],
   quantile: number,
 ): string | undefined {
-  let remaining = quantile * opponents.reduce((sum, { weight }) => sum + weight, 0);
-  return (opponents.find(({ weight }) => (remaining -= weight) < 0) ?? opponents.at(-1))?.name;
+  const weights = opponents.map(({ weight }) => weight);
+  return opponents[indexAt(weights, quantile * sum(weights))]?.name;
 }

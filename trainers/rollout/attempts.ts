@@ -87,6 +87,10 @@ export function toLine({ moves }: Attempt): Line {
   return { turns: moves.map(({ turn }) => turn), actions: moves.map(({ text }) => text) };
 }
 
+export function toLineWithOutcome(attempt: Attempt): Line & { outcome: Outcome } {
+  return { ...toLine(attempt), outcome: attempt.outcome };
+}
+
 /** The seed of a rollout's attempt. `index` counts from 0. */
 export function attemptSeed(
   { instance, seat, key }: RolloutSeed,

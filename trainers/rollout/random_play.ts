@@ -110,16 +110,17 @@ export async function checkVocabulary(
   const actions = moves.flatMap(({ turn }) => turn.actions);
   const isUnknown = (text: string): boolean =>
     tokenizer.countUnknownWords(tokenizer.encode(text)) > 0;
+  if (!isUnknown(rulesText(env))) return;
   const unknown = actions.filter(isUnknown);
   // Actions alone may be new in every instance, as ids are.
-  if (isUnknown(rulesText(env)) && unknown.length > actions.length / 2) {
+  if (unknown.length > actions.length / 2) {
     throw new InputError(
       `${source} was made for another environment: it does not know ${env.name}'s action "${
         unknown[0]
       }"`,
     );
   }
-  if (isUnknown(rulesText(env)) && moves.every(({ turn }) => isUnknown(turn.observation))) {
+  if (moves.every(({ turn }) => isUnknown(turn.observation))) {
     throw new InputError(
       `${source} was made for another text: it has words that it does not know in all of ${env.name}'s turns. ` +
         "If it was trained on a summary, set env.view to summary",

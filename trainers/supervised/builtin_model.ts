@@ -13,14 +13,17 @@ import { clamp } from "../../util/clamp.ts";
 import { pauseForEvents } from "../../util/pause.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
-import { toLine } from "../rollout/attempts.ts";
+import { toLineWithOutcome } from "../rollout/attempts.ts";
 import type { Demonstrations } from "./imitation.ts";
 import { TextSample } from "./text_sample.ts";
 
 export const MAX_POSITIONS = 8192;
-/** The tokenizer's sample has a move for each ten tokens of the warm start and for each demonstration, within these limits. */
+/**
+ * The tokenizer's sample has a random move for each ten tokens of the warm start, and for each
+ * demonstration that is imitated, within these limits.
+ */
 const SAMPLE_MOVES = { min: 4000, max: 40_000 };
-/** It also has one demonstration for each ten that are imitated, within these limits. */
+/** The sample also has one demonstration for each ten that are imitated, within these limits. */
 const SAMPLE_DEMONSTRATIONS = { min: 1000, max: 10_000 };
 
 export async function createBuiltinModel(
@@ -37,7 +40,7 @@ export async function createBuiltinModel(
   for (let key = 0; demonstrations && key < sampled; key++) {
     await pauseForEvents(signal);
     const { earlier = [], ...last } = await demonstrations(key);
-    sample.add([...earlier.map((attempt) => ({ ...toLine(attempt), ...attempt })), last]);
+    sample.add([...earlier.map(toLineWithOutcome), last]);
   }
   const tokenizer = sample.learnTokenizer();
   const architecture = builtinArchitecture(config.builtin, tokenizer.words.length);

@@ -19,7 +19,7 @@ import {
   attemptSeed,
   playAttempt,
   type RolloutConfig,
-  toLine,
+  toLineWithOutcome,
 } from "../rollout/attempts.ts";
 import { noOpponent } from "../rollout/batch.ts";
 import { textStyle } from "../rollout/create_player.ts";
@@ -130,7 +130,7 @@ function fromEnvironment(env: Environment, config: RolloutConfig): Demonstration
         return await replayActions(env, config, { instance, actions }, source);
       }
       const attempts = await replayAttempts(env, config, instance, actions, source);
-      return { ...toDemonstration(attempts.at(-1)!, instance), earlier: attempts.slice(0, -1) };
+      return { ...toLineWithOutcome(attempts.at(-1)!), instance, earlier: attempts.slice(0, -1) };
     }
     throw new InputError(`${env.name} gave no demonstration for ${MAX_MISSES} instances in a row`);
   };
@@ -140,10 +140,6 @@ function isOneAttempt(actions: DemonstratedActions): actions is readonly string[
   return typeof actions[0] === "string";
 }
 
-function toDemonstration(attempt: Attempt, instance: number): Demonstration {
-  return { ...toLine(attempt), instance, outcome: attempt.outcome };
-}
-
 async function replayActions(
   env: Environment,
   config: RolloutConfig,
@@ -151,7 +147,7 @@ async function replayActions(
   source: string,
 ): Promise<Demonstration> {
   const [attempt] = await replayAttempts(env, config, instance, [actions], source);
-  return toDemonstration(attempt, instance);
+  return { ...toLineWithOutcome(attempt), instance };
 }
 
 /** Plays each attempt's actions in the environment, to record the turns that they answer. */

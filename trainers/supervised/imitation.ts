@@ -95,7 +95,9 @@ export function teach(
   }
   const decisions = earlier.flatMap((attempt) => {
     const moves = teachEarlier(transcript, attempt, config);
-    const recap = recapReflection(env, attempt, transcript.tokenizer, config.reflection);
+    const recap = transcript.reflects
+      ? recapReflection(env, attempt, transcript.tokenizer, config.reflection)
+      : undefined;
     return [...moves, ...concludeAttempt(transcript, attempt.outcome, recap)];
   });
   return [...decisions, ...teachMoves(transcript, shown, config).flat()];

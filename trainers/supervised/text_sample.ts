@@ -13,7 +13,7 @@ import {
 import type { WordTokenizer } from "../../models/tokenizers/word.ts";
 import { keyFor } from "../algorithm/keys.ts";
 import type { Config } from "../config/schema.ts";
-import { type Attempt, toLine } from "../rollout/attempts.ts";
+import { type Attempt, toLineWithOutcome } from "../rollout/attempts.ts";
 import { inLockstep } from "../rollout/lockstep.ts";
 import { playAtRandom } from "../rollout/random_play.ts";
 
@@ -46,7 +46,7 @@ export class TextSample {
       playAtRandom(env, { ...config, signal }, keyFor(config.seed, "vocabulary", index));
     for (let first = 0; this.#moves < moves && this.#letters < MAX_LETTERS; first += BATCH) {
       for (const attempts of await inLockstep(BATCH, (n) => play(first + n), env.concurrency)) {
-        const lines = attempts.map((attempt) => ({ ...toLine(attempt), outcome: attempt.outcome }));
+        const lines = attempts.map(toLineWithOutcome);
         this.add(lines);
         for (const line of lines) this.#list(env.recap?.(line, line.outcome) ?? "");
         onRollout?.(attempts);
